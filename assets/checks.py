@@ -1,0 +1,37 @@
+"""Asset checks. Each takes the value of its asset."""
+
+from __future__ import annotations
+
+import dagster as dg
+
+from em_dagster.entities import EntitySet
+from em_dagster.resolution.matches import Resolution
+from em_dagster.scoring.rivals import limits
+from em_dagster.scoring.scorer import Training
+
+GOOD_RECALL = 0.95  # below this, search rather than scoring is what limits the result
+
+
+def unique_ids(entities: EntitySet) -> dg.AssetCheckResult:
+    """No two records have the same id."""
+    repeated = int(entities.records["id"].duplicated().sum())
+    return dg.AssetCheckResult(passed=not repeated, metadata={"repeated ids": repeated})
+
+
+def cardinality(resolution: Resolution) -> dg.AssetCheckResult:
+    """No record has more partners than the job's cardinality allows."""
+    sides = zip(("left_id", "right_id"), limits(resolution.cardinality), strict=True)
+    extra = sum(int(resolution.matches[side].duplicated().sum()) for side, has_one in sides if has_one)
+    return dg.AssetCheckResult(
+        passed=not extra, metadata={"cardinality": resolution.cardinality, "extra partners": extra}
+    )
+
+
+def candidate_recall(training: Training) -> dg.AssetCheckResult:
+    """Search finds the held-out labelled matches without being told of them."""
+    found = training.validation["probability"][training.validation["label"] == 1].notna()
+    if not len(found):
+        return dg.AssetCheckResult(passed=True, description="Too few labelled matches to hold any out.")
+    recall = float(found.mean())
+    metadata = {"recall": recall, "held-out matches": len(found)}
+    return dg.AssetCheckResult(passed=recall >= GOOD_RECALL, severity=dg.AssetCheckSeverity.WARN, metadata=metadata)

@@ -1,0 +1,108 @@
+"""The Dagster type of each stage's value: a dagster-pandas type on the frame that it holds."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+import dagster as dg
+import pandas as pd
+from dagster_pandas import PandasColumn, create_dagster_pandas_dataframe_type
+
+from em_dagster.candidates.dense import Indexes, Meanings
+from em_dagster.encoders.embeddings import Embeddings
+from em_dagster.entities import EntitySet
+from em_dagster.evaluation.metrics import flat_numbers
+from em_dagster.reading.labels import Labels
+from em_dagster.resolution.matches import Resolution
+from em_dagster.scoring.scorer import FirstPass, Training
+from em_dagster.text.terms import Terms
+
+
+@dataclass(frozen=True)
+class Shape:
+    """`frame` gives the rows that are checked and counted, and `preview` those that the UI shows."""
+
+    dagster_type: dg.DagsterType
+    frame: Callable[[Any], pd.DataFrame]
+    preview: Callable[[Any], pd.DataFrame]
+
+
+def _shape(
+    name: str,
+    kind: type,
+    frame: Callable[[Any], pd.DataFrame],
+    columns: list[PandasColumn],
+    preview: Callable[[Any], pd.DataFrame] | None = None,
+) -> Shape:
+    checked = create_dagster_pandas_dataframe_type(name=name, columns=columns)
+    dagster_type = dg.DagsterType(
+        lambda context, value: checked.type_check(context, frame(value)),
+        name=name,
+        description=checked.description,
+        typing_type=kind,
+    )
+    return Shape(dagster_type, frame, preview or frame)
+
+
+def _itself(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame
+
+
+def _tokens(terms: Terms) -> pd.DataFrame:
+    return pd.DataFrame({"token": terms.vocabulary, "rarity": terms.rarity})
+
+
+def _embedded(embeddings: Embeddings) -> pd.DataFrame:
+    sides = [pd.DataFrame({"entity": getattr(embeddings, side)}).assign(side=side) for side in ("left", "right")]
+    return pd.concat(sides, ignore_index=True).assign(model=embeddings.model)
+
+
+def _indexes(indexes: Indexes) -> pd.DataFrame:
+    rows = [(side, type(index).__name__, index.ntotal, index.d) for side, index in vars(indexes).items()]
+    return pd.DataFrame(rows, columns=["side", "index", "vectors", "dimensions"])
+
+
+def _weights(training: Training) -> pd.DataFrame:
+    weights = pd.DataFrame(training.scorer.base.linear.weights.items(), columns=["evidence", "weight"])
+    return weights.sort_values("weight", key=abs, ascending=False)
+
+
+def _figures(metrics: dict[str, Any]) -> pd.DataFrame:
+    return pd.DataFrame(flat_numbers(metrics).items(), columns=["metric", "value"])
+
+
+with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # column constraints are beta
+
+    def _text(*names: str) -> list[PandasColumn]:
+        return [PandasColumn.string_column(name, non_nullable=True) for name in names]
+
+    def _whole(*names: str) -> list[PandasColumn]:
+        return [PandasColumn.integer_column(name, min_value=0) for name in names]
+
+    _pair = _whole("left", "right")
+    _probability = PandasColumn.float_column("probability", min_value=0, max_value=1, non_nullable=True)
+
+    RECORDS = _shape("Records", EntitySet, attrgetter("records"), _text("id"), attrgetter("attributes"))
+    LABELS = _shape("Labels", Labels, attrgetter("pairs"), [*_pair, PandasColumn.integer_column("label", 0, 1)])
+    CORPUS = _shape("Corpus", pd.DataFrame, _itself, _text("id", "text"))
+    TERMS = _shape("Terms", Terms, _tokens, [*_text("token"), PandasColumn.float_column("rarity", min_value=0)])
+    PAIRS = _shape("Pairs", pd.DataFrame, _itself, _pair)
+    FIRST_PASS = _shape("FirstPass", FirstPass, attrgetter("ranked"), [*_pair, _probability])
+    EMBEDDINGS = _shape("Embeddings", Embeddings, _embedded, _whole("entity"))
+    INDEXES = _shape("Indexes", Indexes, _indexes, _whole("vectors", "dimensions"))
+    MEANINGS = _shape("DenseCandidates", Meanings, attrgetter("pairs"), _pair)
+    SCORER = _shape("Scorer", Training, _weights, [*_text("evidence"), PandasColumn.float_column("weight")])
+    SCORED = _shape("ScoredPairs", pd.DataFrame, _itself, [*_pair, _probability])
+    MATCHES = _shape(
+        "Matches",
+        Resolution,
+        attrgetter("matches"),
+        [*_text("left_id", "right_id", "decided_by", "reason"), _probability],
+    )
+    CLUSTERS = _shape("Clusters", pd.DataFrame, _itself, _text("source", "id", "cluster_id"))
+    METRICS = _shape("MetricTable", dict, _figures, [*_text("metric"), PandasColumn.numeric_column("value")])
+    FILES = _shape("Files", pd.DataFrame, _itself, [*_text("file"), *_whole("bytes")])

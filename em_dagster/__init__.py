@@ -1,0 +1,21 @@
+"""Finds the records and knowledge-graph entities that are the same real thing."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from em_dagster.errors import InputError
+
+if TYPE_CHECKING:
+    from em_dagster.api import match
+    from em_dagster.reporting.result import Result
+
+__all__ = ["InputError", "Result", "match"]
+
+
+def __getattr__(name: str) -> object:
+    """The engine takes seconds to import, and `em-dagster --help` does not need it."""
+    if name in __all__:
+        return getattr(import_module("em_dagster.api"), name)
+    raise AttributeError(f"module 'em_dagster' has no attribute '{name}'")

@@ -1,0 +1,1 @@
+"""The few pairs worth scoring, found without comparing everything with everything."""

@@ -1,0 +1,87 @@
+"""Search by embedding, in FAISS."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import faiss
+import numpy as np
+import pandas as pd
+
+from em_dagster.candidates.search import Found, ends, union
+from em_dagster.encoders.embeddings import Embeddings
+from em_dagster.matrices import chunks
+
+BY_MEANING = 8  # kept for each entity
+EXACT_SIZE = 50_000  # above this many vectors, exact search gives way to HNSW
+HNSW_LINKS, HNSW_BREADTH = 32, 128  # FAISS's usual figures for a recall near 1
+CENTRE_DOUBT = 50  # added to the count when a side's mean vector is taken, so that a few vectors barely move
+
+
+@dataclass(frozen=True)
+class Indexes:
+    left: faiss.Index
+    right: faiss.Index
+
+    def __len__(self) -> int:
+        return int(self.left.ntotal + self.right.ntotal)
+
+
+def build_indexes(embeddings: Embeddings) -> Indexes:
+    return Indexes(_index(_centred(embeddings.left_vectors)), _index(_centred(embeddings.right_vectors)))
+
+
+def _centred(vectors: np.ndarray) -> np.ndarray:
+    """Without the side's mean, which carries its language and house style."""
+    centred = np.ascontiguousarray(vectors - vectors.sum(axis=0) / (len(vectors) + CENTRE_DOUBT), np.float32)
+    faiss.normalize_L2(centred)
+    return centred
+
+
+def _index(vectors: np.ndarray) -> faiss.Index:
+    if len(vectors) <= EXACT_SIZE:
+        index: faiss.Index = faiss.IndexFlatIP(vectors.shape[1])
+    else:
+        index = graph = faiss.IndexHNSWFlat(vectors.shape[1], HNSW_LINKS, faiss.METRIC_INNER_PRODUCT)
+        graph.hnsw.efSearch = HNSW_BREADTH
+    index.add(vectors)
+    return index
+
+
+@dataclass(frozen=True)
+class Meanings:
+    """What the indexes found. A `crowd` is each embedded entity's mean cosine to its nearest on the other side."""
+
+    pairs: pd.DataFrame
+    embeddings: Embeddings
+    left_crowd: np.ndarray
+    right_crowd: np.ndarray
+
+    def evidence(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        """The cosine, and its lead over the two entities' crowds. NaN unless both are embedded."""
+        if not len(self.pairs):
+            return pd.DataFrame(index=range(len(pairs)))
+        own = self.embeddings
+        left, right = ends(pairs)
+        a, b = pd.Index(own.left).get_indexer(left), pd.Index(own.right).get_indexer(right)
+        known = np.flatnonzero((a >= 0) & (b >= 0))
+        x, y = _centred(own.left_vectors), _centred(own.right_vectors)
+        cosine, lead = np.full((2, len(pairs)), np.nan, np.float32)
+        for part in chunks(np.full(len(known), x.shape[1])):
+            at = known[part]
+            cosine[at] = np.einsum("ij,ij->i", own.left_vectors[a[at]], own.right_vectors[b[at]])
+            lead[at] = 2 * np.einsum("ij,ij->i", x[a[at]], y[b[at]]) - self.left_crowd[a[at]] - self.right_crowd[b[at]]
+        return pd.DataFrame({"meaning": cosine, "meaning lead": lead})
+
+
+def search_indexes(embeddings: Embeddings, indexes: Indexes) -> Meanings:
+    (a, b), left_crowd = _nearest(_centred(embeddings.left_vectors), indexes.right)
+    (d, c), right_crowd = _nearest(_centred(embeddings.right_vectors), indexes.left)
+    pairs = union((embeddings.left[a], embeddings.right[b]), (embeddings.left[c], embeddings.right[d]))
+    return Meanings(pairs, embeddings, left_crowd, right_crowd)
+
+
+def _nearest(queries: np.ndarray, index: faiss.Index) -> tuple[Found, np.ndarray]:
+    cosines, hits = index.search(queries, BY_MEANING)
+    query, place = np.nonzero(hits >= 0)
+    return (query, hits[query, place]), np.where(hits >= 0, cosines, 0).mean(axis=1)

@@ -1,0 +1,1 @@
+"""The em-dagster command."""

@@ -1,0 +1,90 @@
+"""Commands and flags. Everything heavy is imported inside a command, so that --help is quick."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from em_dagster.errors import InputError
+from em_dagster.home import MLFLOW_PORT, MLFLOW_PORT_VARIABLE, Home
+
+PATH = click.Path(path_type=Path)
+PORT = click.IntRange(1, 65535)
+CARDINALITIES = click.Choice(["auto", "one-to-one", "many-to-one", "one-to-many", "many-to-many"], case_sensitive=False)
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise click.ClickException(str(error)) from None
+        except OSError as error:
+            raise click.ClickException(f"{error}. Check that EM_DAGSTER_HOME is a folder with room to write.") from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="em-dagster")
+def main() -> None:
+    """Find the records and knowledge-graph entities that are the same real thing.
+
+    State lives under EM_DAGSTER_HOME, by default ./.em-dagster.
+    """
+
+
+@main.command()
+@click.argument("left", type=PATH)
+@click.argument("right", type=PATH)
+@click.option("--out", type=PATH, required=True, help="Folder for the results.")
+@click.option("--labels", type=PATH, help="Known pairs, left_id,right_id[,label]. They train and bind.")
+@click.option("--truth", type=PATH, help="True pairs, only to score the result against.")
+@click.option("--name", help="The job's name.  [default: made from the two paths]")
+@click.option("--id", metavar="COLUMN", help="The id column.  [default: id, else a hash of the record]")
+@click.option("--left-id", metavar="COLUMN", help="The id column of LEFT alone.")
+@click.option("--right-id", metavar="COLUMN", help="The id column of RIGHT alone.")
+@click.option("--ignore", metavar="COLUMN", multiple=True, help="A column or predicate to leave out. Repeatable.")
+@click.option(
+    "--cardinality", type=CARDINALITIES, help="many-to-one: several left records to one right.  [default: auto]"
+)
+@click.option("--encoder", metavar="auto|none|MODEL", help="A Hugging Face name or a folder.  [default: auto]")
+@click.option("--embed-limit", type=int, metavar="COUNT", help="Embed at most this many entities, the most doubtful.")
+@click.option("--scheme", type=click.Choice(["plain", "walks"]), help="The text that is embedded.  [default: plain]")
+@click.option("--type", metavar="CLASS", help="Match only graph entities of this rdf:type.")
+@click.option("--left-type", metavar="CLASS", help="The rdf:type for LEFT alone.")
+@click.option("--right-type", metavar="CLASS", help="The rdf:type for RIGHT alone.")
+@click.option("--left-sheet", metavar="NAME", help="The sheet of LEFT, if it has several.")
+@click.option("--right-sheet", metavar="NAME", help="The sheet of RIGHT, if it has several.")
+@click.option("--encoding", metavar="NAME", help="The encoding of text files.  [default: detected]")
+def match(**flags: Any) -> None:
+    """Match the records or entities of LEFT with those of RIGHT."""
+    from em_dagster.job import Job
+
+    given = {key: value for key, value in flags.items() if value is not None}
+    _run(Job.checked(given, "em-dagster match").anchored(Path.cwd()))
+
+
+@main.command()
+@click.argument("job", type=PATH)
+def run(job: Path) -> None:
+    """Run the job in a YAML file."""
+    from em_dagster.job import load_job
+
+    _run(load_job(job))
+
+
+def _run(job: Any) -> None:
+    from em_dagster.cli.running import run_job
+
+    click.echo(run_job(job, Home.find()))
+
+
+@main.command()
+@click.option("--port", type=PORT, default=3000, show_default=True, help="Dagster's port.")
+@click.option("--mlflow-port", type=PORT, default=MLFLOW_PORT, envvar=MLFLOW_PORT_VARIABLE, show_default=True)
+def ui(port: int, mlflow_port: int) -> None:
+    """Show every run so far in Dagster and MLflow, on 127.0.0.1."""
+    from em_dagster.cli.servers import serve
+
+    serve(Home.find(), port, mlflow_port)

@@ -1,0 +1,78 @@
+"""Starts the Dagster and MLflow servers on loopback, and stops both when either ends."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import click
+
+from em_dagster.errors import InputError
+from em_dagster.home import MLFLOW_PORT_VARIABLE, Home
+from em_dagster.resources.instance import close_killed_runs, open_instance
+from em_dagster.resources.tracking import QUIET, open_client, store_uri
+
+HOST = "127.0.0.1"
+STOP_SECONDS = 20
+
+
+def serve(home: Home, port: int, mlflow_port: int) -> None:
+    for flag, number in (("--port", port), ("--mlflow-port", mlflow_port)):
+        if _listening(number) or port == mlflow_port:
+            raise InputError(f"Port {number} is in use. Choose another with {flag}.")
+    with open_instance(home) as instance:
+        close_killed_runs(home, instance)
+    store = home.folder("mlflow")
+    open_client(store)
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("MLFLOW_")} | QUIET
+    environment |= {
+        "EM_DAGSTER_HOME": str(home.root),
+        "DAGSTER_HOME": str(home.folder("dagster")),
+        MLFLOW_PORT_VARIABLE: str(mlflow_port),
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")]),
+    }
+    dagster = ["dagster", "dev", "-m", "em_dagster.definitions", "--port", str(port)]
+    mlflow = ["mlflow", "server", "--backend-store-uri", store_uri(store), "--workers", "1", "--port", str(mlflow_port)]
+    logs = home.folder("logs")
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    with (
+        suppress(KeyboardInterrupt),
+        _server(dagster, environment, logs) as first,
+        _server(mlflow, environment, logs) as second,
+    ):
+        announced = False
+        while first.poll() is None and second.poll() is None:
+            if not announced and _listening(port) and _listening(mlflow_port):
+                click.echo(f"Dagster  http://{HOST}:{port}\nMLflow   http://{HOST}:{mlflow_port}\nCtrl-C stops both.")
+                announced = True
+            time.sleep(0.5)
+        raise click.ClickException(f"A server stopped. Its log is in {logs}.")
+
+
+def _listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+@contextmanager
+def _server(arguments: list[str], environment: dict[str, str], logs: Path) -> Iterator[subprocess.Popen[bytes]]:
+    with (logs / f"{arguments[0]}.log").open("w") as log:
+        command = [sys.executable, "-m", *arguments, "--host", HOST]
+        process = subprocess.Popen(command, env=environment, cwd=logs, stdout=log, stderr=log, start_new_session=True)
+    try:
+        yield process
+    finally:
+        process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(STOP_SECONDS)
+        with suppress(ProcessLookupError):  # its workers, which share its process group
+            os.killpg(process.pid, signal.SIGTERM)

@@ -1,0 +1,67 @@
+"""Vectors for the entities that need them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.encoders.cache import cached_vectors
+from em_dagster.encoders.choice import choose_encoder, scripts_differ
+from em_dagster.encoders.pretrained import Encoder
+
+# On a CPU, embedding costs ten times all the rest. These counts keep it to a few minutes on two cores.
+NAME_LIMIT, RECORD_LIMIT = 24_000, 5_000
+NAME_CHARACTERS = 32  # texts that average no more than this count as names
+SETTLED = 0.99  # an entity with a partner this likely needs no vector
+EXAMPLES = 0.1  # of the limit go to settled pairs all the same: the scorer learns from them what a cosine is worth
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """`left` lists the embedded entities, and `left_vectors` has a unit row for each; likewise the right."""
+
+    model: str
+    across_scripts: bool
+    left: np.ndarray
+    right: np.ndarray
+    left_vectors: np.ndarray
+    right_vectors: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.left) + len(self.right)
+
+
+def embed(
+    left: pd.DataFrame, right: pd.DataFrame, ranked: pd.DataFrame, encoder: str, limit: int | None, cache: Path | None
+) -> Embeddings:
+    """Embed both corpora or, past the limit, the entities that `ranked` leaves most in doubt."""
+    if encoder == "none" or not (left["text"].any() and right["text"].any()):
+        nobody, nothing = np.zeros(0, np.int64), np.zeros((0, 1), np.float32)
+        return Embeddings("none", False, nobody, nobody, nothing, nothing)
+    texts = pd.concat([left["text"], right["text"]], ignore_index=True)
+    if limit is None:
+        limit = NAME_LIMIT if texts.str.len().mean() <= NAME_CHARACTERS else RECORD_LIMIT
+    chosen = np.arange(len(texts)) if len(texts) <= limit else _most_in_doubt(ranked, len(left), len(right), limit)
+    chosen = chosen[texts.to_numpy()[chosen] != ""]
+    model = choose_encoder(left["text"], right["text"]) if encoder == "auto" else encoder
+    vectors = (
+        cached_vectors(Encoder(model), list(texts[chosen]), cache) if len(chosen) else np.zeros((0, 1), np.float32)
+    )
+    on_left = chosen < len(left)
+    across = scripts_differ(left["text"], right["text"])
+    return Embeddings(model, across, chosen[on_left], chosen[~on_left] - len(left), vectors[on_left], vectors[~on_left])
+
+
+def _most_in_doubt(ranked: pd.DataFrame, left_size: int, right_size: int, limit: int) -> np.ndarray:
+    """Sorted positions in the left entities followed by the right ones."""
+    both = np.column_stack([ranked["left"], ranked["right"] + left_size])
+    probability = ranked["probability"].to_numpy()
+    best = np.zeros(left_size + right_size)
+    np.maximum.at(best, both, probability[:, None])
+    settled = both[probability >= SETTLED]
+    examples = settled[:: int(2 * len(settled) / max(EXAMPLES * limit, 1)) + 1].ravel()
+    doubtful = np.argsort(-best * (1 - best), kind="stable")
+    return np.sort(pd.unique(np.concatenate([examples, doubtful[best[doubtful] < SETTLED]]))[:limit])

@@ -1,0 +1,93 @@
+"""The shape that every source is read into. A table is a graph with no edges."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+NAME = "name"  # the column under which a graph entity's labels are filed
+
+
+@dataclass(frozen=True)
+class EntitySet:
+    """The entities of one source. Everything refers to an entity by its position in `records`.
+
+    records:    id; row (its place in the file if the id is a hash, else 0); wanted (False outside the job's
+                type); content (a hash of its values)
+    attributes: entity, column, value, language. Nesting is a dotted column, and a list is several rows
+    edges:      head, relation, tail
+    columns:    every column and relation of the source, the ignored ones too
+    """
+
+    source: str
+    is_graph: bool
+    records: pd.DataFrame
+    attributes: pd.DataFrame
+    edges: pd.DataFrame
+    columns: list[str]
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @property
+    def ids(self) -> np.ndarray:
+        return self.records["id"].to_numpy()
+
+    @property
+    def wanted(self) -> np.ndarray:
+        return self.records["wanted"].to_numpy()
+
+    @property
+    def names(self) -> np.ndarray:
+        """One name for each graph entity, English if there is a choice."""
+        names = self.attributes[self.attributes["column"] == NAME]
+        foreign = ~names["language"].isin(["en", ""]).to_numpy()
+        first = names.iloc[np.argsort(foreign, kind="stable")].drop_duplicates("entity")
+        return first.set_index("entity")["value"].reindex(range(len(self)), fill_value="").to_numpy()
+
+
+def attribute_frame(rows: Sequence[tuple[int, str, str]]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=["entity", "column", "value"]).assign(language="")
+
+
+def in_canonical_order(
+    source: str, columns: list[str], records: pd.DataFrame, attributes: pd.DataFrame, edges: pd.DataFrame | None = None
+) -> EntitySet:
+    """Number the entities by a hash of their content, so that neither file order nor ids can break a tie.
+
+    A source is a graph if `edges` is given, even with none in it.
+    """
+    is_graph = edges is not None
+    if edges is None:
+        edges = pd.DataFrame(columns=["head", "relation", "tail"])
+    attributes = attributes.astype({"entity": "int32"}).drop_duplicates()
+    edges = edges.astype({"head": "int32", "relation": "category", "tail": "int32"}).drop_duplicates()
+    head, tail = edges["head"].to_numpy(), edges["tail"].to_numpy()
+
+    content = np.zeros(len(records), np.uint64)
+    folded = np.array([value.casefold() for value in attributes["value"]], object)
+    np.add.at(content, attributes["entity"].to_numpy(), pd.util.hash_array(folded))
+    surroundings = np.zeros(len(records), np.uint64)
+    np.add.at(surroundings, head, content[tail])
+    np.add.at(surroundings, tail, ~content[head])
+    order = np.lexsort((pd.util.hash_array(records["id"].to_numpy(object)), surroundings, content))
+    position = np.argsort(order).astype("int32")
+
+    relation = edges["relation"].cat.remove_unused_categories()
+    relation = relation.cat.reorder_categories(sorted(relation.cat.categories))
+    attributes = attributes.assign(entity=position[attributes["entity"].to_numpy()])
+    edges = edges.assign(head=position[head], relation=relation, tail=position[tail])
+    return EntitySet(
+        source,
+        is_graph,
+        records.astype({"id": object, "row": "int64", "wanted": bool})
+        .assign(content=content)
+        .iloc[order]
+        .reset_index(drop=True),
+        attributes.sort_values(["entity", "column", "value", "language"], ignore_index=True),
+        edges.sort_values(["head", "relation", "tail"], ignore_index=True),
+        sorted(columns),
+    )

@@ -1,0 +1,114 @@
+"""A job's figures: what it did, what it expects of its matches, and how they fare against labels and truth."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.candidates.search import ends, pair_keys
+from em_dagster.encoders.embeddings import Embeddings
+from em_dagster.entities import EntitySet
+from em_dagster.evaluation.ranking import ranking_metrics
+from em_dagster.reading.labels import Labels
+from em_dagster.resolution.matches import Resolution
+from em_dagster.scoring.scorer import Training
+
+FORMAT_VERSION = 1
+UNKNOWN_SHOWN = 20  # pairs with unknown ids that are listed; all are counted
+Metrics = dict[str, Any]
+
+
+def measure(
+    left: EntitySet,
+    right: EntitySet,
+    labels: Labels,
+    truth: Labels,
+    embeddings: Embeddings,
+    training: Training,
+    scored: pd.DataFrame,
+    resolution: Resolution,
+) -> Metrics:
+    matches = resolution.matches
+    right_ones = float(matches["probability"].sum())
+    metrics: Metrics = {
+        "version": FORMAT_VERSION,
+        "counts": {
+            "left": int(left.wanted.sum()),
+            "right": int(right.wanted.sum()),
+            "labels": len(labels.pairs),
+            "unknown_labels": len(labels.unknown),
+            "unknown_truth": len(truth.unknown),
+            "embedded": len(embeddings),
+            "candidates": len(scored),
+            "matches": len(matches),
+        },
+        "encoder": embeddings.model,
+        "scorer": "boosted trees" if training.scorer.boosted else "self-trained",
+        "cardinality": resolution.cardinality,
+        "cut": resolution.cut,
+        "estimated": _quality(right_ones, len(matches), resolution.expected),
+    }
+    if len(labels.unknown):
+        metrics["unknown_labels"] = labels.unknown.head(UNKNOWN_SHOWN).to_numpy().tolist()
+    if len(training.validation):
+        metrics["validation"] = _validation(training.validation, resolution.cut)
+    if len(truth.pairs):
+        found = pd.DataFrame(
+            {
+                "left": pd.Index(left.ids).get_indexer(matches["left_id"]),
+                "right": pd.Index(right.ids).get_indexer(matches["right_id"]),
+            }
+        )
+        metrics["measured"] = _measured(found, scored, labels.pairs, truth.pairs)
+    return metrics
+
+
+def _quality(right: float, found: float, true: float) -> dict[str, float | None]:
+    return {
+        "precision": right / found if found else None,
+        "recall": right / true if true else None,
+        "f1": 2 * right / (found + true) if found + true else None,
+    }
+
+
+def _validation(held_out: pd.DataFrame, cut: float) -> Metrics:
+    true, found = held_out["label"] == 1, held_out["probability"] > cut
+    quality = _quality(int((true & found).sum()), int(found.sum()), int(true.sum()))
+    return {
+        "pairs": len(held_out),
+        "candidate_recall": float(held_out["probability"][true].notna().mean()) if true.any() else None,
+        **({"recall": quality["recall"]} if true.all() else quality),  # matches alone say nothing of precision
+    }
+
+
+def _measured(found: pd.DataFrame, scored: pd.DataFrame, labels: pd.DataFrame, truth: pd.DataFrame) -> Metrics:
+    """Labelled pairs are left out, since the job was told them. A truth with non-matches judges only its own pairs."""
+    truth, found = (pairs[~_among(pairs, labels)] for pairs in (truth, found))
+    if (truth["label"] == 0).any():
+        found = found[_among(found, truth)]
+    true = truth[truth["label"] == 1]
+    right = int(_among(found, true).sum())
+    measured: Metrics = {"pairs": len(true), **_quality(right, len(found), len(true))}
+    if len(true):
+        measured["candidate_recall"] = float(_among(true, scored).mean())
+        measured["on_truth_entities"] = _quality(right, int(found["left"].isin(true["left"]).sum()), len(true))
+        measured["against_whole_source"] = ranking_metrics(scored, true)
+        measured["against_test_targets"] = ranking_metrics(scored[scored["right"].isin(true["right"])], true)
+    return measured
+
+
+def _among(pairs: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
+    return np.isin(pair_keys(*ends(pairs)), pair_keys(*ends(others)))
+
+
+def flat_numbers(metrics: Metrics, prefix: str = "") -> dict[str, float]:
+    """Every number under a dotted name, such as estimated.precision."""
+    flat: dict[str, float] = {}
+    for name, value in metrics.items():
+        if isinstance(value, dict):
+            flat |= flat_numbers(value, f"{prefix}{name}.")
+        elif isinstance(value, int | float) and name != "version":
+            flat[prefix + name] = value
+    return flat

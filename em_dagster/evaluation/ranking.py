@@ -1,0 +1,25 @@
+"""Hits@k and mean reciprocal rank."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+HITS = (1, 10)
+
+
+def partner_ranks(scored: pd.DataFrame, truth: pd.DataFrame) -> np.ndarray:
+    """The rank of each true pair among its left entity's candidates: a tie gets its mean rank, and a miss infinity.
+
+    An entity's other true partners do not count against a pair.
+    """
+    marked = scored[["left", "right", "probability"]].merge(truth[["left", "right"]].assign(true=True), how="left")
+    true = marked["true"].notna()
+    among_all = marked.groupby("left")["probability"].rank(ascending=False)[true]
+    among_true = marked[true].groupby("left")["probability"].rank(ascending=False)
+    return np.concatenate([among_all - among_true + 1, np.full(len(truth) - true.sum(), np.inf)])
+
+
+def ranking_metrics(scored: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:
+    ranks = partner_ranks(scored, truth)
+    return {**{f"hits_at_{k}": float(np.mean(ranks <= k)) for k in HITS}, "mrr": float(np.mean(1 / ranks))}

@@ -1,0 +1,1 @@
+"""Files, folders and DataFrames into entity sets and labels."""

@@ -1,0 +1,44 @@
+"""Typed and nested values as text cells."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.errors import InputError
+
+MAX_DEPTH = 100  # far beyond real records, and well inside Python's stack
+
+
+def as_text(value: object) -> str:
+    """A scalar as a person would type it; empty when it is missing."""
+    if isinstance(value, str):
+        return value.strip()
+    if value is None or value is pd.NA or value != value:
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    if isinstance(value, bytes):
+        return value.hex()
+    return str(value)
+
+
+def flattened(value: object, where: str, path: str = "", depth: int = 0) -> Iterator[tuple[str, str]]:
+    """(dotted column, text) for each leaf. The items of a list share their column."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"{where}: nested more than {MAX_DEPTH} levels deep. Flatten the record.")
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
+            yield from flattened(inner, where, f"{path}.{key}" if path else str(key).strip(), depth + 1)
+    elif isinstance(value, list | tuple | set | np.ndarray):
+        for inner in value:
+            yield from flattened(inner, where, path, depth + 1)
+    else:
+        yield path or "text", as_text(value)

@@ -1,0 +1,61 @@
+"""Records from JSON, JSON Lines and plain lines of text."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+
+from em_dagster.errors import InputError
+from em_dagster.reading.cells import MAX_DEPTH
+
+Numbered = list[tuple[int, object]]
+BLANK = re.compile(r"\s*")
+
+
+def line_records(text: str) -> Numbered:
+    return [(line, value) for line, value in enumerate(re.split(r"\r\n|\r|\n", text), 1) if value.strip()]
+
+
+def json_records(path: Path, text: str) -> Numbered:
+    """Accepts an array of records, an object round one such array, an object keyed by id, or JSON Lines."""
+    documents = _documents(path, text)
+    if len(documents) != 1:
+        return documents
+    document = documents[0][1]
+    if isinstance(document, dict) and not any(key.casefold() == "id" for key in document):
+        document = _unwrapped(path, document)
+    return list(enumerate(document, 1)) if isinstance(document, list) else documents
+
+
+def _documents(path: Path, text: str) -> Numbered:
+    # Numbers stay text, so that 1.10 and 9007199254740993 survive.
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
+    documents: Numbered = []
+    line, counted, position = 1, 0, 0
+    while (blank := BLANK.match(text, position)) and blank.end() < len(text):
+        line, counted = line + text.count("\n", counted, blank.end()), blank.end()
+        try:
+            document, position = decoder.raw_decode(text, blank.end())
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{path}, line {error.lineno}, column {error.colno}: {error.msg}. Mend the JSON."
+            ) from None
+        except RecursionError:
+            raise InputError(f"{path}, line {line}: nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
+        documents.append((line, document))
+    return documents
+
+
+def _unwrapped(path: Path, document: dict[str, object]) -> object:
+    arrays = [
+        key for key, value in document.items() if isinstance(value, list) and value and isinstance(value[0], dict)
+    ]
+    if len(arrays) > 1:
+        raise InputError(f"{path} holds several lists of records ({', '.join(arrays)}). Save one to a file of its own.")
+    if arrays:
+        return document[arrays[0]]
+    if len(document) == 1 and isinstance(inner := next(iter(document.values())), dict | list):
+        return _unwrapped(path, inner) if isinstance(inner, dict) else inner
+    records = [{"id": key, **value} for key, value in document.items() if isinstance(value, dict)]
+    return records if len(records) == len(document) else document

@@ -1,0 +1,107 @@
+"""Rows and columns from delimited text and spreadsheets, with the header found under any title."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+import pandas as pd
+from python_calamine import CalamineError, CalamineWorkbook
+
+from em_dagster.errors import InputError
+from em_dagster.reading.cells import as_text
+from em_dagster.reading.files import kind, opened, read_text
+
+SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+SEPARATORS = "\t;,|#%"  # on a tie the earlier wins: commas are more often part of a value
+SAMPLE_ROWS = 200  # enough to tell a separator from punctuation
+TITLE_ROWS = 30  # how far down the header may stand
+END = "\x00end"  # a last line that only an unclosed quote can swallow
+Row = tuple[int, list[str]]  # line number, cells
+
+csv.field_size_limit(2**31 - 1)
+
+
+def read_grid(path: Path, keys: Collection[str], encoding: str | None, sheet: str | None = None) -> pd.DataFrame:
+    """Text cells indexed by their line in the file. A row that holds one of `keys` is surely the header."""
+    rows = _sheet_rows(path, sheet) if kind(path) in SPREADSHEETS else _delimited_rows(path, encoding)
+    stripped = ((line, [cell.strip() for cell in cells]) for line, cells in rows)
+    filled = [(line, cells) for line, cells in stripped if any(cells)]
+    if not filled:
+        raise InputError(f"{path} is empty. It needs at least a header row.")
+    start = _header_position(filled, {key.casefold() for key in keys})
+    header = filled[start][1]
+    body = [(line, cells) for line, cells in filled[start + 1 :] if cells != header]
+    for line, cells in body:
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{path}, line {line}: {len(cells)} cells under a header of {len(header)}. "
+                "Put quotes round a value that holds the separator, or name the extra column."
+            )
+    padded = [(cells + [""] * (len(header) - len(cells)))[: len(header)] for _, cells in body]
+    return pd.DataFrame(padded, index=[line for line, _ in body], columns=header, dtype=object)
+
+
+def _header_position(rows: list[Row], keys: set[str]) -> int:
+    sample = [cells for _, cells in rows[:SAMPLE_ROWS]]
+    width = len({place for cells in sample for place, cell in enumerate(cells) if cell})
+    top = sample[:TITLE_ROWS]
+    wide = next((at for at, cells in enumerate(top) if 2 * sum(map(bool, cells)) > width), 0)
+    # A title can be as wide as the table, and a header can be mostly blank; a known column name settles both.
+    keyed = (
+        at
+        for at, cells in enumerate(top)
+        if any(cell.casefold() in keys for cell in (cells if at <= wide else cells[:1]))
+    )
+    return next(keyed, wide)
+
+
+def _delimited_rows(path: Path, encoding: str | None) -> Iterator[Row]:
+    text = read_text(path, encoding)
+    declared = re.match(r"sep=(.)\r?\n", text, re.IGNORECASE)  # Excel's own hint
+    separator = declared[1] if declared else max(SEPARATORS, key=lambda choice: _regularity(text, choice))
+    if not declared and not _regularity(text, separator):
+        separator = "\t" if kind(path) == ".tsv" else ","
+    lines = chain(io.StringIO(text, newline=""), ["\n", END])
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    line = 1
+    for cells in reader:
+        if cells == [END]:
+            return
+        if cells and cells[-1].endswith(END):
+            raise InputError(f"{path}, line {line}: a quote is never closed. Close it, or double it inside the value.")
+        if not (declared and line == 1):
+            yield line, cells
+        line = reader.line_num + 1
+
+
+def _regularity(text: str, separator: str) -> tuple[float, int] | tuple[()]:
+    """The share of the first rows that this separator cuts at all, then the usual width; empty if under half."""
+    reader = csv.reader(io.StringIO(text[:1_000_000], newline=""), delimiter=separator, skipinitialspace=True)
+    widths = [len(cells) for cells in islice(reader, SAMPLE_ROWS) if cells]
+    cut = Counter(width for width in widths if width > 1)
+    if not cut or 2 * cut.total() < len(widths):
+        return ()
+    usual, count = cut.most_common(1)[0]
+    return (cut.total() + count) / len(widths), usual
+
+
+def _sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
+    try:
+        with opened(path) as stream:
+            book = CalamineWorkbook.from_filelike(stream)
+        filled = [name for name in book.sheet_names if book.get_sheet_by_name(name).start is not None]
+        if sheet is None and len(filled) > 1:
+            raise InputError(f"{path} has the sheets {', '.join(filled)}. Pick one with --left-sheet or --right-sheet.")
+        if sheet is not None and sheet not in book.sheet_names:
+            raise InputError(f"{path} has no sheet '{sheet}'. Pick one of {', '.join(book.sheet_names)}.")
+        chosen = sheet or next(iter(filled), None)
+        rows = book.get_sheet_by_name(chosen).to_python(skip_empty_area=False) if chosen else []
+    except CalamineError as error:
+        raise InputError(f"{path} is not a readable spreadsheet ({error}). Save it again as xlsx or CSV.") from None
+    return ((line, [as_text(cell) for cell in cells]) for line, cells in enumerate(rows, 1))

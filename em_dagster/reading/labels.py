@@ -1,0 +1,134 @@
+"""Labels and truth: pairs of ids from a table, owl:sameAs triples, an OAEI Alignment or a benchmark's pair file."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from em_dagster.entities import EntitySet
+from em_dagster.errors import InputError
+from em_dagster.reading import rdf
+from em_dagster.reading.cells import as_text
+from em_dagster.reading.files import kind, read_text
+from em_dagster.reading.graphs import local_name
+from em_dagster.reading.grids import read_grid
+from em_dagster.reading.sources import PARQUET, Source
+from em_dagster.reading.tables import numbered, read_parquet
+from em_dagster.reading.triples import numbering, tab_rows
+from em_dagster.text.spreadsheets import unescaped
+
+COLUMNS = ["left_id", "right_id", "label"]
+ALIASES = {"leftid": "left_id", "ltableid": "left_id", "rightid": "right_id", "rtableid": "right_id", "label": "label"}
+VERDICTS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], 1) | dict.fromkeys(["0", "0.0", "false", "no", "n"], 0)
+VALIDATION_FOLDS = 5  # one labelled entity in five is kept for validation
+LINKS = {"sameAs": 1, "exactMatch": 1, "differentFrom": 0}
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`pairs` has left, right (entity positions), label and held_out. `unknown` has the pairs that name no record."""
+
+    pairs: pd.DataFrame
+    unknown: pd.DataFrame
+
+    @property
+    def matches(self) -> pd.DataFrame:
+        return self.pairs[self.pairs["label"] == 1]
+
+
+def read_labels(source: Source | None, left: EntitySet, right: EntitySet, encoding: str | None = None) -> Labels:
+    name = "the DataFrame of pairs" if isinstance(source, pd.DataFrame) else str(source)
+    left_ids, right_ids = pd.Index(left.ids), pd.Index(right.ids)
+    if source is None:
+        told = pd.DataFrame(columns=COLUMNS)
+    elif isinstance(source, pd.DataFrame):
+        told = _from_table(name, numbered(source))
+    elif not source.is_file():
+        raise InputError(f"{source} is not a file. Check the path.")
+    elif kind(source) in PARQUET:
+        told = _from_table(name, numbered(read_parquet(source)))
+    elif kind(source) in rdf.FORMATS:
+        told = _from_rdf(source)
+        fits = told["left_id"].isin(left_ids) & told["right_id"].isin(right_ids)
+        backwards = ~fits & told["left_id"].isin(right_ids) & told["right_id"].isin(left_ids)  # sameAs is symmetric
+        told.loc[backwards, ["left_id", "right_id"]] = told.loc[backwards, ["right_id", "left_id"]].to_numpy()
+    elif kind(source) == "":
+        told = _from_pair_file(source, Path(left.source), Path(right.source), encoding)
+    else:
+        told = _from_table(name, read_grid(source, COLUMNS[:2], encoding))
+        for column, ids in (("left_id", left_ids), ("right_id", right_ids)):
+            told[column] = told[column].where(told[column].isin(ids), told[column].map(unescaped))
+
+    told = told.drop_duplicates()
+    clash = told[told.duplicated(["left_id", "right_id"])]
+    if len(clash):
+        first = clash.iloc[0]
+        raise InputError(f"{name}: the pair {first.left_id}, {first.right_id} is labelled both 1 and 0. Keep one.")
+    pairs = pd.DataFrame(
+        {
+            "left": left_ids.get_indexer(told["left_id"]),
+            "right": right_ids.get_indexer(told["right_id"]),
+            "label": told["label"].to_numpy("int64"),
+        }
+    )
+    known = ((pairs["left"] >= 0) & (pairs["right"] >= 0)).to_numpy()
+    if len(told) and not known.any():
+        first = told.iloc[0]
+        raise InputError(
+            f"{name}: no pair names a record of both {left.source} and {right.source}; the first is "
+            f"{first.left_id}, {first.right_id}. Check the order of the two columns, and --id."
+        )
+    unknown = told.loc[~known, COLUMNS[:2]].sort_values(COLUMNS[:2], ignore_index=True)
+    pairs = pairs[known].sort_values(["left", "right"], ignore_index=True)
+    # By entity, so that no record is both learned from and validated on.
+    held_out = left.records["content"].to_numpy()[pairs["left"]] % VALIDATION_FOLDS == 0
+    return Labels(pairs.assign(held_out=held_out), unknown)
+
+
+def _from_table(name: str, table: pd.DataFrame) -> pd.DataFrame:
+    header = [ALIASES.get(re.sub(r"[\W_]", "", str(column).casefold()), str(column)) for column in table.columns]
+    if any(header.count(column) != 1 for column in COLUMNS[:2]) or header.count("label") > 1:
+        raise InputError(f"{name} has the columns {', '.join(header)}. It needs left_id,right_id and may have label.")
+    table = table.set_axis(header, axis=1).map(as_text)
+    if "label" not in header:
+        for column, cells in table.drop(columns=COLUMNS[:2]).items():
+            if {VERDICTS.get(cell.casefold()) for cell in cells if cell} in ({0}, {0, 1}):
+                raise InputError(f"{name}: the column '{column}' looks like labels. Rename it to label, or remove it.")
+        table = table.assign(label="1")
+    table = table[table["label"] != ""]  # a pair that nobody has answered yet
+    verdicts = table["label"].map(lambda cell: VERDICTS.get(cell.casefold()))
+    if verdicts.isna().any():
+        row = verdicts.index[verdicts.isna()][0]
+        raise InputError(f"{name}, row {row}: the label is '{table['label'][row]}'. Write 1 for a match, else 0.")
+    return table.assign(label=verdicts)[COLUMNS]
+
+
+def _from_rdf(path: Path) -> pd.DataFrame:
+    rows = []
+    cells: dict[str, dict[str, str]] = defaultdict(dict)
+    for quad in rdf.quads(path):
+        subject, value = (getattr(term, "value", "") for term in (quad.subject, quad.object))
+        predicate = local_name(quad.predicate.value)
+        if predicate in LINKS:
+            rows.append((subject, value, LINKS[predicate]))
+        elif part := re.search(r"(entity1|entity2|relation)$", predicate):  # the OAEI namespace often lacks its #
+            cells[subject][part[1]] = value.strip()
+    rows += [
+        (cell["entity1"], cell["entity2"], 1)
+        for cell in cells.values()
+        if "entity1" in cell and "entity2" in cell and cell.get("relation", "=") in ("=", "Equivalence")
+    ]
+    if not rows and read_text(path).strip() and "Alignment" not in read_text(path):
+        raise InputError(f"{path} holds no owl:sameAs triple and no Alignment cell. Check that it is the right file.")
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _from_pair_file(path: Path, left: Path, right: Path, encoding: str | None) -> pd.DataFrame:
+    """A file such as ref_ent_ids or ent_links. Its numbers stand for the IRIs in the folders' ent_ids files."""
+    first, second = numbering(left / "ent_ids_1", encoding), numbering(right / "ent_ids_2", encoding)
+    rows = [(first.get(a, a), second.get(b, b), 1) for _, (a, b, *_rest) in tab_rows(path, 2, encoding)]
+    return pd.DataFrame(rows, columns=COLUMNS)

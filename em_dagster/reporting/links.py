@@ -1,0 +1,78 @@
+"""Graph matches in the formats that other tools load: owl:sameAs, SSSOM and OAEI Alignment."""
+
+from __future__ import annotations
+
+import csv
+import re
+import uuid
+from pathlib import Path
+from urllib.parse import quote
+from xml.sax.saxutils import quoteattr
+
+import pandas as pd
+import yaml
+
+SAME_AS = "http://www.w3.org/2002/07/owl#sameAs"
+ALIGNMENT = "http://knowledgeweb.semanticweb.org/heterogeneity/alignment#"
+ABSOLUTE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|urn:|mailto:|tag:")
+FORBIDDEN = re.compile(r'[\x00-\x20\x7f<>"{}|^`\\]|%(?![0-9A-Fa-f]{2})')
+ARITY = {"one-to-one": "??", "many-to-one": "*?", "one-to-many": "?*", "many-to-many": "**"}
+JUSTIFICATION = {"label": "semapv:UnspecifiedMatching", "model": "semapv:CompositeMatching"}
+
+
+def as_iri(key: str, side: str) -> str:
+    """An id that is no IRI, such as a table's, becomes urn:em-dagster:SIDE:ID."""
+    if ABSOLUTE.match(key):
+        return FORBIDDEN.sub(lambda found: quote(found[0], safe=""), key)
+    return f"urn:em-dagster:{side}:{quote(key, safe='')}"
+
+
+def _iris(matches: pd.DataFrame) -> list[tuple[str, str]]:
+    return [
+        (as_iri(a, "left"), as_iri(b, "right")) for a, b in zip(matches["left_id"], matches["right_id"], strict=True)
+    ]
+
+
+def write_same_as(matches: pd.DataFrame, path: Path) -> None:
+    path.write_text("".join(f"<{a}> <{SAME_AS}> <{b}> .\n" for a, b in _iris(matches)), "utf-8")
+
+
+def write_alignment(matches: pd.DataFrame, cardinality: str, path: Path) -> None:
+    cells = "".join(
+        f"<map><Cell><entity1 rdf:resource={quoteattr(a)}/><entity2 rdf:resource={quoteattr(b)}/><relation>=</relation>"
+        f'<measure rdf:datatype="http://www.w3.org/2001/XMLSchema#float">{probability:.6f}</measure></Cell></map>\n'
+        for (a, b), probability in zip(_iris(matches), matches["probability"], strict=True)
+    )
+    path.write_text(
+        f'<?xml version="1.0" encoding="utf-8"?>\n'
+        f'<rdf:RDF xmlns="{ALIGNMENT}" xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">\n'
+        f"<Alignment><xml>yes</xml><level>0</level><type>{ARITY[cardinality]}</type>\n{cells}</Alignment>\n</rdf:RDF>\n",
+        "utf-8",
+    )
+
+
+def write_sssom(matches: pd.DataFrame, path: Path) -> None:
+    """SSSOM wants CURIEs, so each host (or scheme, for a URN) gets a prefix."""
+    prefixes: dict[str, str] = {}
+
+    def curie(iri: str) -> str:
+        space = re.match(r"[^/]*//[^/#]*[/#]|[^:]*:", iri)
+        assert space, "as_iri gives absolute IRIs"
+        return f"{prefixes.setdefault(space[0], f'ns{len(prefixes) + 1}')}:{iri[space.end() :]}"
+
+    rows = [
+        (curie(a), "owl:sameAs", curie(b), JUSTIFICATION[how], f"{probability:.6f}", reason)
+        for (a, b), how, probability, reason in zip(
+            _iris(matches), matches["decided_by"], matches["probability"], matches["reason"], strict=True
+        )
+    ]
+    header = {
+        "curie_map": {prefix: space for space, prefix in prefixes.items()},
+        "mapping_set_id": f"urn:uuid:{uuid.uuid5(uuid.NAMESPACE_URL, repr(_iris(matches)))}",
+        "license": "https://w3id.org/sssom/license/unspecified",
+        "mapping_tool": "em-dagster",
+    }
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(f"# {line}\n" for line in yaml.safe_dump(header, sort_keys=False, width=10_000).splitlines())
+        columns = ["subject_id", "predicate_id", "object_id", "mapping_justification", "confidence", "comment"]
+        csv.writer(file, delimiter="\t", lineterminator="\n").writerows([columns, *rows])

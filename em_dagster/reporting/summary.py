@@ -1,0 +1,32 @@
+"""A job's figures in a few lines."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def summary(metrics: dict[str, Any]) -> str:
+    counts = metrics["counts"]
+    lines = [
+        f"{counts['matches']:,} matches between {counts['left']:,} left and {counts['right']:,} right records "
+        f"({metrics['cardinality']}, cut at {metrics['cut']:.2f})."
+    ]
+    for title, key in (
+        ("Estimated", "estimated"),
+        ("On held-out labels", "validation"),
+        ("Against the truth", "measured"),
+    ):
+        figures = metrics.get(key, {})
+        known = [f"{name} {figures[name]:.3f}" for name in ("precision", "recall") if figures.get(name) is not None]
+        if known and (counts["matches"] or key != "estimated"):
+            lines.append(f"{title}: {', '.join(known)}.")
+    if counts["unknown_labels"]:
+        first = ", ".join(metrics["unknown_labels"][0])
+        lines.append(
+            f"{counts['unknown_labels']:,} labels name an id that no record has, and were not used; one is {first}."
+        )
+    if counts["unknown_truth"]:
+        lines.append(
+            f"{counts['unknown_truth']:,} pairs of the truth name an id that no record has, and were not scored."
+        )
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""From probabilities to matches and clusters."""

@@ -1,0 +1,45 @@
+"""Choosing the cut, and the best set of pairs above it."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+
+from em_dagster.candidates.search import ends
+from em_dagster.job import Cardinality
+from em_dagster.scoring.rivals import limits, places
+
+LOWEST_CUT = 0.4  # the best cut is half the best F1, which on hopeless data would let in mostly wrong pairs
+
+
+def best_cut(probability: np.ndarray) -> float:
+    """Taking a pair raises the expected F1 just when its probability exceeds half of that F1."""
+    ordered = np.sort(probability)[::-1]
+    expected = 2 * np.cumsum(ordered) / (np.arange(1, len(ordered) + 1) + ordered.sum())
+    return max(float(expected.max(initial=0)) / 2, LOWEST_CUT)
+
+
+def assign(pairs: pd.DataFrame, gain: np.ndarray, cardinality: Cardinality) -> np.ndarray:
+    """Which pairs make the largest total gain that the cardinality allows. Gains are positive."""
+    if cardinality == "one-to-one":
+        return _one_to_one(*ends(pairs), gain)
+    chosen = np.ones(len(pairs), bool)
+    for entity, has_one in zip(ends(pairs), limits(cardinality), strict=True):
+        if has_one:
+            chosen = places(entity, gain) == 0
+    return chosen
+
+
+def _one_to_one(left: np.ndarray, right: np.ndarray, gain: np.ndarray) -> np.ndarray:
+    chosen = (np.bincount(left)[left] == 1) & (np.bincount(right)[right] == 1)
+    contested = np.flatnonzero(~chosen)
+    if len(contested):
+        rows, columns = (np.unique(entity[contested], return_inverse=True)[1] for entity in (left, right))
+        # Every row gets a column of its own that stands for staying alone. The solver takes 0 for no edge, hence 1 +.
+        gains = sparse.coo_array((1 + gain[contested], (rows, columns)))
+        graph = sparse.csr_matrix(sparse.hstack([gains, sparse.eye_array(gains.shape[0])]))
+        partner = min_weight_full_bipartite_matching(graph, maximize=True)[1]
+        chosen[contested] = partner[rows] == columns
+    return chosen

@@ -1,0 +1,70 @@
+"""Gradient-boosted trees over the evidence and its context, for jobs with many labels of both kinds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from em_dagster.candidates.search import ends
+from em_dagster.scoring.linear import PRIOR, Linear, Regression
+from em_dagster.scoring.rivals import lead
+from em_dagster.scoring.self_training import SelfTrained
+
+MIN_LABELS = 40  # of each kind; with fewer, labels only steer the self-training
+# Labels cover the pairs that someone chose to look at. A sample of the others, at their self-trained
+# probability and a small weight, keeps the trees sane everywhere else.
+UNLABELLED_SAMPLE, UNLABELLED_WEIGHT = 30_000, 0.1
+
+
+@dataclass(frozen=True)
+class Boosted:
+    supervised: Linear
+    trees: HistGradientBoostingClassifier
+
+    def probability(self, pairs: pd.DataFrame, evidence: pd.DataFrame, base: SelfTrained) -> np.ndarray:
+        return self.trees.predict_proba(_in_context(pairs, evidence, base, self.supervised))[:, 1]
+
+
+def enough_labels(told: np.ndarray) -> bool:
+    return bool(min((told == 1).sum(), (told == 0).sum()) >= MIN_LABELS)
+
+
+def boost(
+    pairs: pd.DataFrame, evidence: pd.DataFrame, base: SelfTrained, told: np.ndarray, guess: np.ndarray
+) -> Boosted:
+    """`guess` is the self-trained probability of each pair."""
+    known, others = np.flatnonzero(~np.isnan(told)), np.flatnonzero(np.isnan(told))
+    others = others[:: len(others) // UNLABELLED_SAMPLE + 1]
+    regression = Regression(evidence.iloc[known])
+    for _ in range(2):
+        regression.fit(told[known], np.ones(len(known)))
+    features = _in_context(pairs, evidence, base, regression.model)
+
+    weight = min(UNLABELLED_WEIGHT, UNLABELLED_WEIGHT * (told == 1).sum() / max(guess[others].sum(), 1))
+    rows = np.concatenate([known, others, others])
+    target = np.concatenate([told[known], np.ones(len(others)), np.zeros(len(others))])
+    importance = np.concatenate([np.ones(len(known)), weight * guess[others], weight * (1 - guess[others])])
+    kept = importance > weight / 100
+    trees = HistGradientBoostingClassifier(
+        max_iter=200,
+        learning_rate=0.05,
+        max_leaf_nodes=12,
+        max_features=0.3,
+        l2_regularization=1,
+        early_stopping=False,
+        random_state=0,
+    )
+    return Boosted(regression.model, trees.fit(features[rows[kept]], target[kept], importance[kept]))
+
+
+def _in_context(pairs: pd.DataFrame, evidence: pd.DataFrame, base: SelfTrained, supervised: Linear) -> np.ndarray:
+    """No feature reads a label: who else is labelled says how the labels were picked, not what matches."""
+    learned = base.linear.log_odds(evidence)
+    scores = [learned, supervised.log_odds(evidence), Linear(PRIOR).log_odds(evidence)]
+    leads = [lead(entity, score, -20) for score in scores for entity in ends(pairs)]
+    leads += [lead(at, evidence[name].to_numpy(), 0) for name in ("characters", "words") for at in ends(pairs)]
+    balance = base.probability(pairs, learned, np.full(len(pairs), np.nan), base.shape)
+    return np.column_stack([evidence.fillna(-1), *scores, *leads, balance]).astype(np.float32)

@@ -1,0 +1,164 @@
+"""The two passes of scoring: a first by cheap evidence, and the full one that yields the scorer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import log_loss
+
+from em_dagster.candidates.dense import Meanings
+from em_dagster.candidates.search import ends, union
+from em_dagster.entities import EntitySet
+from em_dagster.job import Cardinality
+from em_dagster.reading.labels import Labels
+from em_dagster.scoring.boosted import Boosted, boost, enough_labels
+from em_dagster.scoring.cardinality import COMMON, bulk_shape, check_labels_fit, found_by_model, found_in_labels
+from em_dagster.scoring.evidence import record_evidence
+from em_dagster.scoring.neighbours import align_relations, named_relations
+from em_dagster.scoring.rivals import among_best, balanced, capped, limits, looser, tighter
+from em_dagster.scoring.rounds import Matcher, Round, confident, of_one_kind, told_about
+from em_dagster.scoring.self_training import SelfTrained, bound
+from em_dagster.text.terms import Terms
+
+KEPT = 6  # lexical candidates of each entity that get the full evidence
+FIRST_ROUNDS, FULL_ROUNDS, FINAL_ROUNDS = 6, 7, 2  # at most; DBP15K gains under .001 a round by then
+
+
+@dataclass(frozen=True)
+class FirstPass:
+    """`shape` is the cardinality of the bulk of the data, and `cardinality` the one that the result keeps to."""
+
+    ranked: pd.DataFrame
+    shape: Cardinality
+    cardinality: Cardinality
+
+    def __len__(self) -> int:
+        return len(self.ranked)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    base: SelfTrained
+    boosted: Boosted | None
+    cardinality: Cardinality
+
+    def probability(self, pairs: pd.DataFrame, evidence: pd.DataFrame, told: np.ndarray) -> np.ndarray:
+        """Labels bind: a labelled pair is 1 or 0, and takes all the probability that its rivals had."""
+        if self.boosted:
+            probability = self.boosted.probability(pairs, evidence, self.base)
+        else:
+            probability = self.base.probability(pairs, self.base.linear.log_odds(evidence), told, self.cardinality)
+        for entity, has_one in zip(ends(pairs), limits(self.cardinality), strict=True):
+            if has_one:
+                probability = np.where(np.isin(entity, entity[told == 1]), 0, probability)
+        probability = np.where(np.isnan(told), probability, told)
+        return capped(pairs, probability, self.cardinality) if self.boosted else probability
+
+
+@dataclass(frozen=True)
+class Training:
+    """The scorer and the last round's candidates. `validation` is the held-out labels, scored before they were used."""
+
+    scorer: Scorer
+    pairs: pd.DataFrame
+    evidence: pd.DataFrame
+    columns: pd.DataFrame
+    relations: pd.DataFrame
+    validation: pd.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+
+def first_pass(
+    left: EntitySet,
+    right: EntitySet,
+    terms: Terms,
+    candidates: pd.DataFrame,
+    labels: Labels,
+    asked: Literal["auto"] | Cardinality,
+) -> FirstPass:
+    training = labels.pairs[~labels.pairs["held_out"]]
+    pairs = union(ends(of_one_kind(candidates, left, right)), ends(training))
+    evidence, told = record_evidence(terms, pairs), told_about(pairs, training)
+    matcher = Matcher(left, right, terms, None, "one-to-one")
+    prior = matcher.prior(evidence)
+
+    shape = looser(bulk_shape(pairs, evidence, prior), found_in_labels(training[training["label"] == 1], COMMON))
+    if asked != "auto":
+        check_labels_fit(labels.matches, asked, (left.ids, right.ids))
+        shape = tighter(shape, asked)
+
+    likeness = (evidence["coverage"] + evidence["characters"] + evidence["words"]).to_numpy()
+    probability = balanced(pairs, bound(prior, told), shape)
+    kept = among_best(pairs, likeness, KEPT) | among_best(pairs, probability, 2) | ~np.isnan(told)
+    ranked = pairs.assign(probability=probability)[kept].reset_index(drop=True)
+    result = replace(matcher, shape=shape).rounds(ranked, training, FIRST_ROUNDS)
+    if asked != "auto":
+        return FirstPass(result.ranked, shape, asked)
+    found = found_by_model(result.ranked, result.evidence, result.model, told_about(result.ranked, training))
+    return FirstPass(result.ranked, shape, looser(found, found_in_labels(labels.matches)))
+
+
+def train(
+    left: EntitySet, right: EntitySet, terms: Terms, first: FirstPass, meanings: Meanings, labels: Labels
+) -> Training:
+    matcher = Matcher(left, right, terms, meanings, first.shape)
+    held_out, training = (labels.pairs[labels.pairs["held_out"] == held] for held in (True, False))
+    ranked = _with(first.ranked, of_one_kind(meanings.pairs, left, right), 0)
+    result = matcher.rounds(ranked, training, FULL_ROUNDS)
+    scorer, validation = _validated(result, training, held_out, first.cardinality)
+
+    if len(held_out):
+        ranked = _with(result.ranked, held_out, 0)
+        told = told_about(ranked, held_out)
+        ranked["probability"] = np.where(np.isnan(told), ranked["probability"], told)
+        result = matcher.rounds(ranked, labels.pairs, FINAL_ROUNDS)
+        scorer = _fitted(result, labels.pairs, first.cardinality, trees=scorer.boosted is not None)
+    relations = named_relations(*matcher.graphs, align_relations(*matcher.graphs, confident(result.ranked)))
+    return Training(scorer, result.ranked[["left", "right"]], result.evidence, result.columns, relations, validation)
+
+
+def score(training: Training, labels: Labels) -> pd.DataFrame:
+    """left, right, probability and told, a row for each row of the evidence."""
+    told = told_about(training.pairs, labels.pairs)
+    return training.pairs.assign(
+        probability=training.scorer.probability(training.pairs, training.evidence, told), told=told
+    )
+
+
+def _with(ranked: pd.DataFrame, more: pd.DataFrame, probability: float) -> pd.DataFrame:
+    return union(ends(ranked), ends(more)).merge(ranked, how="left").fillna({"probability": probability})
+
+
+def _fitted(result: Round, labels: pd.DataFrame, cardinality: Cardinality, trees: bool) -> Scorer:
+    scorer = Scorer(result.model, None, cardinality)
+    if not trees:
+        return scorer
+    pairs, told = result.ranked, told_about(result.ranked, labels)
+    guess = scorer.probability(pairs, result.evidence, told)
+    return replace(scorer, boosted=boost(pairs, result.evidence, result.model, told, guess))
+
+
+def _validated(
+    result: Round, training: pd.DataFrame, held_out: pd.DataFrame, cardinality: Cardinality
+) -> tuple[Scorer, pd.DataFrame]:
+    """The trees replace the self-trained model only if they predict the held-out labels better."""
+    told = told_about(result.ranked, training)
+    options = []
+    for trees in (False, True) if enough_labels(told) and len(held_out) else (False,):
+        scorer = _fitted(result, training, cardinality, trees)
+        ranked = result.ranked.assign(probability=scorer.probability(result.ranked, result.evidence, told))
+        # A held-out pair that search did not find counts as a miss.
+        options.append((scorer, held_out.merge(ranked, how="left").drop(columns="held_out")))
+    if len(options) == 1:
+        return options[0]
+    return min(
+        options,
+        key=lambda option: log_loss(
+            option[1]["label"], option[1]["probability"].fillna(0).clip(1e-4, 1 - 1e-4), labels=[0, 1]
+        ),
+    )

@@ -1,0 +1,1 @@
+"""Entities as text for a language model."""

@@ -1,0 +1,74 @@
+"""The engine's values as a folder of Parquet, NumPy, FAISS, skops and JSON files. Nothing is pickled."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, get_args, get_type_hints
+
+import faiss
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator
+
+# All that a fitted HistGradientBoostingClassifier holds beyond what skops trusts already.
+TRUSTED = [
+    "functools.partial",
+    "sklearn._loss._loss.CyHalfBinomialLoss",
+    "sklearn._loss.link.Interval",
+    "sklearn._loss.link.LogitLink",
+    "sklearn._loss.loss.HalfBinomialLoss",
+    "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+]
+
+
+def save(value: Any, stem: Path) -> None:
+    """Write to `stem` plus the format's extension; a dataclass becomes a folder of its fields."""
+    if is_dataclass(value):
+        stem.mkdir()
+        for field in fields(value):
+            save(getattr(value, field.name), stem / field.name)
+    elif isinstance(value, pd.DataFrame):
+        value.to_parquet(stem.with_suffix(".parquet"))
+    elif isinstance(value, np.ndarray) and value.dtype != object:
+        np.save(stem.with_suffix(".npy"), value, allow_pickle=False)
+    elif isinstance(value, np.ndarray):
+        pd.DataFrame({"text": value}).to_parquet(stem.with_suffix(".strings"))
+    elif sparse.issparse(value):
+        sparse.save_npz(stem.with_suffix(".npz"), value, compressed=False)
+    elif isinstance(value, faiss.Index):
+        faiss.serialize_index(value).tofile(stem.with_suffix(".faiss"))
+    elif isinstance(value, BaseEstimator):
+        import skops.io
+
+        skops.io.dump(value, stem.with_suffix(".skops"))
+    else:
+        stem.with_suffix(".json").write_text(json.dumps(value, indent=1))
+
+
+def load(kind: Any, stem: Path) -> Any:
+    if stem.is_dir():
+        if isinstance(kind, UnionType):
+            kind = next(option for option in get_args(kind) if option is not NoneType)
+        return kind(**{name: load(hint, stem / name) for name, hint in get_type_hints(kind).items()})
+    path = next(stem.parent.glob(f"{stem.name}.*"))
+    match path.suffix:
+        case ".parquet":
+            return pd.read_parquet(path)
+        case ".npy":
+            return np.load(path, allow_pickle=False)
+        case ".strings":
+            return pd.read_parquet(path)["text"].to_numpy(object)
+        case ".npz":
+            return sparse.load_npz(path)
+        case ".faiss":
+            return faiss.deserialize_index(np.fromfile(path, np.uint8))
+        case ".skops":
+            import skops.io
+
+            return skops.io.load(path, trusted=TRUSTED)
+    return json.loads(path.read_text())

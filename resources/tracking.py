@@ -1,0 +1,83 @@
+"""MLflow on SQLite in the home folder: one experiment for each job, and one run for each Dagster run."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import dagster as dg
+from filelock import FileLock
+
+from em_dagster.home import MLFLOW_PORT, MLFLOW_PORT_VARIABLE
+from em_dagster.resources import formats
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_LOGGING_LEVEL": "WARNING", "MLFLOW_DISABLE_AGENT_HINT": "1"}
+
+
+def store_uri(folder: Path) -> str:
+    return f"sqlite:///{folder / 'mlflow.db'}"
+
+
+def open_client(folder: Path) -> "MlflowClient":
+    """Always the home's own store: a tracking URI in the environment is not a place for users' records."""
+    os.environ.update(QUIET)
+    from mlflow import MlflowClient
+
+    with FileLock(folder / "mlflow.lock"):  # two processes that create the database at once crash one
+        if not (folder / "mlflow.db").exists():
+            MlflowClient(store_uri(folder), store_uri(folder)).search_experiments(max_results=1)
+    return MlflowClient(store_uri(folder), store_uri(folder))
+
+
+class TrackedRun:
+    def __init__(self, folder: Path, job: str, dagster_run: str) -> None:
+        self._client = client = open_client(folder)
+        with FileLock(folder / "mlflow.lock"):
+            found = client.get_experiment_by_name(job)
+            if found and found.lifecycle_stage != "active":
+                client.restore_experiment(found.experiment_id)
+            experiment = found.experiment_id if found else client.create_experiment(job, (folder / job).as_uri())
+        self.id = client.create_run(experiment, tags={"dagster.run_id": dagster_run}).info.run_id
+        port = os.environ.get(MLFLOW_PORT_VARIABLE, MLFLOW_PORT)
+        self.url = f"http://127.0.0.1:{port}/#/experiments/{experiment}/runs/{self.id}"
+
+    def log_settings(self, settings: Mapping[str, object]) -> None:
+        from mlflow.entities import Param
+
+        self._client.log_batch(self.id, params=[Param(key, str(value)) for key, value in settings.items()])
+
+    def log_metrics(self, metrics: Mapping[str, float]) -> None:
+        from mlflow.entities import Metric
+
+        now = int(1000 * time.time())
+        self._client.log_batch(self.id, metrics=[Metric(key, value, now, 0) for key, value in metrics.items()])
+
+    def log_value(self, name: str, value: Any) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            formats.save(value, Path(folder, name))
+            self._client.log_artifacts(self.id, folder)
+
+    def end(self, failed: bool) -> None:
+        self._client.set_terminated(self.id, "FAILED" if failed else "FINISHED")
+
+
+class Tracking(dg.ConfigurableResource[TrackedRun]):
+    folder: str
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[TrackedRun]:
+        run, instance = context.run, context.instance
+        assert run and instance, "assets only run inside a Dagster run"
+        selected = run.asset_selection
+        tracked = TrackedRun(Path(self.folder), next(iter(selected)).path[0] if selected else run.job_name, run.run_id)
+        try:
+            yield tracked
+        finally:
+            steps = instance.get_run_step_stats(run.run_id)
+            tracked.end(failed=any(step.status is None or step.status.value != "SUCCESS" for step in steps))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -12,6 +13,7 @@ from em_dagster.assets import checks, frames
 from em_dagster.assets.stage import Stage
 from em_dagster.candidates.dense import build_indexes, search_indexes
 from em_dagster.candidates.lexical import lexical_candidates
+from em_dagster.candidates.seeds import seed_pairs
 from em_dagster.encoders.embeddings import embed
 from em_dagster.encoders.pretrained import fingerprint
 from em_dagster.entities import EntitySet
@@ -33,6 +35,12 @@ RECORDS = ("left_records", "right_records")
 
 
 def stages(job: Job, home: Home) -> list[Stage]:
+    corpora = [f"{side}_{job.scheme}_corpus" for side in SIDES]
+    encoding: dict[str, Any] = {"encoder": job.encoder, "limit": job.embed_limit, "cache": home.vectors}
+
+    def encoder_settings() -> object:
+        return fingerprint(job.encoder), job.embed_limit
+
     return [
         *(_records(job, side) for side in SIDES),
         _pairs_file("labels", "Pairs that train the scorer and bind the result.", job.labels, job.encoding),
@@ -50,10 +58,19 @@ def stages(job: Job, home: Home) -> list[Stage]:
             "lexical_candidates", "Pairs found by BM25 and by n-grams.", frames.PAIRS, ("terms",), lexical_candidates
         ),
         Stage(
+            "seeds",
+            "First anchors from the encoder, for unlabelled graphs in different scripts. Otherwise empty.",
+            frames.PAIRS,
+            (*RECORDS, *corpora, "labels"),
+            partial(seed_pairs, **encoding),
+            settings=encoder_settings,
+            gpu=job.encoder != "none",
+        ),
+        Stage(
             "first_pass",
             "Probabilities from cheap evidence. They give the cardinality, and say what is still in doubt.",
             frames.FIRST_PASS,
-            (*RECORDS, "terms", "lexical_candidates", "labels"),
+            (*RECORDS, "terms", "lexical_candidates", "seeds", "labels"),
             partial(first_pass, asked=job.cardinality),
             settings=lambda: job.cardinality,
         ),
@@ -61,9 +78,9 @@ def stages(job: Job, home: Home) -> list[Stage]:
             "embeddings",
             "The encoder's vectors: for every entity or, on large inputs, for those in doubt.",
             frames.EMBEDDINGS,
-            (*(f"{side}_{job.scheme}_corpus" for side in SIDES), "first_pass"),
-            lambda left, right, first: embed(left, right, first.ranked, job.encoder, job.embed_limit, home.vectors),
-            settings=lambda: (fingerprint(job.encoder), job.embed_limit),
+            (*corpora, "first_pass"),
+            lambda left, right, first: embed(left, right, first.ranked, **encoding),
+            settings=encoder_settings,
             gpu=job.encoder != "none",
         ),
         Stage(

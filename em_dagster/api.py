@@ -13,6 +13,7 @@ import pandas as pd
 
 from em_dagster.candidates.dense import build_indexes, search_indexes
 from em_dagster.candidates.lexical import lexical_candidates
+from em_dagster.candidates.seeds import seed_pairs
 from em_dagster.encoders.embeddings import embed
 from em_dagster.evaluation.metrics import measure
 from em_dagster.home import Home
@@ -51,12 +52,13 @@ def match(
         b = read_source(_source(right), "right", job.reading("right"))
         check_settings_apply(a, b, job)
         told, true = (read_labels(None if s is None else _source(s), a, b, job.encoding) for s in (labels, truth))
+        corpora = serialize(a, job.scheme, job.walks), serialize(b, job.scheme, job.walks)
+    cache = None if job.encoder == "none" else Home.find().vectors
     with timed("first_pass"):
         terms = terms_of(a, b)
-        first = first_pass(a, b, terms, lexical_candidates(terms), told, job.cardinality)
+        seeds = seed_pairs(a, b, *corpora, told, job.encoder, job.embed_limit, cache)
+        first = first_pass(a, b, terms, lexical_candidates(terms), seeds, told, job.cardinality)
     with timed("embeddings"):
-        corpora = serialize(a, job.scheme, job.walks), serialize(b, job.scheme, job.walks)
-        cache = None if job.encoder == "none" else Home.find().vectors
         embeddings = embed(*corpora, first.ranked, job.encoder, job.embed_limit, cache)
     with timed("scorer"):
         training = train(a, b, terms, first, search_indexes(embeddings, build_indexes(embeddings)), told)

@@ -12,18 +12,17 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 CROSS_SCRIPT = "sentence-transformers/LaBSE"  # three times slower, and much better at names across scripts
 SAMPLE = 2000  # texts that tell a side's script
 SCRIPT_GAP = 0.4  # the sides differ in script if this share of their texts would have to change script to agree
-FOREIGN_TEXTS = 0.05  # English text has a letter outside ASCII less often than this
+ACCENTED = 0.2  # English texts have a letter outside ASCII less often than this, foreign names included
+STRAY = 0.02  # the share of texts in another language or script that an English source may have
 # Unaccented text gives its language away by its small words.
-FOREIGN_WORDS = frozenset(
-    "und der das mit für von zum les des pour avec une het een voor los las para con che per".split()
-)
+ENGLISH_WORDS = r"\b(?:of|the|and|for|with|in)\b"
+FOREIGN_WORDS = r"\b(?:und|der|das|mit|von|de|du|la|le|les|des|pour|avec|het|een|voor|los|las|del|para|con|di|da)\b"
 
 
 def choose_encoder(left: pd.Series, right: pd.Series) -> str:
     if scripts_differ(left, right):
         return CROSS_SCRIPT
-    foreign = max(_sample(texts).map(_is_foreign).mean() for texts in (left, right))
-    return MULTILINGUAL if foreign >= FOREIGN_TEXTS else ENGLISH
+    return ENGLISH if _is_english(_sample(left)) and _is_english(_sample(right)) else MULTILINGUAL
 
 
 def scripts_differ(left: pd.Series, right: pd.Series) -> bool:
@@ -42,5 +41,7 @@ def _script(text: str) -> str:
     return scripts.most_common(1)[0][0] if scripts else "LATIN"
 
 
-def _is_foreign(text: str) -> bool:
-    return any(char.isalpha() and not char.isascii() for char in text) or not FOREIGN_WORDS.isdisjoint(text.split())
+def _is_english(texts: pd.Series) -> bool:
+    english, foreign = (texts.str.contains(words).mean() for words in (ENGLISH_WORDS, FOREIGN_WORDS))
+    accented = texts.str.contains(r"[^\W\x00-\x7f]").mean()
+    return bool(foreign <= english + STRAY and accented < ACCENTED and (texts.map(_script) != "LATIN").mean() < STRAY)

@@ -13,7 +13,7 @@ from em_dagster.encoders.choice import choose_encoder, scripts_differ
 from em_dagster.encoders.pretrained import Encoder
 
 # On a CPU, embedding costs ten times all the rest. These counts keep it to a few minutes on two cores.
-NAME_LIMIT, RECORD_LIMIT = 24_000, 5_000
+NAME_LIMIT, RECORD_LIMIT = 20_000, 5_000
 NAME_CHARACTERS = 32  # texts that average no more than this count as names
 SETTLED = 0.99  # an entity with a partner this likely needs no vector
 EXAMPLES = 0.1  # of the limit go to settled pairs all the same: the scorer learns from them what a cosine is worth
@@ -38,25 +38,30 @@ def embed(
     left: pd.DataFrame, right: pd.DataFrame, ranked: pd.DataFrame, encoder: str, limit: int | None, cache: Path | None
 ) -> Embeddings:
     """Embed both corpora or, past the limit, the entities that `ranked` leaves most in doubt."""
-    if encoder == "none" or not (left["text"].any() and right["text"].any()):
-        nobody, nothing = np.zeros(0, np.int64), np.zeros((0, 1), np.float32)
-        return Embeddings("none", False, nobody, nobody, nothing, nothing)
-    texts = pd.concat([left["text"], right["text"]], ignore_index=True)
+    texts = pd.concat([left["text"], right["text"]])
     if limit is None:
         limit = NAME_LIMIT if texts.str.len().mean() <= NAME_CHARACTERS else RECORD_LIMIT
     chosen = np.arange(len(texts)) if len(texts) <= limit else _most_in_doubt(ranked, len(left), len(right), limit)
-    chosen = chosen[texts.to_numpy()[chosen] != ""]
-    model = choose_encoder(left["text"], right["text"]) if encoder == "auto" else encoder
-    vectors = (
-        cached_vectors(Encoder(model), list(texts[chosen]), cache) if len(chosen) else np.zeros((0, 1), np.float32)
-    )
+    return embed_chosen(left, right, chosen, encoder, cache)
+
+
+def embed_chosen(
+    left: pd.DataFrame, right: pd.DataFrame, chosen: np.ndarray, encoder: str, cache: Path | None
+) -> Embeddings:
+    """`chosen` has sorted positions in the left entities followed by the right ones."""
+    texts = np.concatenate([left["text"], right["text"]])
+    chosen = chosen[texts[chosen] != ""]
     on_left = chosen < len(left)
+    if encoder == "none" or on_left.all() or not on_left.any():
+        nobody, nothing = np.zeros(0, np.int64), np.zeros((0, 1), np.float32)
+        return Embeddings("none", False, nobody, nobody, nothing, nothing)
+    model = choose_encoder(left["text"], right["text"]) if encoder == "auto" else encoder
+    vectors = cached_vectors(Encoder(model), list(texts[chosen]), cache)
     across = scripts_differ(left["text"], right["text"])
     return Embeddings(model, across, chosen[on_left], chosen[~on_left] - len(left), vectors[on_left], vectors[~on_left])
 
 
 def _most_in_doubt(ranked: pd.DataFrame, left_size: int, right_size: int, limit: int) -> np.ndarray:
-    """Sorted positions in the left entities followed by the right ones."""
     both = np.column_stack([ranked["left"], ranked["right"] + left_size])
     probability = ranked["probability"].to_numpy()
     best = np.zeros(left_size + right_size)

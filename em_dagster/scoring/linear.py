@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 import pandas as pd
@@ -23,8 +25,47 @@ PRIOR = {
     "facts": 6.0,
     "translation": 6.0,
 }
+# These also enter as products of two: a name counts for more where the neighbours say little, and so on.
+TEXT_FACTORS = (
+    "characters",
+    "meaning lead",
+    "coverage",
+    "containment",
+    "words",
+    "shared",
+    "words in conflict",
+    "words only left",
+    "words only right",
+    "codes shared",
+    "codes in conflict",
+)
+GRAPH_FACTORS = (
+    "characters",
+    "meaning lead",
+    "translation",
+    "facts",
+    "facts shared",
+    "neighbours",
+    "neighbours shared",
+    "neighbours in conflict",
+    "two hops",
+    "degree",
+)
 PULL, BIAS_PULL = 1.0, 0.1  # towards the prior: about one pair's worth, and less for the base rate
 NEWTON_STEPS = 6  # for each fit, which starts from the last one
+
+
+def _measures(evidence: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
+    """Each column of the regression: the evidence, whether it is missing, and products of the main measures."""
+    for name, column in evidence.items():
+        missing = np.isnan(column.to_numpy())
+        yield name, np.where(missing, np.float32(NEUTRAL), column)
+        if missing.any():
+            yield name + MISSING, missing
+    names = GRAPH_FACTORS if "facts" in evidence else TEXT_FACTORS
+    factors = {name: np.nan_to_num(evidence[name].to_numpy()) for name in names if name in evidence}
+    for a, b in combinations_with_replacement(factors, 2):
+        yield f"{a} * {b}", factors[a] * factors[b]
 
 
 @dataclass(frozen=True)
@@ -33,9 +74,9 @@ class Linear:
 
     def log_odds(self, evidence: pd.DataFrame) -> np.ndarray:
         total = np.full(len(evidence), self.weights[BIAS])
-        for name, column in evidence.items():
-            missing, weight = np.isnan(column.to_numpy()), self.weights.get(name, 0.0)
-            total += np.where(missing, NEUTRAL * weight + self.weights.get(name + MISSING, 0.0), column * weight)
+        for name, column in _measures(evidence):
+            if name in self.weights:
+                total += column * self.weights[name]
         return total
 
 
@@ -43,14 +84,15 @@ class Regression:
     """Logistic regression on one table of evidence, to be fitted again and again to changing targets."""
 
     def __init__(self, evidence: pd.DataFrame) -> None:
-        gaps = {
-            np.packbits(missing).tobytes(): (name + MISSING, missing)
-            for name, missing in evidence.isna().items()
-            if missing.any()
-        }
-        self._names = [BIAS, *evidence.columns, *(name for name, _ in gaps.values())]
-        columns = [np.ones(len(evidence)), evidence.fillna(NEUTRAL), *(missing for _, missing in gaps.values())]
-        self._design = np.column_stack(columns)
+        columns, seen = {BIAS: np.ones(len(evidence), np.float32)}, set()
+        for name, column in _measures(evidence):
+            # Constant columns and repeated patterns of gaps teach nothing, and most jobs have dozens.
+            pattern = np.packbits(column).tobytes() if name.endswith(MISSING) else name
+            if name in PRIOR or (column.any() and pattern not in seen):
+                columns[name] = column
+                seen.add(pattern)
+        self._names = list(columns)
+        self._design = np.array(list(columns.values()), np.float64).T
         self._prior = np.array([PRIOR.get(name, 0.0) for name in self._names])
         self._pull = np.array([BIAS_PULL] + [PULL] * (len(self._names) - 1))
         self._weights = self._prior

@@ -24,7 +24,7 @@ from em_dagster.scoring.self_training import SelfTrained, bound
 from em_dagster.text.terms import Terms
 
 KEPT = 6  # lexical candidates of each entity that get the full evidence
-FIRST_ROUNDS, FULL_ROUNDS, FINAL_ROUNDS = 6, 7, 2  # at most; DBP15K gains under .001 a round by then
+SEEDED_ROUNDS, FIRST_ROUNDS, FULL_ROUNDS, FINAL_ROUNDS = 3, 6, 7, 2  # at most; DBP15K gains under .001 a round by then
 
 
 @dataclass(frozen=True)
@@ -78,10 +78,14 @@ def first_pass(
     right: EntitySet,
     terms: Terms,
     candidates: pd.DataFrame,
+    seeds: pd.DataFrame,
     labels: Labels,
     asked: Literal["auto"] | Cardinality,
 ) -> FirstPass:
     training = labels.pairs[~labels.pairs["held_out"]]
+    seeds = of_one_kind(
+        seeds[~seeds["left"].isin(training["left"]) & ~seeds["right"].isin(training["right"])], left, right
+    )
     pairs = union(ends(of_one_kind(candidates, left, right)), ends(training))
     evidence, told = record_evidence(terms, pairs), told_about(pairs, training)
     matcher = Matcher(left, right, terms, None, "one-to-one")
@@ -96,7 +100,11 @@ def first_pass(
     probability = balanced(pairs, bound(prior, told), shape)
     kept = among_best(pairs, likeness, KEPT) | among_best(pairs, probability, 2) | ~np.isnan(told)
     ranked = pairs.assign(probability=probability)[kept].reset_index(drop=True)
-    result = replace(matcher, shape=shape).rounds(ranked, training, FIRST_ROUNDS)
+    matcher = replace(matcher, shape=shape)
+    if len(seeds):  # they stand in for labels until there are anchors enough to judge them like any other pair
+        ranked = _told(ranked, seeds.assign(label=1))
+        ranked = matcher.rounds(ranked, pd.concat([training, seeds.assign(label=1)]), SEEDED_ROUNDS).ranked
+    result = matcher.rounds(ranked, training, FIRST_ROUNDS)
     if asked != "auto":
         return FirstPass(result.ranked, shape, asked)
     found = found_by_model(result.ranked, result.evidence, result.model, told_about(result.ranked, training))
@@ -108,15 +116,12 @@ def train(
 ) -> Training:
     matcher = Matcher(left, right, terms, meanings, first.shape)
     held_out, training = (labels.pairs[labels.pairs["held_out"] == held] for held in (True, False))
-    ranked = _with(first.ranked, of_one_kind(meanings.pairs, left, right), 0)
+    ranked = _with(first.ranked, of_one_kind(meanings.pairs, left, right))
     result = matcher.rounds(ranked, training, FULL_ROUNDS)
     scorer, validation = _validated(result, training, held_out, first.cardinality)
 
     if len(held_out):
-        ranked = _with(result.ranked, held_out, 0)
-        told = told_about(ranked, held_out)
-        ranked["probability"] = np.where(np.isnan(told), ranked["probability"], told)
-        result = matcher.rounds(ranked, labels.pairs, FINAL_ROUNDS)
+        result = matcher.rounds(_told(result.ranked, held_out), labels.pairs, FINAL_ROUNDS)
         scorer = _fitted(result, labels.pairs, first.cardinality, trees=scorer.boosted is not None)
     relations = named_relations(*matcher.graphs, align_relations(*matcher.graphs, confident(result.ranked)))
     return Training(scorer, result.ranked[["left", "right"]], result.evidence, result.columns, relations, validation)
@@ -130,8 +135,14 @@ def score(training: Training, labels: Labels) -> pd.DataFrame:
     )
 
 
-def _with(ranked: pd.DataFrame, more: pd.DataFrame, probability: float) -> pd.DataFrame:
-    return union(ends(ranked), ends(more)).merge(ranked, how="left").fillna({"probability": probability})
+def _with(ranked: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
+    return union(ends(ranked), ends(more)).merge(ranked, how="left").fillna({"probability": 0.0})
+
+
+def _told(ranked: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
+    ranked = _with(ranked, labels)
+    told = told_about(ranked, labels)
+    return ranked.assign(probability=np.where(np.isnan(told), ranked["probability"], told))
 
 
 def _fitted(result: Round, labels: pd.DataFrame, cardinality: Cardinality, trees: bool) -> Scorer:

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: install demo test lint types test-ui test-data lock
+
+install: $(INSTALLED)
+
+$(INSTALLED): requirements.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements.lock
+	$(BIN)/pip install --quiet --no-deps --editable .
+	touch $@
+
+demo: install
+	$(BIN)/em-dagster run examples/suppliers/job.yaml
+
+test: lint types
+	$(BIN)/pytest -m "not ui and not data"
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy does not follow the mapping of assets/ and resources/ into the package, so it reads a copy laid out as installed.
+types: install
+	rm -rf build/types && mkdir -p build/types
+	cp -Rp em_dagster build/types/ && cp -Rp assets resources build/types/em_dagster/
+	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache em_dagster
+
+# Both UIs in a real browser. Needs chromium on PATH.
+test-ui: install
+	$(BIN)/pytest -m ui
+
+# Public benchmarks, from the folder that EM_DAGSTER_DATA names. Skipped without it.
+test-data: install
+	$(BIN)/pytest -m data
+
+lock:
+	rm -rf build/lock && $(PYTHON) -m venv build/lock
+	build/lock/bin/pip install --quiet torch==2.13.0 ".[dev]"
+	build/lock/bin/pip freeze --exclude em-dagster | sed -e 's/+cpu$$//' -e '/^nvidia-/d' -e '/^cuda-/d' -e '/^triton=/d' > requirements.lock

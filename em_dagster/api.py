@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -27,7 +27,7 @@ from em_dagster.scoring.scorer import first_pass, score, train
 from em_dagster.serialization.corpus import serialize
 from em_dagster.text.terms import terms_of
 
-Given = str | PathLike[str] | pd.DataFrame
+Given: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 
 def match(

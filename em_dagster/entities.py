@@ -29,6 +29,9 @@ class EntitySet:
     edges: pd.DataFrame
     columns: list[str]
 
+    def __post_init__(self) -> None:
+        self.edges["relation"] = self.edges["relation"].astype("category")  # Parquet forgets it of an empty column
+
     def __len__(self) -> int:
         return len(self.records)
 

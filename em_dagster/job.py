@@ -16,7 +16,9 @@ from em_dagster.errors import InputError
 
 FORMAT_VERSION = 1
 Cardinality = Literal["one-to-one", "many-to-one", "one-to-many", "many-to-many"]
-RESERVED = {"context", "conf", "config", "meta", "arg_dict", "dict", "input_arg_dict", "output_arg_dict", "int", "str", "float", "bool", "input", "output", "type"}  # fmt: skip
+RESERVED = re.compile(
+    r"context|conf|config|meta|dict|(input_|output_)?arg_dict|int|str|float|bool|input|output|type|__.*"
+)
 Side = Literal["left", "right"]
 SIDES: tuple[Side, Side] = ("left", "right")
 
@@ -39,8 +41,8 @@ class Walks(Spec):
     """The paper's M walks of L steps from each entity. `count: all` takes its whole neighbourhood."""
 
     count: int | Literal["all"] = 10
-    length: int = Field(1, ge=1, le=10)
-    seed: int = Field(0, ge=0)
+    length: int = Field(default=1, ge=1, le=10)
+    seed: int = Field(default=0, ge=0)
 
     @field_validator("count")
     @classmethod
@@ -65,7 +67,7 @@ class Settings(Spec):
     encoding: str | None = None
     cardinality: Literal["auto"] | Cardinality = "auto"
     encoder: str = "auto"
-    embed_limit: int | None = Field(None, ge=0)
+    embed_limit: int | None = Field(default=None, ge=0)
     scheme: Literal["plain", "walks"] = "plain"
     walks: Walks = Walks()
 
@@ -104,7 +106,7 @@ class Settings(Spec):
 
 class Job(Settings):
     version: Literal[1] = 1
-    name: str = Field("", pattern=r"^[A-Za-z0-9_]{0,80}$")
+    name: str = Field(default="", pattern=r"^[A-Za-z0-9_]{0,80}$")
     left: Path
     right: Path
     out: Path
@@ -119,7 +121,7 @@ class Job(Settings):
     @field_validator("name")
     @classmethod
     def _not_reserved(cls, name: str) -> str:
-        if keyword.iskeyword(name) or name in RESERVED or name.startswith("__"):
+        if keyword.iskeyword(name) or RESERVED.fullmatch(name):
             raise ValueError(f"Dagster reserves the name '{name}'; choose another")
         return name
 

@@ -44,7 +44,7 @@ def job_lock(home: Home, name: str) -> FileLock:
 
 
 def close_killed_runs(home: Home, instance: dg.DagsterInstance) -> None:
-    """A killed run still looks started, and keeps its GPU slot. Call this before the run that you are about to start."""
+    """A killed run still looks started, and keeps its GPU slot. Call this before starting a run."""
     for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags={LOCK_TAG: "held"})):
         try:
             with job_lock(home, run.job_name).acquire(blocking=False):

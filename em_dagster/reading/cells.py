@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 from em_dagster.errors import InputError
 
 MAX_DEPTH = 100  # far beyond real records, and well inside Python's stack
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def as_text(value: object) -> str:
@@ -41,4 +43,7 @@ def flattened(value: object, where: str, path: str = "", depth: int = 0) -> Iter
         for inner in value:
             yield from flattened(inner, where, path, depth + 1)
     else:
-        yield path or "text", as_text(value)
+        text = as_text(value)
+        if SURROGATE.search(path + text):
+            raise InputError(f"{where}: {path!r} holds half of a Unicode character, as after a bad cut. Remove it.")
+        yield path or "text", text

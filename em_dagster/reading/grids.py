@@ -95,13 +95,17 @@ def _sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
     try:
         with opened(path) as stream:
             book = CalamineWorkbook.from_filelike(stream)
-        filled = [name for name in book.sheet_names if book.get_sheet_by_name(name).start is not None]
+        filled = [
+            name for name in book.sheet_names if book.get_sheet_by_name(name, load_merged_cells=False).start is not None
+        ]
         if sheet is None and len(filled) > 1:
             raise InputError(f"{path} has the sheets {', '.join(filled)}. Pick one with --left-sheet or --right-sheet.")
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"{path} has no sheet '{sheet}'. Pick one of {', '.join(book.sheet_names)}.")
         chosen = sheet or next(iter(filled), None)
-        rows = book.get_sheet_by_name(chosen).to_python(skip_empty_area=False) if chosen else []
+        rows = (
+            book.get_sheet_by_name(chosen, load_merged_cells=False).to_python(skip_empty_area=False) if chosen else []
+        )
     except CalamineError as error:
         raise InputError(f"{path} is not a readable spreadsheet ({error}). Save it again as xlsx or CSV.") from None
     return ((line, [as_text(cell) for cell in cells]) for line, cells in enumerate(rows, 1))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -16,7 +17,7 @@ from em_dagster.reading.grids import SPREADSHEETS, read_grid
 from em_dagster.reading.tables import from_frame, from_records, numbered, read_parquet
 from em_dagster.reading.triples import from_triple_table, read_layout, triple_columns
 
-Source = Path | pd.DataFrame
+Source: TypeAlias = Path | pd.DataFrame
 GRIDS = (".csv", ".tsv", ".tab", ".psv", *SPREADSHEETS)
 PARQUET = (".parquet", ".pq")
 JSON = (".json", ".jsonl", ".ndjson")

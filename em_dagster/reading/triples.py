@@ -91,7 +91,8 @@ def _add_numbered(graph: GraphBuilder, folder: Path, number: int, encoding: str 
     times = numbering(folder / "time_id", encoding)
     for iri in entities.values():
         graph.node(iri)
-    path, dated = folder / f"triples_{number}", set()
+    path = folder / f"triples_{number}"
+    dated: set[tuple[str, str]] = set()
     for line, (head, relation, tail, *when) in tab_rows(path, 3, encoding):
         if head not in entities or tail not in entities:
             raise InputError(f"{path}, line {line}: an entity that ent_ids_{number} does not list. Add it there.")

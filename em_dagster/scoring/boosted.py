@@ -40,7 +40,7 @@ def boost(
     others = others[:: len(others) // UNLABELLED_SAMPLE + 1]
     regression = Regression(evidence.iloc[known])
     for _ in range(2):
-        regression.fit(told[known], np.ones(len(known)))
+        regression.fit(told[known])
     features = _in_context(pairs, evidence, base, regression.model)
 
     weight = min(UNLABELLED_WEIGHT, UNLABELLED_WEIGHT * (told == 1).sum() / max(guess[others].sum(), 1))

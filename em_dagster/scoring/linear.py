@@ -14,17 +14,18 @@ from scipy.special import expit
 BIAS = "bias"
 MISSING = " is missing"
 NEUTRAL = 0.5  # stands in for a missing measure; the weight of its being missing corrects that
-# Even odds for records that share half their text. A code counts beyond its length, and so do shared neighbours.
-PRIOR = {
-    BIAS: -7.0,
+# About even odds for records that share half their text and contradict each other nowhere. A code counts beyond
+# its length. Words that differ on both sides count against: they are what tells two firms at one address apart.
+TEXT_PRIOR = {
     "coverage": 7.0,
     "characters": 7.0,
     "codes shared": 2.0,
     "codes in conflict": -3.0,
-    "neighbours": 6.0,
-    "facts": 6.0,
-    "translation": 6.0,
+    "words in conflict": -3.0,
 }
+# Even odds at about three specific neighbours in common. Cosines are left out: one stray anchor can make them 1.
+GRAPH_PRIOR = {"neighbours shared": 4.0, "facts shared": 4.0, "translation": 3.0}
+PRIOR = {BIAS: -6.5, **TEXT_PRIOR, **GRAPH_PRIOR}
 # These also enter as products of two: a name counts for more where the neighbours say little, and so on.
 TEXT_FACTORS = (
     "characters",
@@ -51,7 +52,8 @@ GRAPH_FACTORS = (
     "two hops",
     "degree",
 )
-PULL, BIAS_PULL = 1.0, 0.1  # towards the prior: about one pair's worth, and less for the base rate
+FEW_MATCHES = 200  # with fewer, the prior pulls ever harder, or the weights would learn each pair by heart
+BIAS_PULL = 0.1  # the base rate varies most between jobs, so it is held the least
 NEWTON_STEPS = 6  # for each fit, which starts from the last one
 
 
@@ -73,7 +75,7 @@ class Linear:
     weights: dict[str, float]
 
     def log_odds(self, evidence: pd.DataFrame) -> np.ndarray:
-        total = np.full(len(evidence), self.weights[BIAS])
+        total = np.full(len(evidence), self.weights.get(BIAS, 0), float)
         for name, column in _measures(evidence):
             if name in self.weights:
                 total += column * self.weights[name]
@@ -94,23 +96,24 @@ class Regression:
         self._names = list(columns)
         self._design = np.array(list(columns.values()), np.float64).T
         self._prior = np.array([PRIOR.get(name, 0.0) for name in self._names])
-        self._pull = np.array([BIAS_PULL] + [PULL] * (len(self._names) - 1))
         self._weights = self._prior
 
-    def fit(self, target: np.ndarray, importance: np.ndarray) -> np.ndarray:
+    def fit(self, target: np.ndarray) -> np.ndarray:
         """Move the weights towards soft targets, and return each pair's log-odds."""
         design = self._design
+        pull = np.full(design.shape[1], 1 + FEW_MATCHES / (1 + target.sum()))
+        pull[0] *= BIAS_PULL
 
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
             log_odds, offset = design @ weights, weights - self._prior
-            value = importance @ (np.logaddexp(0, log_odds) - target * log_odds) + self._pull @ offset**2 / 2
-            return value, (importance * (expit(log_odds) - target)) @ design + self._pull * offset
+            value = np.sum(np.logaddexp(0, log_odds) - target * log_odds) + pull @ offset**2 / 2
+            return value, (expit(log_odds) - target) @ design + pull * offset
 
         def curvature(weights: np.ndarray) -> np.ndarray:
             probability = expit(design @ weights)
-            spread = importance * probability * (1 - probability)
+            spread = probability * (1 - probability)
             rows = design[spread > 1e-5] * np.sqrt(spread[spread > 1e-5, None])  # settled pairs add nothing
-            return rows.T @ rows + np.diag(self._pull)
+            return rows.T @ rows + np.diag(pull)
 
         options = {"maxiter": NEWTON_STEPS, "initial_trust_radius": 10.0, "gtol": 0.1}
         self._weights = minimize(loss, self._weights, jac=True, hess=curvature, method="trust-exact", options=options).x

@@ -42,7 +42,7 @@ def balanced(pairs: pd.DataFrame, log_odds: np.ndarray, cardinality: Cardinality
     odds = np.exp(np.clip(log_odds.astype(np.float64), -4 * CERTAIN, CERTAIN))
     left_free = right_free = np.ones(len(odds))
     for _ in range(PASSES if left_has_one and right_has_one else 1):
-        # Both from the last pass, and damped, so that swapping the sides mirrors the result.
+        # Neither side goes first, so that swapping the sides mirrors the result.
         new_left = _free(left, odds * right_free) if left_has_one else left_free
         new_right = _free(right, odds * left_free) if right_has_one else right_free
         if left_has_one and right_has_one:

@@ -15,7 +15,7 @@ from em_dagster.job import Cardinality
 from em_dagster.progress import progress
 from em_dagster.scoring.columns import align_columns, column_evidence
 from em_dagster.scoring.evidence import record_evidence
-from em_dagster.scoring.linear import PRIOR, Linear
+from em_dagster.scoring.linear import BIAS, GRAPH_PRIOR, PRIOR, TEXT_PRIOR, Linear
 from em_dagster.scoring.neighbours import BY_NEIGHBOURS, Graph, Neighbourhoods, align_relations
 from em_dagster.scoring.rivals import among_best
 from em_dagster.scoring.self_training import SelfTrained, self_train
@@ -99,13 +99,16 @@ class Matcher:
         return Round(pairs.assign(probability=probability), evidence, model, columns)
 
     def prior(self, evidence: pd.DataFrame) -> np.ndarray:
-        log_odds = Linear(PRIOR).log_odds(evidence)
+        """Any one kind of agreement is enough to start from: text, neighbours, attribute values or meaning."""
+        structure = Linear(GRAPH_PRIOR).log_odds(evidence)
+        options = [Linear(TEXT_PRIOR | {BIAS: PRIOR[BIAS]}).log_odds(evidence)]
+        if "facts" in evidence:
+            options.append(np.full(len(evidence), PRIOR[BIAS]))
         if self.left.is_graph and self.right.is_graph:
-            log_odds = np.fmax(log_odds, WORDS_SLOPE * (evidence["words"].to_numpy() - EVEN_WORDS))
+            options.append(WORDS_SLOPE * (evidence["words"].to_numpy() - EVEN_WORDS))
         if "meaning" in evidence and self.meanings and self.meanings.embeddings.across_scripts:
-            unspelt = Linear(PRIOR).log_odds(evidence.assign(coverage=0.5, characters=0.5))
-            log_odds = np.fmax(log_odds, unspelt + MEANING_SLOPE * (evidence["meaning"].to_numpy() - EVEN_MEANING))
-        return log_odds
+            options.append(MEANING_SLOPE * (evidence["meaning"].to_numpy() - EVEN_MEANING))
+        return structure + np.fmax.reduce(options)
 
     def _with_neighbours(
         self, ranked: pd.DataFrame, anchors: pd.DataFrame, labels: pd.DataFrame

@@ -67,7 +67,7 @@ def self_train(
     surplus = max(float((told == 1).sum() - (told == 0).sum()), 0)
     for _ in range(iterations):
         target = np.where(np.isnan(told), probability, told)
-        log_odds = regression.fit(target, np.ones(len(pairs)))
+        log_odds = regression.fit(target)
         matches = float(target.sum())
         overlap = [min(matches / (size + OVERLAP_DOUBT), MAX_OVERLAP) for size in sizes]
         model = SelfTrained(regression.model, shape, overlap, min(surplus / (matches + OVERLAP_DOUBT), MAX_LABELLED))

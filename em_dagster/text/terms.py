@@ -63,7 +63,7 @@ def terms_of(left: EntitySet, right: EntitySet) -> Terms:
         entity, short = side["entity"].to_numpy(), side["short"].to_numpy()
         owners.append(incidence(entity, text, (size, len(texts))))
         short_owners.append(incidence(entity[short], text[short], (size, len(texts))))
-    in_short = sum(owner.sum(axis=0) for owner in short_owners) > 0
+    in_short = sparse.vstack(short_owners).sum(axis=0) > 0
     text_grams = counted((grams(text) if short else () for text, short in zip(texts, in_short, strict=True)), {})
 
     words = [owner @ text_words for owner in owners]

@@ -1,0 +1,41 @@
+import csv
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("EM_DAGSTER_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes text, bytes or rows to a file, and returns its path."""
+
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, list):
+            with path.open("w", newline="", encoding="utf-8") as file:
+                csv.writer(file).writerows(content)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Runs the installed command in the test's folder."""
+
+    def command(*arguments, **environment):
+        line = [Path(sys.executable).with_name("em-dagster"), *arguments]
+        return subprocess.run(line, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True)
+
+    return command

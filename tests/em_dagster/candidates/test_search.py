@@ -1,0 +1,40 @@
+import random
+
+import numpy as np
+import pytest
+from rank_bm25 import BM25Okapi
+from scipy import sparse
+
+from em_dagster.candidates import dense, search
+from em_dagster.candidates.lexical import bm25_weights
+from em_dagster.encoders.embeddings import Embeddings
+from em_dagster.text.tokens import counted
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_bm25_has_the_scores_of_rank_bm25(seed):
+    rng = random.Random(seed)
+    texts = [rng.choices("aaaaaabbbcdefghijk", k=rng.randint(1, 12)) for _ in range(40)]
+    documents, queries = texts[:30], [[*text, "unseen"] for text in texts[30:]]
+    counts = counted(documents + queries, {})
+    ours = (counts[30:] @ bm25_weights(counts[:30]).T).toarray()
+    np.testing.assert_allclose(ours, [BM25Okapi(documents).get_scores(query) for query in queries], atol=1e-5)
+
+
+def test_a_query_spends_its_budget_on_its_rarest_terms(monkeypatch):
+    monkeypatch.setattr(search, "POSTINGS", 5)
+    documents = sparse.csr_array(np.column_stack([np.ones(50), np.arange(50) == 42]).astype(np.float32))
+    query, document = search.nearest(sparse.csr_array([[9.0, 1], [1, 0]]), documents, 3)
+    assert list(document[query == 0]) == [42]
+    assert len(document[query == 1]) == 3
+
+
+@pytest.mark.parametrize("exact_size", [1000, 10])
+def test_both_kinds_of_index_find_the_nearest_vector(monkeypatch, exact_size):
+    monkeypatch.setattr(dense, "EXACT_SIZE", exact_size)
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(200, 32)).astype(np.float32)
+    noisy = vectors + rng.normal(scale=0.1, size=vectors.shape).astype(np.float32)
+    embeddings = Embeddings("made up", False, np.arange(200), np.arange(200) + 7, vectors, noisy)
+    found = dense.search_indexes(embeddings, dense.build_indexes(embeddings)).pairs
+    assert (found["right"] == found["left"] + 7).sum() == 200

@@ -1,0 +1,84 @@
+import csv
+import json
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+import rdflib
+import yaml
+
+from em_dagster import InputError, match
+from em_dagster.reporting.folder import staged
+from tests.worlds import pairs
+
+NAMES = ["<script>alert(1)</script> Otterburn Pottery", "Saffron Walk Opticians", "Wren Joinery"]
+LEFT = pd.DataFrame({"id": ["=cmd()", "-5", "007"], "name": NAMES})
+RIGHT = pd.DataFrame({"name": NAMES[:2]})
+
+
+@pytest.fixture(scope="module")
+def result():
+    return match(LEFT, RIGHT, encoder="none")
+
+
+def test_the_five_files(result, tmp_path):
+    result.write(tmp_path)
+    matches = pd.read_csv(tmp_path / "matches.csv", dtype=str)
+    assert list(matches) == ["left_id", "right_id", "probability", "decided_by", "reason", "right_row"]
+    assert dict(zip(matches["left_id"], matches["right_row"], strict=True)) == {"'=cmd()": "1", "-5": "2"}
+    clusters = pd.read_csv(tmp_path / "clusters.csv", dtype=str)
+    assert (len(clusters), clusters["cluster_id"].nunique()) == (5, 3)
+    candidates = pd.read_parquet(tmp_path / "candidates.parquet")
+    assert list(candidates)[:4] == ["left_id", "right_id", "rank", "probability"]
+    assert pairs(result.matches) <= pairs(candidates[candidates["rank"] == 1])
+    assert json.loads((tmp_path / "metrics.json").read_text())["counts"]["matches"] == 2
+    page = (tmp_path / "report.html").read_text()
+    assert "&lt;script&gt;alert(1)" in page and "<script" not in page
+
+
+def test_matches_come_back_as_labels(result, tmp_path):
+    result.write(tmp_path)
+    again = match(LEFT, RIGHT, encoder="none", labels=tmp_path / "matches.csv").matches
+    assert pairs(again[again["decided_by"] == "label"]) == pairs(result.matches)
+
+
+def test_a_file_that_the_product_did_not_write_is_never_replaced(result, tmp_path):
+    result.write(tmp_path)
+    result.write(tmp_path)
+    (tmp_path / "matches.csv").write_text("my corrections")
+    with pytest.raises(InputError, match=r"matches\.csv.*edited"):
+        result.write(tmp_path)
+    assert (tmp_path / "matches.csv").read_text() == "my corrections"
+
+
+def test_a_failure_while_writing_leaves_the_last_outputs_whole(result, tmp_path):
+    before = {path: path.read_bytes() for path in result.write(tmp_path)}
+    with pytest.raises(InputError, match="No space"), staged(tmp_path) as stage:
+        (stage / "matches.csv").write_text("half")
+        raise OSError(28, "No space left on device")
+    assert {path: path.read_bytes() for path in tmp_path.glob("[!.]*")} == before
+
+
+def test_graph_links_open_in_independent_parsers(write, tmp_path):
+    graph = '<http://x.example/a?b=1&c=é> <urn:name> "Wren Joinery" . <http://x.example/d#e> <urn:name> "Tamar Taxis" .'
+    table = pd.DataFrame({"id": ["no 1", '"2"'], "name": ["Wren Joinery", "Tamar Taxis"]})
+    match(write("g.ttl", graph), table, encoder="none").write(tmp_path)
+    expected = {
+        ("http://x.example/a?b=1&c=é", "urn:em-dagster:right:no%201"),
+        ("http://x.example/d#e", "urn:em-dagster:right:%222%22"),
+    }
+    links = rdflib.Graph().parse(tmp_path / "matches.nt").subject_objects(rdflib.OWL.sameAs)
+    assert {(str(a), str(b)) for a, b in links} == expected
+
+    align = rdflib.Namespace("http://knowledgeweb.semanticweb.org/heterogeneity/alignment#")
+    cells = rdflib.Graph().parse(tmp_path / "alignment.rdf")
+    assert {
+        (str(a), str(cells.value(cell, align.entity2))) for cell, a in cells.subject_objects(align.entity1)
+    } == expected
+    assert ElementTree.parse(tmp_path / "alignment.rdf").find(".//{*}type").text == "??"
+
+    lines = (tmp_path / "matches.sssom.tsv").read_text().splitlines()
+    prefixes = yaml.safe_load("\n".join(line[2:] for line in lines if line.startswith("#")))["curie_map"]
+    rows = csv.DictReader((line for line in lines if not line.startswith("#")), delimiter="\t")
+    curies = [[row[end].split(":", 1) for end in ("subject_id", "object_id")] for row in rows]
+    assert {tuple(prefixes[prefix] + rest for prefix, rest in pair) for pair in curies} == expected

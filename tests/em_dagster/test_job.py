@@ -1,0 +1,40 @@
+import pytest
+
+from em_dagster import InputError
+from em_dagster.job import Job, load_job
+
+FILES = "left: a.csv\nright: data/b.csv\nout: out\n"
+
+
+def test_paths_start_from_the_job_file(write, tmp_path):
+    job = load_job(write("jobs/job.yaml", FILES + "ignore: notes\nid: 7\n"))
+    assert (job.right, job.ignore, job.id) == (tmp_path / "jobs/data/b.csv", ("notes",), "7")
+
+
+def test_a_saved_job_reads_back_the_same(write):
+    job = load_job(write("job.yaml", FILES + "name: my job\nwalks: {count: all}\ncardinality: many-to-one\n"))
+    assert load_job(write("elsewhere/copy.yaml", job.as_yaml())) == job
+
+
+def test_files_of_the_same_name_in_other_folders_make_another_job(tmp_path):
+    job = Job(left="a.csv", right="b.csv", out="out")
+    assert job.anchored(tmp_path / "x").name != job.anchored(tmp_path / "y").name
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (FILES + "lables: x.csv", "did you mean 'labels'"),
+        (FILES + "walks: {lenght: 2}", "did you mean 'length'"),
+        (FILES + "cardinality: two", "one-to-one"),
+        (FILES + "version: 2", "upgrade em-dagster"),
+        (FILES + "name: ../up", "name"),
+        (FILES + "name: config", "reserves"),
+        ("left: a.csv", "right: Field required"),
+        ("left: [", "not valid YAML"),
+        ("", "keys and values"),
+    ],
+)
+def test_a_faulty_job_names_its_file_and_fault(write, text, message):
+    with pytest.raises(InputError, match=f"job.yaml.*{message}"):
+        load_job(write("job.yaml", text))

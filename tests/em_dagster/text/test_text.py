@@ -1,0 +1,61 @@
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from em_dagster.text.normal_forms import normal_cells
+from em_dagster.text.spreadsheets import escaped, unescaped
+from em_dagster.text.tokens import near_tokens, respacings, tokens
+
+
+def texts(*values):
+    cells = normal_cells(pd.DataFrame({"entity": range(len(values)), "column": "c", "value": values}))
+    return [sorted(cells["text"][cells["entity"] == entity]) for entity in range(len(values))]
+
+
+@pytest.mark.parametrize(
+    ("normal", "spellings"),
+    [
+        ("20010313", ["2001-03-13", "13/03/2001", "3/13/2001", "13.3.01", "13 Mar 2001", "March 13th, 2001"]),
+        ("20010313", ["2001-03-13 00:00:00", "13-Mar-01", "20010313"]),
+        ("1234.5", ["1234.50", "1,234.5", "1.234,50", "$1,234.50", "1 234,5 €"]),
+        ("01134960101", ["0113 496 0101", "(0113) 496-0101", "01134960101"]),
+        ("cafe & bar", ["Café & Bar", "CAFE\u0301  &amp; BAR"]),
+        ("007", ["007"]),
+    ],
+)
+def test_spellings_of_one_value(normal, spellings):
+    assert [texts(spelling) for spelling in spellings] == [[[normal]]] * len(spellings)
+
+
+def test_a_column_tells_what_its_ambiguous_values_mean():
+    assert texts("01/02/2001", "13/02/2001")[0] == ["20010201"]
+    assert texts("01/02/2001", "02/13/2001")[0] == ["20010102"]
+    assert texts("01/02/2001") == [["20010102", "20010201"]]
+    assert [texts("1.234", other)[0] for other in ("2,50", "2.50")] == [["1234"], ["1.234"]]
+
+
+def test_placeholders_are_missing_but_na_is_a_value():
+    assert texts("NULL", "n/a", "NA") == [[], [], ["na"]]
+
+
+def test_punctuation_splits_words_and_joins_codes():
+    assert tokens("o'neil wi-fi kx-200 8.5") == ["oneil", "wi", "fi", "kx200", "8.5"]
+    assert {"kx200", "kx", "200", "coolermaster"} <= respacings("cooler master kx 200")
+
+
+def test_near_tokens():
+    words = ["muller", "mueller", "books", "bookshop", "fern"]
+    typos, affixes = near_tokens({word: at for at, word in enumerate(words)})
+    assert [typos[0, 1] > 0, affixes[3, 2] > 0, typos[0, 4] > 0, affixes[0, 1] > 0] == [True, True, False, False]
+
+
+@given(st.text("'=+-@\t1.a"))
+@settings(derandomize=True, database=None)
+def test_escaping_round_trips_and_leaves_no_formula(cell):
+    assert unescaped(escaped(cell)) == cell
+    assert not escaped(cell).startswith(("=", "@", "\t"))
+
+
+def test_plain_numbers_are_not_escaped():
+    assert [escaped(cell) for cell in ("-5", "+44", "-1+1")] == ["-5", "+44", "'-1+1"]

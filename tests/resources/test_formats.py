@@ -1,0 +1,42 @@
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from em_dagster.candidates.dense import Indexes, build_indexes
+from em_dagster.encoders.embeddings import Embeddings
+from em_dagster.job import Reading
+from em_dagster.reading.sources import read_source
+from em_dagster.resources import formats
+from em_dagster.scoring.boosted import Boosted
+from em_dagster.scoring.linear import Linear
+from em_dagster.text.terms import Terms, terms_of
+from tests.worlds import two_graphs
+
+
+def round_trip(value, kind, folder):
+    formats.save(value, folder / "value")
+    return formats.load(kind, folder / "value")
+
+
+def test_graphs_and_their_terms(tmp_path):
+    graph = read_source(two_graphs(20)[0], "left", Reading())
+    pd.testing.assert_frame_equal(round_trip(graph, type(graph), tmp_path).edges, graph.edges)
+    (tmp_path / "terms").mkdir()
+    terms = terms_of(graph, graph)
+    loaded = round_trip(terms, Terms, tmp_path / "terms")
+    assert list(loaded.vocabulary) == list(terms.vocabulary)
+    assert (loaded.left.offers != terms.left.offers).nnz == 0
+
+
+def test_trees_score_the_same_after_loading(tmp_path):
+    x = np.random.default_rng(0).random((200, 3))
+    model = Boosted(Linear({"bias": 0.1}), HistGradientBoostingClassifier(max_iter=5).fit(x, x[:, 0] > 0.5))
+    loaded = round_trip(model, Boosted | None, tmp_path)
+    assert loaded.supervised == model.supervised
+    np.testing.assert_array_equal(loaded.trees.predict_proba(x), model.trees.predict_proba(x))
+
+
+def test_faiss_indexes(tmp_path):
+    vectors = np.eye(4, dtype=np.float32)
+    indexes = build_indexes(Embeddings("made up", False, np.arange(4), np.arange(4), vectors, vectors))
+    assert list(round_trip(indexes, Indexes, tmp_path).left.search(vectors, 1)[1].ravel()) == [0, 1, 2, 3]

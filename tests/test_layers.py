@@ -1,0 +1,24 @@
+import subprocess
+import sys
+
+from tests.worlds import EXAMPLES
+
+
+def imported_after(code):
+    script = f"import sys\n{code}\nprint(*{{name.split('.')[0] for name in sys.modules}})"
+    return set(
+        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    )
+
+
+def test_the_engine_imports_neither_dagster_nor_mlflow():
+    package = EXAMPLES.parent / "em_dagster"
+    modules = [path.relative_to(package.parent).with_suffix("").parts for path in package.rglob("[!_]*.py")]
+    engine = [".".join(parts) for parts in modules if parts[1] not in ("cli", "definitions")]
+    assert len(engine) > 30
+    assert not imported_after(f"import {', '.join(engine)}") & {"dagster", "mlflow", "torch"}
+
+
+def test_help_imports_nothing_heavy():
+    code = "from em_dagster.cli.main import main\nmain(['match', '--help'], standalone_mode=False)"
+    assert not imported_after(code) & {"dagster", "pandas", "numpy", "pydantic"}

@@ -1,0 +1,94 @@
+"""Seeded, made-up data with a known truth, and shorthands for reading results."""
+
+import random
+from pathlib import Path
+
+import pandas as pd
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+SMALL_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+SYLLABLES = [consonant + vowel for consonant in "bdfghklmnprstvz" for vowel in "aeiou"]
+
+
+def word(rng, syllables=3):
+    return "".join(rng.choices(SYLLABLES, k=syllables))
+
+
+def people(count, seed=0):
+    rng = random.Random(seed)
+    given, family, towns = ([word(rng) for _ in range(size)] for size in (60, 300, 40))
+    return [
+        {
+            "name": f"{rng.choice(given)} {rng.choice(family)}",
+            "street": f"{rng.randint(1, 99)} {word(rng)} road",
+            "town": rng.choice(towns),
+            "born": f"{rng.randint(1940, 2005)}-{rng.randint(1, 12):02}-{rng.randint(1, 28):02}",
+        }
+        for _ in range(count)
+    ]
+
+
+def retyped(record, rng):
+    """A copy with one typo and, half the time, one blank."""
+    copy = dict(record)
+    column = rng.choice(["name", "street", "town"])
+    at = rng.randrange(len(copy[column]))
+    copy[column] = copy[column][:at] + rng.choice("xyq") + copy[column][at + 1 :]
+    if rng.random() < 0.5:
+        copy[rng.choice(["town", "born"])] = ""
+    return copy
+
+
+def two_tables(left, right, seed=0):
+    """Tables of the people with these numbers; a number listed twice is a duplicate. Also the true pairs."""
+    left, right = list(left), list(right)
+    everyone, rng = people(max(left + right) + 1, seed), random.Random(seed)
+    a = pd.DataFrame({"id": f"a{at}", **retyped(everyone[n], rng)} for at, n in enumerate(left))
+    b = pd.DataFrame({"id": f"b{at}", **everyone[n]} for at, n in enumerate(right))
+    b.columns = ["id", "person", "address", "city", "dob"]
+    return a, b, {(f"a{i}", f"b{j}") for i, x in enumerate(left) for j, y in enumerate(right) if x == y}
+
+
+def two_graphs(size=300, named=0.4, missing=(), seed=0):
+    """Triples of one world in two vocabularies. Only a share keep their name, and the right lacks `missing`."""
+    rng = random.Random(seed)
+    names = [f"{word(rng)} {word(rng)}" for _ in range(size)]
+    facts = {(head, rng.randrange(4), rng.randrange(size)) for head in range(size) for _ in range(3)}
+    left = [(f"l:{n}", "label", name) for n, name in enumerate(names)]
+    left += [(f"l:{h}", f"verb{r}", f"l:{t}") for h, r, t in sorted(facts)]
+    kept = set(range(size)) - set(missing)
+    right = [(f"r:{n}", "label", names[n] if rng.random() < named else word(rng, 5)) for n in sorted(kept)]
+    for h, r, t in sorted(facts):
+        if {h, t} <= kept and rng.random() < 0.9:
+            right.append((f"r:{t}", "inverse0", f"r:{h}") if r == 0 else (f"r:{h}", f"other{r}", f"r:{t}"))
+    columns = ["subject", "predicate", "object"]
+    return (
+        pd.DataFrame(left, columns=columns),
+        pd.DataFrame(right, columns=columns),
+        {(f"l:{n}", f"r:{n}") for n in kept},
+    )
+
+
+def pairs(table):
+    return set(zip(table["left_id"], table["right_id"], strict=True))
+
+
+def f1(found, truth):
+    return 2 * len(found & truth) / (len(found) + len(truth))
+
+
+def as_labels(matches, non_matches=()):
+    rows = [(*pair, 1) for pair in sorted(matches)] + [(*pair, 0) for pair in sorted(non_matches)]
+    return pd.DataFrame(rows, columns=["left_id", "right_id", "label"])
+
+
+def contents(entities):
+    """{id: sorted (column, value)} of an EntitySet."""
+    found = {key: [] for key in entities.ids}
+    for entity, column, value in entities.attributes[["entity", "column", "value"]].itertuples(index=False):
+        found[entities.ids[entity]].append((column, value))
+    return found
+
+
+def facts(entities):
+    return {(entities.ids[h], relation, entities.ids[t]) for h, relation, t in entities.edges.itertuples(index=False)}

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint types test-ui test-data lock
+.PHONY: install demo test lint types test-ui test-data test-sssom lock
 
 install: $(INSTALLED)
 
@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/em-dagster run examples/suppliers/job.yaml
 
 test: lint types
-	$(BIN)/pytest -m "not ui and not data"
+	$(BIN)/pytest
 
 lint: install
 	$(BIN)/ruff check .
@@ -35,6 +35,12 @@ test-ui: install
 # Public benchmarks, from the folder that EM_DAGSTER_DATA names. Skipped without it.
 test-data: install
 	$(BIN)/pytest -m data
+
+# The SSSOM output in its reference parser, whose many dependencies get an environment of their own.
+test-sssom: install
+	$(PYTHON) -m venv build/sssom
+	build/sssom/bin/pip install --quiet sssom==0.4.21
+	$(BIN)/pytest -m sssom
 
 lock:
 	rm -rf build/lock && $(PYTHON) -m venv build/lock

@@ -13,6 +13,8 @@ from em_dagster.home import Home
 SETTINGS = """\
 telemetry:
   enabled: false
+nux:  # the sign-up dialogue
+  enabled: false
 concurrency:
   pools:
     default_limit: 1  # one encoder step on the GPU at a time

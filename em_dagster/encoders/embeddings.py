@@ -63,7 +63,7 @@ def embed_chosen(
 
 def _most_in_doubt(ranked: pd.DataFrame, left_size: int, right_size: int, limit: int) -> np.ndarray:
     both = np.column_stack([ranked["left"], ranked["right"] + left_size])
-    probability = ranked["probability"].to_numpy()
+    probability = ranked["unlabelled"].to_numpy()
     best = np.zeros(left_size + right_size)
     np.maximum.at(best, both, probability[:, None])
     settled = both[probability >= SETTLED]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from pathlib import Path
+from typing import Any
 
 from em_dagster.errors import InputError
 from em_dagster.reading.cells import MAX_DEPTH
@@ -18,12 +19,17 @@ def line_records(text: str) -> Numbered:
 
 
 def json_records(path: Path, text: str) -> Numbered:
-    """Accepts an array of records, an object round one such array, an object keyed by id, or JSON Lines."""
+    """Accepts an array of records, an object round one such array, an object of ids or of columns, or JSON Lines."""
     documents = _documents(path, text)
     if len(documents) != 1:
         return documents
     document = documents[0][1]
-    if isinstance(document, dict) and not any(key.casefold() == "id" for key in document):
+    if isinstance(document, dict) and _holds_columns(document):
+        columns = {
+            name: cells if isinstance(cells, dict) else dict(enumerate(cells)) for name, cells in document.items()
+        }
+        document = [{name: cells[row] for name, cells in columns.items()} for row in next(iter(columns.values()))]
+    elif isinstance(document, dict) and not any(key.casefold() == "id" for key in document):
         document = _unwrapped(path, document)
     return list(enumerate(document, 1)) if isinstance(document, list) else documents
 
@@ -45,6 +51,16 @@ def _documents(path: Path, text: str) -> Numbered:
             raise InputError(f"{path}, line {line}: nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
         documents.append((line, document))
     return documents
+
+
+def _holds_columns(document: dict[str, Any]) -> bool:
+    """Whether it is a table stored by column: equally long lists, or pandas' default {column: {row: value}}."""
+    values = list(document.values())
+    if len(values) > 1 and all(isinstance(cells, list) and len(cells) == len(values[0]) for cells in values):
+        return not any(isinstance(cell, dict) for cells in values for cell in cells)
+    if values and all(isinstance(cells, dict) and cells and cells.keys() == values[0].keys() for cells in values):
+        return all(row.isdigit() for row in values[0])
+    return False
 
 
 def _unwrapped(path: Path, document: dict[str, object]) -> object:

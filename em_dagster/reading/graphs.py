@@ -31,6 +31,7 @@ def local_name(iri: str) -> str:
     """The readable end of an IRI. Under /resource/ and its like, a slash is part of the name, as in PL/I."""
     if not re.match(r"[A-Za-z][\w+.-]*://|urn:", iri):
         return iri
+    iri = re.sub(r"#(id|this|me|it)$", "", iri)  # these only tell a thing from its web page
     known = re.match(r"https?://[^/]+/(?:resource|wiki|entity|property|ontology)/([^#]+)$", iri)
     return unquote(known[1] if known else re.split(r"[/#]" if "/" in iri else ":", iri.rstrip("/#"))[-1])
 

@@ -31,6 +31,8 @@ def read_source(source: Source, side: Side, reading: Reading) -> EntitySet:
         raise InputError(f"{source} does not exist. Check the path.")
     if source.is_dir():
         return read_layout(source, side, reading.encoding).build(name, reading)
+    if not source.stat().st_size:
+        raise InputError(f"{source} is empty, as a failed export would leave it. Export it again.")
     if extension in GRIDS:
         keys = [reading.id or "id", "subject", "head"]
         return _from_table(name, read_grid(source, keys, reading.encoding, reading.sheet), reading)

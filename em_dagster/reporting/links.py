@@ -56,6 +56,7 @@ def write_sssom(matches: pd.DataFrame, path: Path) -> None:
     prefixes: dict[str, str] = {}
 
     def curie(iri: str) -> str:
+        iri = quote(iri, safe="%/:?#@!$&'()*+,;=")  # SSSOM takes URIs, which are ASCII
         space = re.match(r"[^/]*//[^/#]*[/#]|[^:]*:", iri)
         assert space, "as_iri gives absolute IRIs"
         return f"{prefixes.setdefault(space[0], f'ns{len(prefixes) + 1}')}:{iri[space.end() :]}"

@@ -21,6 +21,21 @@ def best_cut(probability: np.ndarray) -> float:
     return max(float(expected.max(initial=0)) / 2, LOWEST_CUT)
 
 
+def pooled(pairs: pd.DataFrame, left_content: np.ndarray, right_content: np.ndarray) -> np.ndarray:
+    """The probability that a pair is right, or that it would be with an identical record in place of either end.
+
+    Three copies of a record's partner get a third each, and none would pass the cut.
+    """
+    groups, copies = [], []
+    for content, entity in zip((left_content, right_content), ends(pairs), strict=True):
+        _, group, sizes = np.unique(content, return_inverse=True, return_counts=True)
+        groups.append(group[entity])
+        copies.append(sizes[group[entity]])
+    total = pairs["probability"].groupby(groups).transform("sum").to_numpy()
+    probability = pairs["probability"].to_numpy()
+    return np.where(probability > 0, np.clip(total / np.minimum(*copies), probability, 1), 0)
+
+
 def assign(pairs: pd.DataFrame, gain: np.ndarray, cardinality: Cardinality) -> np.ndarray:
     """Which pairs make the largest total gain that the cardinality allows. Gains are positive."""
     if cardinality == "one-to-one":

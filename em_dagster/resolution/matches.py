@@ -10,7 +10,7 @@ import pandas as pd
 from em_dagster.candidates.search import ends
 from em_dagster.entities import EntitySet
 from em_dagster.job import Cardinality
-from em_dagster.resolution.assignment import assign, best_cut
+from em_dagster.resolution.assignment import assign, best_cut, pooled
 from em_dagster.resolution.reasons import reasons
 from em_dagster.scoring.scorer import Training
 from em_dagster.text.terms import Terms
@@ -32,12 +32,16 @@ class Resolution:
 def resolve(left: EntitySet, right: EntitySet, terms: Terms, training: Training, scored: pd.DataFrame) -> Resolution:
     wanted = scored[left.wanted[scored["left"]] & right.wanted[scored["right"]]]
     cut, cardinality = best_cut(wanted["probability"].to_numpy()), training.scorer.cardinality
-    above = wanted[wanted["probability"] > cut]
-    chosen = above[assign(above, above["probability"].to_numpy() - cut, cardinality)]
+    belief = wanted["probability"].to_numpy()
+    if not left.is_graph and not right.is_graph:  # in a graph, equal values do not make two entities alike
+        belief = pooled(wanted, left.records["content"].to_numpy(), right.records["content"].to_numpy())
+    above = wanted[belief > cut]
+    chosen = above[assign(above, belief[belief > cut] - cut, cardinality)]
+    remark = np.where(chosen["probability"] > cut, "", "; an identical record would do as well")
     matches = _by_id(left, right, chosen).assign(
         probability=chosen["probability"].to_numpy(),
         decided_by=np.where(chosen["told"] == 1, "label", "model").astype(object),
-        reason=reasons(left, right, terms, training.columns, chosen, scored),
+        reason=reasons(left, right, terms, training.columns, chosen, scored) + remark.astype(object),
     )
     for side, entities, at in zip(("left", "right"), (left, right), ends(chosen), strict=True):
         if entities.records["row"].any():

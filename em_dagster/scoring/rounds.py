@@ -15,7 +15,7 @@ from em_dagster.job import Cardinality
 from em_dagster.progress import progress
 from em_dagster.scoring.columns import align_columns, column_evidence
 from em_dagster.scoring.evidence import record_evidence
-from em_dagster.scoring.linear import BIAS, GRAPH_PRIOR, PRIOR, TEXT_PRIOR, Linear
+from em_dagster.scoring.linear import BIAS, GRAPH_PRIOR, PRIOR, TEXT_START, Linear
 from em_dagster.scoring.neighbours import BY_NEIGHBOURS, Graph, Neighbourhoods, align_relations
 from em_dagster.scoring.rivals import among_best
 from em_dagster.scoring.self_training import SelfTrained, self_train
@@ -73,13 +73,20 @@ class Matcher:
 
     def rounds(self, ranked: pd.DataFrame, labels: pd.DataFrame, most: int) -> Round:
         """Score again and again until the confident pairs stand still. Without edges, once is enough."""
+        before = pair_keys(*ends(confident(ranked)))
         for _ in progress(range(most if self.collective else 1), "  rounds"):
             result = self._round(ranked, labels)
-            before, after = (pair_keys(*ends(confident(pairs))) for pairs in (ranked, result.ranked))
-            ranked = result.ranked
+            after = pair_keys(*ends(confident(result.ranked)))
             if len(np.setxor1d(before, after)) <= STILL * len(after):
                 break
+            before, ranked = after, result.ranked if self.meanings else self._hedged(result, labels)
         return result
+
+    def _hedged(self, result: Round, labels: pd.DataFrame) -> pd.DataFrame:
+        """Halfway to the probabilities at half the log-odds, so that the early rounds do not commit too soon."""
+        ranked, log_odds = result.ranked, result.model.linear.log_odds(result.evidence)
+        softer = result.model.probability(ranked, log_odds / 2, told_about(ranked, labels), self.shape)
+        return ranked.assign(probability=(ranked["probability"] + softer) / 2)
 
     def _round(self, ranked: pd.DataFrame, labels: pd.DataFrame) -> Round:
         anchors = confident(ranked)
@@ -101,7 +108,7 @@ class Matcher:
     def prior(self, evidence: pd.DataFrame) -> np.ndarray:
         """Any one kind of agreement is enough to start from: text, neighbours, attribute values or meaning."""
         structure = Linear(GRAPH_PRIOR).log_odds(evidence)
-        options = [Linear(TEXT_PRIOR | {BIAS: PRIOR[BIAS]}).log_odds(evidence)]
+        options = [Linear(TEXT_START).log_odds(evidence)]
         if "facts" in evidence:
             options.append(np.full(len(evidence), PRIOR[BIAS]))
         if self.left.is_graph and self.right.is_graph:

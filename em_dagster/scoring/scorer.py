@@ -29,7 +29,10 @@ SEEDED_ROUNDS, FIRST_ROUNDS, FULL_ROUNDS, FINAL_ROUNDS = 3, 6, 7, 2  # at most; 
 
 @dataclass(frozen=True)
 class FirstPass:
-    """`shape` is the cardinality of the bulk of the data, and `cardinality` the one that the result keeps to."""
+    """`ranked` has left, right, probability and unlabelled, which is the probability if no label bound it.
+
+    `shape` is the cardinality of the bulk of the data, and `cardinality` the one that the result keeps to.
+    """
 
     ranked: pd.DataFrame
     shape: Cardinality
@@ -105,10 +108,14 @@ def first_pass(
         ranked = _told(ranked, seeds.assign(label=1))
         ranked = matcher.rounds(ranked, pd.concat([training, seeds.assign(label=1)]), SEEDED_ROUNDS).ranked
     result = matcher.rounds(ranked, training, FIRST_ROUNDS)
+    # Doubt ignores the labels, or labelled pairs would be the only hard ones with no vectors to learn from.
+    log_odds = result.model.linear.log_odds(result.evidence)
+    unbound = result.model.probability(result.ranked, log_odds, np.full(len(log_odds), np.nan), shape)
+    ranked = result.ranked.assign(unlabelled=unbound)
     if asked != "auto":
-        return FirstPass(result.ranked, shape, asked)
+        return FirstPass(ranked, shape, asked)
     found = found_by_model(result.ranked, result.evidence, result.model, told_about(result.ranked, training))
-    return FirstPass(result.ranked, shape, looser(found, found_in_labels(labels.matches)))
+    return FirstPass(ranked, shape, looser(found, found_in_labels(labels.matches)))
 
 
 def train(
@@ -136,7 +143,7 @@ def score(training: Training, labels: Labels) -> pd.DataFrame:
 
 
 def _with(ranked: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
-    return union(ends(ranked), ends(more)).merge(ranked, how="left").fillna({"probability": 0.0})
+    return union(ends(ranked), ends(more)).merge(ranked[["left", "right", "probability"]], how="left").fillna(0.0)
 
 
 def _told(ranked: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from em_dagster.scoring.rivals import CERTAIN, balanced, limits
 
 OVERLAP_DOUBT = 20  # entities added to a side when its matched share is taken, so that six rows prove little
 MAX_OVERLAP = 0.98  # an entity can always turn out to have no partner
+TELLING_LABELS = 20  # labelled matches that can show the prior to be wrong
 MAX_LABELLED = 0.5  # of the matches that labels are assumed to cover
 
 
@@ -63,6 +64,10 @@ def self_train(
 ) -> SelfTrained:
     """`start` is each pair's log-odds before any learning."""
     regression = Regression(evidence)
+    known = start[told == 1]
+    if len(known) >= TELLING_LABELS and "facts" not in evidence and (start > 0).sum() < len(known):
+        # The prior sees almost no matches, yet the labels do: these sources share less wording than it expects.
+        start = start - min(np.median(known), 0)
     probability = balanced(pairs, bound(start, told), shape)
     surplus = max(float((told == 1).sum() - (told == 0).sum()), 0)
     for _ in range(iterations):

@@ -5,12 +5,26 @@ from __future__ import annotations
 import html
 import re
 import unicodedata
+from decimal import Decimal
 
 import pandas as pd
 from anyascii import anyascii
 
 MAX_CHARACTERS = 2000  # of a cell that are compared; what tells records apart comes early
-NULLS = {"", "-", "--", "?", "null", "nan", "n/a", "#n/a", "\\n"}  # not NA or None, which are also names
+NULLS = {
+    "",
+    "-",
+    "--",
+    "?",
+    "null",
+    "nan",
+    "n/a",
+    "#n/a",
+    "#div/0!",
+    "#value!",
+    "#ref!",
+    "\\n",
+}  # not NA or None, which are also names
 HAN = re.compile(r"([\u3400-\u9fff])")
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 MONTH = r"(jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?|(?:nov|dec)(?:ember)?)\.?"  # noqa: E501
@@ -23,6 +37,7 @@ CENTURY_TURN = 40  # a two-digit year from here on is 19xx
 CURRENCY = re.compile(r"^[$€£¥] ?(?=[-\d])|(?<=\d) ?[$€£¥]$")
 POINT_NUMBER = re.compile(r"-?(\d+|[1-9]\d{0,2}([,' ]\d{3})+)(\.\d+)?")
 COMMA_NUMBER = re.compile(r"-?(\d+|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?")
+EXPONENT = re.compile(r"-?\d\.\d+e[+-]\d\d?")
 PHONE = re.compile(r"\+?[\d(][\d ()/.\-]{5,}\d")
 PHONE_DIGITS = 7  # fewer digits than this are a range or a score
 
@@ -80,6 +95,8 @@ def _full_year(year: str) -> str:
 
 
 def _number(text: str, commas: bool) -> str:
+    if EXPONENT.fullmatch(text):
+        return f"{Decimal(text).normalize():f}"
     if (COMMA_NUMBER if commas else POINT_NUMBER).fullmatch(text):
         whole, _, fraction = text.partition("," if commas else ".")
         return f"{re.sub(r'[^-0-9]', '', whole)}.{fraction.rstrip('0')}".rstrip(".")

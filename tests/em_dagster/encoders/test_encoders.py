@@ -44,7 +44,7 @@ def test_cached_texts_need_no_model(encoder, tmp_path):
 
 def test_past_the_limit_only_the_doubtful_are_embedded():
     corpus = pd.DataFrame({"text": [f"thing {n}" for n in range(100)]})
-    ranked = pd.DataFrame({"left": range(100), "right": range(100), "probability": [1.0] * 95 + [0.5] * 5})
+    ranked = pd.DataFrame({"left": range(100), "right": range(100), "unlabelled": [1.0] * 95 + [0.5] * 5})
     embeddings = embed(corpus, corpus, ranked, SMALL_MODEL, 20, None)
     assert set(range(95, 100)) < set(embeddings.left) == set(embeddings.right)
     assert len(embeddings) <= 14

@@ -14,7 +14,8 @@ from tests.worlds import contents, facts
 
 X = "http://x.example/"
 TURTLE = f"""
-@prefix : <{X}> . @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> . @prefix owl: <http://www.w3.org/2002/07/owl#> .
+@prefix : <{X}> . @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
+@prefix owl: <http://www.w3.org/2002/07/owl#> .
 :louvre a :Museum ; rdfs:label "Louvre"@en-GB, "卢浮宫"@zh ; :opened 1793 ; owl:sameAs <http://elsewhere.example/1> ;
     :address [ :street "Rue de Rivoli" ; :city :Paris_City ] ; :wings ( "Sully" "Denon" ) .
 :alone <http://schema.org/name> "Lighthouse" .
@@ -117,7 +118,8 @@ def test_the_openea_layout(write, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("iri", "name"), [(X + "a/b#c", "c"), (X + "a/b/", "b"), ("urn:isbn:12", "12"), ("AC/DC", "AC/DC")]
+    ("iri", "name"),
+    [(X + "a/b#c", "c"), (X + "a/b/", "b"), (X + "ada#me", "ada"), ("urn:isbn:12", "12"), ("AC/DC", "AC/DC")],
 )
 def test_local_names(iri, name):
     assert local_name(iri) == name

@@ -67,6 +67,8 @@ def test_every_format_gives_the_same_records(write, tmp_path):
         write("a.json", json.dumps(records)),
         write("b.json", json.dumps({"count": 3, "items": records}, indent=2)),
         write("a.jsonl", "\n\n".join(map(json.dumps, records))),
+        write("d.json", frame.to_json()),
+        write("e.json", json.dumps(frame.to_dict("list"))),
         write("c.json", frame.set_index("id").to_json(orient="index")),
     ]
     assert [read(source) for source in sources] == [CLEAN] * len(sources)
@@ -116,7 +118,8 @@ def test_several_sheets_need_a_choice(tmp_path):
         ("a.csv", "id,name\n1,a\n2,b,c\n3,d\n", "line 3: 3 cells"),
         ("a.csv", 'id,name\n1,"a\n2,b\n', "line 2: a quote is never closed"),
         ("a.csv", "id,ID\n1,2\n", "two columns"),
-        ("a.csv", "", "empty"),
+        ("a.csv", "\n", "empty"),
+        ("a.json", "", "empty"),
         ("a.csv.gz", "id\n", "gzip"),
         ("a.json", '[{"id": 1},\n{"id": }]', "line 2, column 8"),
         ("a.json", "[" * 100_000, "nested"),

@@ -1,15 +1,14 @@
-import csv
 import json
+import subprocess
 from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
 import rdflib
-import yaml
 
 from em_dagster import InputError, match
 from em_dagster.reporting.folder import staged
-from tests.worlds import pairs
+from tests.worlds import EXAMPLES, pairs
 
 NAMES = ["<script>alert(1)</script> Otterburn Pottery", "Saffron Walk Opticians", "Wren Joinery"]
 LEFT = pd.DataFrame({"id": ["=cmd()", "-5", "007"], "name": NAMES})
@@ -59,10 +58,14 @@ def test_a_failure_while_writing_leaves_the_last_outputs_whole(result, tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.glob("[!.]*")} == before
 
 
-def test_graph_links_open_in_independent_parsers(write, tmp_path):
+@pytest.fixture
+def linked(write, tmp_path):
     graph = '<http://x.example/a?b=1&c=é> <urn:name> "Wren Joinery" . <http://x.example/d#e> <urn:name> "Tamar Taxis" .'
     table = pd.DataFrame({"id": ["no 1", '"2"'], "name": ["Wren Joinery", "Tamar Taxis"]})
     match(write("g.ttl", graph), table, encoder="none").write(tmp_path)
+
+
+def test_same_as_and_alignment_open_in_independent_parsers(linked, tmp_path):
     expected = {
         ("http://x.example/a?b=1&c=é", "urn:em-dagster:right:no%201"),
         ("http://x.example/d#e", "urn:em-dagster:right:%222%22"),
@@ -77,8 +80,19 @@ def test_graph_links_open_in_independent_parsers(write, tmp_path):
     } == expected
     assert ElementTree.parse(tmp_path / "alignment.rdf").find(".//{*}type").text == "??"
 
-    lines = (tmp_path / "matches.sssom.tsv").read_text().splitlines()
-    prefixes = yaml.safe_load("\n".join(line[2:] for line in lines if line.startswith("#")))["curie_map"]
-    rows = csv.DictReader((line for line in lines if not line.startswith("#")), delimiter="\t")
-    curies = [[row[end].split(":", 1) for end in ("subject_id", "object_id")] for row in rows]
-    assert {tuple(prefixes[prefix] + rest for prefix, rest in pair) for pair in curies} == expected
+
+@pytest.mark.sssom
+def test_sssom_opens_in_the_reference_parser(linked, tmp_path):
+    script = (
+        "import sys, sssom.parsers, sssom.validators\n"
+        "found = sssom.parsers.parse_sssom_table(sys.argv[1])\n"
+        "sssom.validators.validate(found)\n"
+        "print(*map(found.converter.expand, [*found.df.subject_id, *found.df.object_id]))"
+    )
+    line = [EXAMPLES.parent / "build/sssom/bin/python", "-c", script, tmp_path / "matches.sssom.tsv"]
+    assert subprocess.run(line, stdout=subprocess.PIPE, text=True, check=True).stdout.split() == [
+        "http://x.example/a?b=1&c=%C3%A9",
+        "http://x.example/d#e",
+        "urn:em-dagster:right:no%201",
+        "urn:em-dagster:right:%222%22",
+    ]

@@ -125,6 +125,13 @@ def test_a_few_rows(left, right, expected):
     assert pairs(firms(FIRMS + left, RETYPED + right).matches) == SAME | expected
 
 
+def test_one_of_several_identical_records_is_matched():
+    matches = firms(FIRMS, RETYPED + [(key, *RETYPED[0][1:]) for key in "xyz"], cardinality="one-to-one").matches
+    assert list(matches["left_id"]) == ["1", "2", "3"]
+    assert matches["probability"][0] == pytest.approx(0.25, abs=0.01)
+    assert matches["reason"][0].endswith("an identical record would do as well")
+
+
 def test_model_numbers_decide():
     left = pd.DataFrame({"id": ["1", "2"], "title": ["Tolva drill DR-410 cordless", "Tolva drill DR-520 cordless"]})
     right = pd.DataFrame({"id": ["a", "b"], "name": ["Tolva DR410 Drill", "Tolva drill DR-730 cordless"]})

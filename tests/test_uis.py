@@ -1,0 +1,106 @@
+"""Both UIs and the report, served for real on loopback and driven in Chromium."""
+
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.worlds import EXAMPLES
+
+pytestmark = pytest.mark.ui
+BIN = Path(sys.executable).parent
+PATIENCE = 180  # seconds
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.5)
+
+
+@contextmanager
+def serving(line, ports, cwd):
+    process = subprocess.Popen(line, cwd=cwd, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    try:
+        wait_for(lambda: all(map(listening, ports)) or process.poll() is not None)
+        assert process.poll() is None
+        yield
+    finally:
+        process.send_signal(signal.SIGINT)
+        process.wait(PATIENCE)
+    wait_for(lambda: not any(map(listening, ports)))
+
+
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 2400, "height": 1100})
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+        page.set_default_timeout(1000 * PATIENCE)
+        expect.set_options(timeout=1000 * PATIENCE)
+        yield page
+        browser.close()
+
+
+@pytest.fixture
+def ports(command, tmp_path, monkeypatch):
+    """Runs the example once, and gives the ports for Dagster and MLflow."""
+    ports = free_port(), free_port()
+    monkeypatch.setenv("EM_DAGSTER_MLFLOW_PORT", str(ports[1]))
+    monkeypatch.delenv("DAGSTER_HOME", raising=False)
+    shutil.copytree(EXAMPLES / "suppliers", tmp_path, dirs_exist_ok=True)
+    assert command("match", "crm.csv", "invoices.json", "--out", "out", "--name", "suppliers").returncode == 0
+    return ports
+
+
+def test_ui_shows_lineage_materializes_the_job_and_links_to_mlflow(ports, page, tmp_path):
+    dagster = f"http://127.0.0.1:{ports[0]}"
+    with serving([BIN / "em-dagster", "ui", "--port", str(ports[0])], ports, tmp_path):
+        page.goto(f"{dagster}/locations/em_dagster.definitions/jobs/suppliers")
+        for asset in ("left_records", "embeddings", "scorer", "metric_table"):
+            expect(page.get_by_text(asset, exact=True).first).to_be_visible()
+        page.screenshot(path=tmp_path / "lineage.png")
+
+        with (tmp_path / "crm.csv").open("a") as file:
+            file.write("013,Pennywort Stationers,11 High Street,Kendal,01632 961 708\n")
+        page.get_by_role("button", name="Materialize all").click()
+        wait_for(lambda: "013,V-82" in (tmp_path / "out/matches.csv").read_text())
+
+        page.goto(f"{dagster}/assets/suppliers/metric_table")
+        link = page.get_by_role("link", name=re.compile(f"127.0.0.1:{ports[1]}")).first.get_attribute("href")
+        page.screenshot(path=tmp_path / "asset.png")
+        page.goto(link)
+        expect(page.get_by_text("counts.matches").first).to_be_visible()
+        page.screenshot(path=tmp_path / "mlflow.png")
+
+    page.goto((tmp_path / "out/report.html").as_uri())
+    expect(page.get_by_text("10 matches between 13 left and 11 right records")).to_be_visible()
+    page.screenshot(path=tmp_path / "report.png")
+
+
+def test_dagster_dev_loads_the_workspace(ports, page, tmp_path):
+    for name in ("workspace.yaml", "dagster.yaml"):
+        shutil.copy(EXAMPLES.parent / name, tmp_path)
+    with serving([BIN / "dagster", "dev", "-w", "workspace.yaml", "--port", str(ports[0])], ports[:1], tmp_path):
+        page.goto(f"http://127.0.0.1:{ports[0]}/locations/em_dagster/jobs/suppliers")
+        expect(page.get_by_text("metric_table", exact=True).first).to_be_visible()

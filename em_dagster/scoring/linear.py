@@ -18,9 +18,9 @@ NEUTRAL = 0.5  # stands in for a missing measure; the weight of its being missin
 TEXT_START = {BIAS: -7.0, "coverage": 7.0, "characters": 7.0, "codes shared": 2.0, "codes in conflict": -3.0}
 # Even odds at about three specific neighbours in common. Cosines are left out: one stray anchor can make them 1.
 GRAPH_PRIOR = {"neighbours shared": 4.0, "facts shared": 4.0, "translation": 3.0}
-# With too few rows to learn from, words that differ on both sides count against: they tell two firms at one
-# address apart. The start leaves that out, because in some sources every true pair has such words.
-PRIOR = TEXT_START | GRAPH_PRIOR | {BIAS: -6.5, "words in conflict": -3.0}
+# With too few rows to learn from, what differs on both sides counts against: it tells two firms at one address
+# apart, or two models of one drill. The start is milder, because in some sources every true pair differs so.
+PRIOR = TEXT_START | GRAPH_PRIOR | {BIAS: -6.5, "words in conflict": -3.0, "codes in conflict": -5.5}
 # These also enter as products of two: a name counts for more where the neighbours say little, and so on.
 TEXT_FACTORS = (
     "characters",

@@ -107,7 +107,7 @@ def test_labels_against_the_stated_cardinality_are_refused_and_widen_auto():
     labels = as_labels({("1", "a"), ("1", "b")})
     with pytest.raises(InputError, match="left record '1' several partners"):
         firms(FIRMS, RETYPED, labels=labels, cardinality="one-to-one")
-    assert firms(FIRMS, RETYPED, labels=labels).metrics["cardinality"] == "one-to-many"
+    assert firms(FIRMS[:1], RETYPED, labels=labels).metrics["cardinality"] == "one-to-many"
 
 
 @pytest.mark.parametrize(

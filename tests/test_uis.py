@@ -17,7 +17,7 @@ from tests.worlds import EXAMPLES
 
 pytestmark = pytest.mark.ui
 BIN = Path(sys.executable).parent
-PATIENCE = 180  # seconds
+PATIENCE = 100  # seconds
 
 
 def free_port():
@@ -51,7 +51,7 @@ def serving(line, ports, cwd):
 
 
 @pytest.fixture
-def page():
+def page(tmp_path):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 2400, "height": 1100})
@@ -59,6 +59,7 @@ def page():
         page.set_default_timeout(1000 * PATIENCE)
         expect.set_options(timeout=1000 * PATIENCE)
         yield page
+        page.screenshot(path=tmp_path / "last.png")
         browser.close()
 
 

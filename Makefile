@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint types test-ui test-data test-sssom lock
+.PHONY: install demo test lint types test-ui test-data test-sssom test-llm2vec lock
 
 install: $(INSTALLED)
 
@@ -41,6 +41,13 @@ test-sssom: install
 	$(PYTHON) -m venv build/sssom
 	build/sssom/bin/pip install --quiet sssom==0.4.21
 	$(BIN)/pytest -m sssom
+
+# Equal vectors to the llm2vec library's. It needs an old transformers, and so an environment of its own.
+test-llm2vec: install
+	$(PYTHON) -m venv build/llm2vec
+	build/llm2vec/bin/pip install --quiet torch==2.13.0 transformers==4.44.2 peft==0.13.2
+	build/llm2vec/bin/pip install --quiet --no-deps llm2vec==0.2.3
+	$(BIN)/pytest -m llm2vec
 
 lock:
 	rm -rf build/lock && $(PYTHON) -m venv build/lock

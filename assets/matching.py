@@ -15,7 +15,7 @@ from em_dagster.candidates.dense import build_indexes, search_indexes
 from em_dagster.candidates.lexical import lexical_candidates
 from em_dagster.candidates.seeds import seed_pairs
 from em_dagster.encoders.embeddings import embed
-from em_dagster.encoders.pretrained import fingerprint
+from em_dagster.encoders.loading import fingerprint
 from em_dagster.entities import EntitySet
 from em_dagster.evaluation.metrics import Metrics, flat_numbers, measure
 from em_dagster.home import Home
@@ -28,6 +28,7 @@ from em_dagster.resolution.clusters import cluster
 from em_dagster.resolution.matches import Resolution, ranking, resolve
 from em_dagster.resources.tracking import TrackedRun
 from em_dagster.scoring.scorer import Training, first_pass, score, train
+from em_dagster.serialization.choice import compare_schemes
 from em_dagster.serialization.corpus import serialize
 from em_dagster.text.terms import Terms, terms_of
 
@@ -36,15 +37,27 @@ RECORDS = ("left_records", "right_records")
 
 def stages(job: Job, home: Home) -> list[Stage]:
     corpora = [f"{side}_{job.scheme}_corpus" for side in SIDES]
-    encoding: dict[str, Any] = {"encoder": job.encoder, "limit": job.embed_limit, "cache": home.vectors}
+    embedding: dict[str, Any] = {"spec": job.embedding, "cache": home.vectors}
 
     def encoder_settings() -> object:
-        return fingerprint(job.encoder), job.embed_limit
+        return job.embedding, [
+            fingerprint(name) for name in (job.encoder, *(job.llm2vec.adapters if job.llm2vec else ()))
+        ]
 
+    schemes = Stage(
+        "scheme_table",
+        "How well the encoder ranks the held-out matches under each scheme. The corpora take the best.",
+        frames.SCHEMES,
+        (*RECORDS, "terms", "labels"),
+        partial(compare_schemes, walks=job.walks, **embedding),
+        settings=lambda: (job.walks, encoder_settings()),
+        gpu=job.encoder != "none",
+    )
     return [
         *(_records(job, side) for side in SIDES),
         _pairs_file("labels", "Pairs that train the scorer and bind the result.", job.labels, job.encoding),
         _pairs_file("truth", "Pairs that the result is only scored against.", job.truth, job.encoding),
+        *([schemes] if job.scheme == "auto" else []),
         *(_corpus(job, side) for side in SIDES),
         Stage(
             "terms",
@@ -62,7 +75,7 @@ def stages(job: Job, home: Home) -> list[Stage]:
             "First anchors from the encoder, for unlabelled graphs in different scripts. Otherwise empty.",
             frames.PAIRS,
             (*RECORDS, *corpora, "labels"),
-            partial(seed_pairs, **encoding),
+            partial(seed_pairs, **embedding),
             settings=encoder_settings,
             gpu=job.encoder != "none",
         ),
@@ -79,7 +92,7 @@ def stages(job: Job, home: Home) -> list[Stage]:
             "The encoder's vectors: for every entity or, on large inputs, for those in doubt.",
             frames.EMBEDDINGS,
             (*corpora, "first_pass"),
-            lambda left, right, first: embed(left, right, first.ranked, **encoding),
+            lambda left, right, first: embed(left, right, first.ranked, first.collective, **embedding),
             settings=encoder_settings,
             gpu=job.encoder != "none",
         ),
@@ -159,12 +172,15 @@ def _pairs_file(name: str, description: str, path: Path | None, encoding: str | 
 
 
 def _corpus(job: Job, side: Side) -> Stage:
+    def texts(entities: EntitySet, compared: pd.DataFrame | None = None) -> pd.DataFrame:
+        return serialize(entities, job.scheme if compared is None else compared["scheme"][0], job.walks)
+
     return Stage(
         f"{side}_{job.scheme}_corpus",
         f"The {side} entities as text, by the {job.scheme} scheme.",
         frames.CORPUS,
-        (f"{side}_records",),
-        partial(serialize, scheme=job.scheme, walks=job.walks),
+        (f"{side}_records", *(["scheme_table"] if job.scheme == "auto" else [])),
+        texts,
         settings=lambda: job.walks,
     )
 
@@ -175,7 +191,7 @@ def _terms(job: Job, left: EntitySet, right: EntitySet) -> Terms:
 
 
 def _log_run(job: Job, run: TrackedRun, metrics: Metrics) -> None:
-    chosen = {f"chosen.{key}": metrics[key] for key in ("encoder", "scorer", "cardinality")}
+    chosen = {f"chosen.{key}": metrics[key] for key in ("encoder", "scheme", "scorer", "cardinality")}
     run.log_settings(job.model_dump(mode="json") | chosen)
     run.log_metrics(flat_numbers(metrics))
 

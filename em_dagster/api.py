@@ -24,6 +24,7 @@ from em_dagster.reporting.result import Result
 from em_dagster.resolution.clusters import cluster
 from em_dagster.resolution.matches import ranking, resolve
 from em_dagster.scoring.scorer import first_pass, score, train
+from em_dagster.serialization.choice import compare_schemes
 from em_dagster.serialization.corpus import serialize
 from em_dagster.text.terms import terms_of
 
@@ -52,14 +53,19 @@ def match(
         b = read_source(_source(right), "right", job.reading("right"))
         check_settings_apply(a, b, job)
         told, true = (read_labels(None if s is None else _source(s), a, b, job.encoding) for s in (labels, truth))
-        corpora = serialize(a, job.scheme, job.walks), serialize(b, job.scheme, job.walks)
     cache = None if job.encoder == "none" else Home.find().vectors
-    with timed("first_pass"):
+    with timed("terms"):
         terms = terms_of(a, b)
-        seeds = seed_pairs(a, b, *corpora, told, job.encoder, job.embed_limit, cache)
+    with timed("corpora"):
+        scheme: str = job.scheme
+        if scheme == "auto":
+            scheme = compare_schemes(a, b, terms, told, job.walks, job.embedding, cache)["scheme"][0]
+        corpora = serialize(a, scheme, job.walks), serialize(b, scheme, job.walks)
+    with timed("first_pass"):
+        seeds = seed_pairs(a, b, *corpora, told, job.embedding, cache)
         first = first_pass(a, b, terms, lexical_candidates(terms), seeds, told, job.cardinality)
     with timed("embeddings"):
-        embeddings = embed(*corpora, first.ranked, job.encoder, job.embed_limit, cache)
+        embeddings = embed(*corpora, first.ranked, first.collective, job.embedding, cache)
     with timed("scorer"):
         training = train(a, b, terms, first, search_indexes(embeddings, build_indexes(embeddings)), told)
         scored = score(training, told)

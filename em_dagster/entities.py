@@ -16,10 +16,10 @@ class EntitySet:
     """The entities of one source. Everything refers to an entity by its position in `records`.
 
     records:    id; row (its place in the file if the id is a hash, else 0); wanted (False outside the job's
-                type); content (a hash of its values)
+                type); content (a hash of its values); for a table, document (the record as JSON, in its own shape)
     attributes: entity, column, value, language. Nesting is a dotted column, and a list is several rows
     edges:      head, relation, tail
-    columns:    every column and relation of the source, the ignored ones too
+    columns:    every column and relation, in the source's order with the ignored ones
     """
 
     source: str
@@ -92,5 +92,5 @@ def in_canonical_order(
         .reset_index(drop=True),
         attributes.sort_values(["entity", "column", "value", "language"], ignore_index=True),
         edges.sort_values(["head", "relation", "tail"], ignore_index=True),
-        sorted(columns),
+        columns,
     )

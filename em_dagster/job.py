@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from em_dagster.errors import InputError
 
@@ -52,6 +52,24 @@ class Walks(Spec):
         return count
 
 
+class LLM2Vec(Spec):
+    """Use the encoder, a decoder, by the LLM2Vec recipe. Its LoRA adapters are merged in the order given."""
+
+    adapters: tuple[str, ...] = ()
+    instruction: str = (  # that of Yin et al., appendix B.2
+        "Given a description of a real-world entity, "
+        "retrieve the most relevant entities that match or align with the given entity."
+    )
+
+
+class Embedding(Spec):
+    """How to embed."""
+
+    encoder: str = "auto"
+    limit: int | None = None
+    llm2vec: LLM2Vec | None = None
+
+
 class Settings(Spec):
     """Everything about a job but its files."""
 
@@ -68,13 +86,34 @@ class Settings(Spec):
     cardinality: Literal["auto"] | Cardinality = "auto"
     encoder: str = "auto"
     embed_limit: int | None = Field(default=None, ge=0)
-    scheme: Literal["plain", "walks"] = "plain"
+    llm2vec: LLM2Vec | None = None
+    scheme: Literal["auto", "values", "fixed", "random", "valid", "plain", "span", "json", "walks"] = "values"
     walks: Walks = Walks()
 
     @field_validator("ignore", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str) else value
+
+    @field_validator("scheme", mode="before")
+    @classmethod
+    def _not_pairwise(cls, scheme: Any) -> Any:
+        if scheme == "pairwise":
+            raise ValueError("pairwise writes two records as one text, but the encoder embeds each alone. Use fixed")
+        return scheme
+
+    @field_validator("llm2vec", mode="before")
+    @classmethod
+    def _needs_a_model(cls, recipe: Any, info: ValidationInfo) -> Any:
+        if recipe is None or recipe is False:
+            return None
+        if info.data.get("encoder") in ("auto", "none"):
+            raise ValueError("name a decoder as the encoder, such as HuggingFaceTB/SmolLM2-135M-Instruct")
+        return {} if recipe is True else recipe
+
+    @property
+    def embedding(self) -> Embedding:
+        return Embedding(encoder=self.encoder, limit=self.embed_limit, llm2vec=self.llm2vec)
 
     def reading(self, side: Side) -> Reading:
         return Reading(
@@ -95,12 +134,13 @@ class Settings(Spec):
             for fault in error.errors():
                 key = ".".join(map(str, fault["loc"][:2]))
                 if fault["type"] == "extra_forbidden":
-                    known = Walks.model_fields if key.startswith("walks.") else cls.model_fields
+                    within: dict[str, type[Spec]] = {"walks": Walks, "llm2vec": LLM2Vec}
+                    known = within.get(key.partition(".")[0], cls).model_fields
                     close = difflib.get_close_matches(str(fault["loc"][-1]).lower(), known, 1)
                     hint = f"did you mean '{close[0]}'?" if close else f"the keys are {', '.join(known)}"
                     faults.append(f"unknown key '{key}'; {hint}")
                 else:
-                    faults.append(f"{key}: {fault['msg']}")
+                    faults.append(f"{key}: {fault['msg'].removeprefix('Value error, ')}".removeprefix(": "))
             raise InputError(f"{where}: {'. '.join(faults)}") from None
 
 
@@ -139,7 +179,14 @@ class Job(Settings):
         inputs = paths["left"], paths["right"]
         stems = (re.sub(r"[^a-z0-9]+", "_", path.name.split(".")[0].lower())[:24] for path in inputs)
         digest = hashlib.sha256(b"\0".join(map(bytes, inputs))).hexdigest()[:8]
-        return self.model_copy(update={**paths, "name": self.name or "_".join([*stems, digest])})
+
+        def model(name: str) -> str:
+            local = folder / Path(name).expanduser()
+            return str(local.resolve()) if name not in ("auto", "none") and local.is_dir() else name
+
+        recipe = self.llm2vec and self.llm2vec.model_copy(update={"adapters": tuple(map(model, self.llm2vec.adapters))})
+        name = self.name or "_".join([*stems, digest])
+        return self.model_copy(update={**paths, "name": name, "encoder": model(self.encoder), "llm2vec": recipe})
 
     def as_yaml(self) -> str:
         values = {"version": self.version, **self.model_dump(mode="json", exclude_defaults=True)}

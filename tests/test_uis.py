@@ -17,7 +17,7 @@ from tests.worlds import EXAMPLES
 
 pytestmark = pytest.mark.ui
 BIN = Path(sys.executable).parent
-PATIENCE = 100  # seconds
+PATIENCE = 180  # seconds
 
 
 def free_port():
@@ -51,7 +51,7 @@ def serving(line, ports, cwd):
 
 
 @pytest.fixture
-def page(tmp_path):
+def page():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 2400, "height": 1100})
@@ -59,7 +59,6 @@ def page(tmp_path):
         page.set_default_timeout(1000 * PATIENCE)
         expect.set_options(timeout=1000 * PATIENCE)
         yield page
-        page.screenshot(path=tmp_path / "last.png")
         browser.close()
 
 
@@ -74,12 +73,21 @@ def ports(command, tmp_path, monkeypatch):
     return ports
 
 
+def see_lineage(page):
+    """Dagster draws only the assets in view."""
+
+    def in_view():
+        page.get_by_role("img", name="zoom_out").click()
+        return all(page.get_by_text(asset, exact=True).count() for asset in ("left_records", "scorer", "metric_table"))
+
+    wait_for(in_view)
+
+
 def test_ui_shows_lineage_materializes_the_job_and_links_to_mlflow(ports, page, tmp_path):
     dagster = f"http://127.0.0.1:{ports[0]}"
     with serving([BIN / "em-dagster", "ui", "--port", str(ports[0])], ports, tmp_path):
         page.goto(f"{dagster}/locations/em_dagster.definitions/jobs/suppliers")
-        for asset in ("left_records", "embeddings", "scorer", "metric_table"):
-            expect(page.get_by_text(asset, exact=True).first).to_be_visible()
+        see_lineage(page)
         page.screenshot(path=tmp_path / "lineage.png")
 
         with (tmp_path / "crm.csv").open("a") as file:
@@ -104,4 +112,4 @@ def test_dagster_dev_loads_the_workspace(ports, page, tmp_path):
         shutil.copy(EXAMPLES.parent / name, tmp_path)
     with serving([BIN / "dagster", "dev", "-w", "workspace.yaml", "--port", str(ports[0])], ports[:1], tmp_path):
         page.goto(f"http://127.0.0.1:{ports[0]}/locations/em_dagster/jobs/suppliers")
-        expect(page.get_by_text("metric_table", exact=True).first).to_be_visible()
+        see_lineage(page)

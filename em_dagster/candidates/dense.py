@@ -15,6 +15,8 @@ from em_dagster.matrices import chunks
 BY_MEANING = 8  # kept for each entity
 EXACT_SIZE = 50_000  # above this many vectors, exact search gives way to HNSW
 HNSW_LINKS, HNSW_BREADTH = 32, 128  # FAISS's usual figures for a recall near 1
+FEW_VECTORS = 2000
+UNRELATED = 0.6  # the cosine that two different things of one kind reach
 CENTRE_DOUBT = 50  # added to the count when a side's mean vector is taken, so that a few vectors barely move
 
 
@@ -22,9 +24,6 @@ CENTRE_DOUBT = 50  # added to the count when a side's mean vector is taken, so t
 class Indexes:
     left: faiss.Index
     right: faiss.Index
-
-    def __len__(self) -> int:
-        return int(self.left.ntotal + self.right.ntotal)
 
 
 def build_indexes(embeddings: Embeddings) -> Indexes:
@@ -71,7 +70,10 @@ class Meanings:
             at = known[part]
             cosine[at] = np.einsum("ij,ij->i", own.left_vectors[a[at]], own.right_vectors[b[at]])
             lead[at] = 2 * np.einsum("ij,ij->i", x[a[at]], y[b[at]]) - self.left_crowd[a[at]] - self.right_crowd[b[at]]
-        return pd.DataFrame({"meaning": cosine, "meaning lead": lead})
+        evidence = pd.DataFrame({"meaning": cosine, "meaning lead": lead})
+        if own.across_scripts and len(own) <= FEW_VECTORS:  # too few to learn a cosine's worth, so the prior weighs it
+            evidence["meaning across scripts"] = np.fmax(cosine - np.float32(UNRELATED), 0)
+        return evidence
 
 
 def search_indexes(embeddings: Embeddings, indexes: Indexes) -> Meanings:

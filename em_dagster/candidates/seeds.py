@@ -12,6 +12,7 @@ from em_dagster.candidates.search import ends
 from em_dagster.encoders.choice import scripts_differ
 from em_dagster.encoders.embeddings import embed_chosen
 from em_dagster.entities import EntitySet
+from em_dagster.job import Embedding
 from em_dagster.reading.labels import Labels
 from em_dagster.scoring.rivals import lead
 
@@ -26,18 +27,17 @@ def seed_pairs(
     left_corpus: pd.DataFrame,
     right_corpus: pd.DataFrame,
     labels: Labels,
-    encoder: str,
-    limit: int | None,
+    spec: Embedding,
     cache: Path | None,
 ) -> pd.DataFrame:
     """left and right. Empty for tables, for one script, and with enough labels."""
     needed = len(left.edges) and len(right.edges) and len(labels.matches) < ENOUGH_LABELS
     needed = needed and scripts_differ(left_corpus["text"], right_corpus["text"])
-    count = PROMINENT if limit is None else min(PROMINENT, limit // 8)
+    count = PROMINENT if spec.limit is None else min(PROMINENT, spec.limit // 8)
     chosen = (
         np.concatenate([_prominent(left, count), len(left) + _prominent(right, count)]) if needed else np.zeros(0, int)
     )
-    embeddings = embed_chosen(left_corpus, right_corpus, chosen, encoder, cache)
+    embeddings = embed_chosen(left_corpus, right_corpus, chosen, spec, cache)
     meanings = search_indexes(embeddings, build_indexes(embeddings))
     if not len(meanings.pairs):
         return meanings.pairs

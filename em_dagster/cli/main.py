@@ -50,7 +50,11 @@ def main() -> None:
 )
 @click.option("--encoder", metavar="auto|none|MODEL", help="A Hugging Face name or a folder.  [default: auto]")
 @click.option("--embed-limit", type=int, metavar="COUNT", help="Embed at most this many entities, the most doubtful.")
-@click.option("--scheme", type=click.Choice(["plain", "walks"]), help="The text that is embedded.  [default: plain]")
+@click.option(
+    "--scheme",
+    metavar="NAME",
+    help="What is embedded: auto, values, fixed, random, valid, plain, span, json or walks.  [default: values]",
+)
 @click.option("--type", metavar="CLASS", help="Match only graph entities of this rdf:type.")
 @click.option("--left-type", metavar="CLASS", help="The rdf:type for LEFT alone.")
 @click.option("--right-type", metavar="CLASS", help="The rdf:type for RIGHT alone.")

@@ -1,4 +1,4 @@
-"""What `--encoder auto` picks."""
+"""The encoder of a job, and what `--encoder auto` picks."""
 
 from __future__ import annotations
 
@@ -6,6 +6,11 @@ import unicodedata
 from collections import Counter
 
 import pandas as pd
+
+from em_dagster.encoders.llm2vec import DecoderEncoder
+from em_dagster.encoders.loading import Encoder
+from em_dagster.encoders.pretrained import BiEncoder
+from em_dagster.job import Embedding
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -17,6 +22,12 @@ STRAY = 0.02  # the share of texts in another language or script that an English
 # Unaccented text gives its language away by its small words.
 ENGLISH_WORDS = r"\b(?:of|the|and|for|with|in)\b"
 FOREIGN_WORDS = r"\b(?:und|der|das|mit|von|de|du|la|le|les|des|pour|avec|het|een|voor|los|las|del|para|con|di|da)\b"
+
+
+def open_encoder(spec: Embedding, left: pd.Series, right: pd.Series) -> Encoder:
+    if spec.llm2vec:
+        return DecoderEncoder(spec.encoder, spec.llm2vec)
+    return BiEncoder(choose_encoder(left, right) if spec.encoder == "auto" else spec.encoder)
 
 
 def choose_encoder(left: pd.Series, right: pd.Series) -> str:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.encoders.cache import cached_vectors
-from em_dagster.encoders.choice import choose_encoder, scripts_differ
-from em_dagster.encoders.pretrained import Encoder
+from em_dagster.encoders.choice import open_encoder, scripts_differ
+from em_dagster.job import Embedding
 
 # On a CPU, embedding costs ten times all the rest. These counts keep it to a few minutes on two cores.
 NAME_LIMIT, RECORD_LIMIT = 20_000, 5_000
@@ -24,6 +24,7 @@ class Embeddings:
     """`left` lists the embedded entities, and `left_vectors` has a unit row for each; likewise the right."""
 
     model: str
+    scheme: str
     across_scripts: bool
     left: np.ndarray
     right: np.ndarray
@@ -35,30 +36,42 @@ class Embeddings:
 
 
 def embed(
-    left: pd.DataFrame, right: pd.DataFrame, ranked: pd.DataFrame, encoder: str, limit: int | None, cache: Path | None
+    left: pd.DataFrame, right: pd.DataFrame, ranked: pd.DataFrame, collective: bool, spec: Embedding, cache: Path | None
 ) -> Embeddings:
     """Embed both corpora or, past the limit, the entities that `ranked` leaves most in doubt."""
     texts = pd.concat([left["text"], right["text"]])
-    if limit is None:
+    if spec.limit is not None:
+        limit = spec.limit
+    elif not collective and scripts_differ(left["text"], right["text"]):
+        limit = len(texts)  # with neither spelling nor neighbours to go on, a record with no vector has no chance
+    else:
         limit = NAME_LIMIT if texts.str.len().mean() <= NAME_CHARACTERS else RECORD_LIMIT
     chosen = np.arange(len(texts)) if len(texts) <= limit else _most_in_doubt(ranked, len(left), len(right), limit)
-    return embed_chosen(left, right, chosen, encoder, cache)
+    return embed_chosen(left, right, chosen, spec, cache)
 
 
 def embed_chosen(
-    left: pd.DataFrame, right: pd.DataFrame, chosen: np.ndarray, encoder: str, cache: Path | None
+    left: pd.DataFrame, right: pd.DataFrame, chosen: np.ndarray, spec: Embedding, cache: Path | None
 ) -> Embeddings:
     """`chosen` has sorted positions in the left entities followed by the right ones."""
     texts = np.concatenate([left["text"], right["text"]])
     chosen = chosen[texts[chosen] != ""]
     on_left = chosen < len(left)
-    if encoder == "none" or on_left.all() or not on_left.any():
+    if spec.encoder == "none" or on_left.all() or not on_left.any():
         nobody, nothing = np.zeros(0, np.int64), np.zeros((0, 1), np.float32)
-        return Embeddings("none", False, nobody, nobody, nothing, nothing)
-    model = choose_encoder(left["text"], right["text"]) if encoder == "auto" else encoder
-    vectors = cached_vectors(Encoder(model), list(texts[chosen]), cache)
+        return Embeddings("none", "none", False, nobody, nobody, nothing, nothing)
+    encoder = open_encoder(spec, left["text"], right["text"])
+    vectors = cached_vectors(encoder, list(texts[chosen]), cache)
     across = scripts_differ(left["text"], right["text"])
-    return Embeddings(model, across, chosen[on_left], chosen[~on_left] - len(left), vectors[on_left], vectors[~on_left])
+    return Embeddings(
+        encoder.name,
+        left["scheme"][0],
+        across,
+        chosen[on_left],
+        chosen[~on_left] - len(left),
+        vectors[on_left],
+        vectors[~on_left],
+    )
 
 
 def _most_in_doubt(ranked: pd.DataFrame, left_size: int, right_size: int, limit: int) -> np.ndarray:

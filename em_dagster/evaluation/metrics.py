@@ -45,6 +45,7 @@ def measure(
             "matches": len(matches),
         },
         "encoder": embeddings.model,
+        "scheme": embeddings.scheme,
         "scorer": "boosted trees" if training.scorer.boosted else "self-trained",
         "cardinality": resolution.cardinality,
         "cut": resolution.cut,

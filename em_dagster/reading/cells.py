@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ import pandas as pd
 from em_dagster.errors import InputError
 
 MAX_DEPTH = 100  # far beyond real records, and well inside Python's stack
+LISTS = (list, tuple, set, np.ndarray)
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -38,12 +39,26 @@ def flattened(value: object, where: str, path: str = "", depth: int = 0) -> Iter
         raise InputError(f"{where}: nested more than {MAX_DEPTH} levels deep. Flatten the record.")
     if isinstance(value, Mapping):
         for key, inner in value.items():
-            yield from flattened(inner, where, f"{path}.{key}" if path else str(key).strip(), depth + 1)
-    elif isinstance(value, list | tuple | set | np.ndarray):
+            yield from flattened(inner, where, _joined(path, key), depth + 1)
+    elif isinstance(value, LISTS):
         for inner in value:
             yield from flattened(inner, where, path, depth + 1)
     else:
         text = as_text(value)
         if SURROGATE.search(path + text):
             raise InputError(f"{where}: {path!r} holds half of a Unicode character, as after a bad cut. Remove it.")
-        yield path or "text", text
+        yield path, text
+
+
+def shaped(value: object, omitted: Callable[[str], bool], path: str = "") -> object:
+    """The value with its nesting kept and its leaves as text, less the dotted columns that are omitted."""
+    if isinstance(value, Mapping):
+        paths = {key: _joined(path, key) for key in value}
+        return {str(key).strip(): shaped(value[key], omitted, at) for key, at in paths.items() if not omitted(at)}
+    if isinstance(value, LISTS):
+        return [shaped(inner, omitted, path) for inner in value]
+    return as_text(value)
+
+
+def _joined(path: str, key: object) -> str:
+    return f"{path}.{key}" if path else str(key).strip()

@@ -99,7 +99,7 @@ class GraphBuilder:
         edges = without_ignored(edges[real[edges["head"]] & real[edges["tail"]]], "relation", reading.ignore)
         return in_canonical_order(
             source,
-            list({*columns, *present}),
+            sorted({*columns, *present}),
             pd.DataFrame({"id": ids[real], "row": 0, "wanted": wanted[real]}),
             attributes.assign(entity=position[attributes["entity"]]),
             edges.assign(head=position[edges["head"]], tail=position[edges["tail"]]),

@@ -21,6 +21,7 @@ SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 SEPARATORS = "\t;,|#%"  # on a tie the earlier wins: commas are more often part of a value
 SAMPLE_ROWS = 200  # enough to tell a separator from punctuation
 TITLE_ROWS = 30  # how far down the header may stand
+DATA = re.compile(r"[\d\W]*\d[\d\W]*|\w*-?\d{3,}|<?\w+://.*|\S+@\S+\.\w+")  # a number, a code, an IRI or an address
 END = "\x00end"  # a last line that only an unclosed quote can swallow
 Row = tuple[int, list[str]]  # line number, cells
 
@@ -36,6 +37,13 @@ def read_grid(path: Path, keys: Collection[str], encoding: str | None, sheet: st
         raise InputError(f"{path} is empty. It needs at least a header row.")
     start = _header_position(filled, {key.casefold() for key in keys})
     header = filled[start][1]
+    first = next(cell for cell in header if cell)
+    if DATA.fullmatch(first) and not any(cell.casefold() in map(str.casefold, keys) for cell in header):
+        raise InputError(
+            f"{path}, line {filled[start][0]}: '{first}' looks like a value, not the name of a column. "
+            "Add a header row: id and the other names for records, subject,predicate,object for triples, "
+            "or left_id,right_id for labels."
+        )
     body = [(line, cells) for line, cells in filled[start + 1 :] if cells != header]
     for line, cells in body:
         if any(cells[len(header) :]):

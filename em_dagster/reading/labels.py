@@ -13,10 +13,11 @@ from em_dagster.entities import EntitySet
 from em_dagster.errors import InputError
 from em_dagster.reading import rdf
 from em_dagster.reading.cells import as_text
+from em_dagster.reading.documents import json_records
 from em_dagster.reading.files import kind, read_text
 from em_dagster.reading.graphs import local_name
 from em_dagster.reading.grids import read_grid
-from em_dagster.reading.sources import PARQUET, Source
+from em_dagster.reading.sources import JSON, PARQUET, Source
 from em_dagster.reading.tables import numbered, read_parquet
 from em_dagster.reading.triples import numbering, tab_rows
 from em_dagster.text.spreadsheets import unescaped
@@ -51,6 +52,9 @@ def read_labels(source: Source | None, left: EntitySet, right: EntitySet, encodi
         raise InputError(f"{source} is not a file. Check the path.")
     elif kind(source) in PARQUET:
         told = _from_table(name, numbered(read_parquet(source)))
+    elif kind(source) in JSON:
+        records = [record for _, record in json_records(source, read_text(source, encoding))]
+        told = _from_table(name, numbered(pd.DataFrame(records or None, columns=None if records else COLUMNS)))
     elif kind(source) in rdf.FORMATS:
         told = _from_rdf(source)
         fits = told["left_id"].isin(left_ids) & told["right_id"].isin(right_ids)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,12 +15,13 @@ from em_dagster.reading import rdf
 from em_dagster.reading.documents import json_records, line_records
 from em_dagster.reading.files import kind, read_text
 from em_dagster.reading.grids import SPREADSHEETS, read_grid
-from em_dagster.reading.tables import from_frame, from_records, numbered, read_parquet
+from em_dagster.reading.tables import from_frame, from_records, is_ignored, numbered, read_parquet
 from em_dagster.reading.triples import from_triple_table, read_layout, triple_columns
 
 Source: TypeAlias = Path | pd.DataFrame
 GRIDS = (".csv", ".tsv", ".tab", ".psv", *SPREADSHEETS)
 PARQUET = (".parquet", ".pq")
+INLINE_CONTEXT = re.compile(r'"@context"\s*:\s*\{')  # scraped records that only point at schema.org stay records
 JSON = (".json", ".jsonl", ".ndjson")
 
 
@@ -40,7 +42,7 @@ def read_source(source: Source, side: Side, reading: Reading) -> EntitySet:
         return _from_table(name, numbered(read_parquet(source)), reading)
     if extension in JSON:
         text = read_text(source, reading.encoding)
-        if extension != ".json" or '"@context"' not in text[:1000]:
+        if extension != ".json" or not INLINE_CONTEXT.search(text[:1000]):
             return from_records(name, json_records(source, text), reading)
     if extension in rdf.FORMATS:
         return rdf.read_rdf(source).build(name, reading)
@@ -57,7 +59,7 @@ def check_settings_apply(left: EntitySet, right: EntitySet, settings: Settings) 
     """A setting that names nothing is a typo, and to pass over it would match on what the user meant to leave out."""
     columns = sorted({*left.columns, *right.columns})
     for name in settings.ignore:
-        if columns and not any(f"{column.casefold()}.".startswith(f"{name.casefold()}.") for column in columns):
+        if columns and not any(is_ignored(column, [name]) for column in columns):
             raise InputError(
                 f"Neither {left.source} nor {right.source} has a column '{name}' to ignore. "
                 f"Give --ignore one of {', '.join(columns[:50])}."

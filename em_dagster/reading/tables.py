@@ -6,9 +6,11 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,7 +18,7 @@ import pyarrow.parquet as pq
 from em_dagster.entities import EntitySet, attribute_frame, in_canonical_order
 from em_dagster.errors import InputError
 from em_dagster.job import Reading
-from em_dagster.reading.cells import flattened
+from em_dagster.reading.cells import flattened, shaped
 from em_dagster.reading.documents import Numbered
 from em_dagster.reading.files import opened
 
@@ -56,9 +58,11 @@ def _counts_rows(cells: pd.Series) -> bool:
 
 
 def from_records(source: str, records: Numbered, reading: Reading, header: Sequence[str] = ()) -> EntitySet:
+    records = [(row, record if isinstance(record, Mapping) else {"text": record}) for row, record in records]
     leaves = [(row, list(flattened(record, f"{source}, row {row}"))) for row, record in records]
     columns = list(dict.fromkeys([*header, *(column for _, cells in leaves for column, _ in cells)]))
     filled = [(row, [cell for cell in cells if cell[1]]) for row, cells in leaves]
+    kept = [record for (_, record), (_, cells) in zip(records, filled, strict=True) if cells]
     filled = [(row, cells) for row, cells in filled if cells]
 
     id_columns = {column for column in columns if column.casefold() == (reading.id or "id").casefold()}
@@ -71,15 +75,20 @@ def from_records(source: str, records: Numbered, reading: Reading, header: Seque
         ids = _hashed_ids(cells for _, cells in filled)
     attributes = [(at, c, v) for at, (_, cells) in enumerate(filled) for c, v in cells if c not in id_columns]
     table = pd.DataFrame({"id": ids, "row": [0] * len(ids) if id_columns else rows, "wanted": True})
+    omitted = cache(lambda column: column in id_columns or is_ignored(column, reading.ignore))
+    table["document"] = np.array([json.dumps(shaped(record, omitted), ensure_ascii=False) for record in kept], object)
     return in_canonical_order(
         source, columns, table, without_ignored(attribute_frame(attributes), "column", reading.ignore)
     )
 
 
+def is_ignored(column: str, ignore: Sequence[str]) -> bool:
+    """Whether it is an ignored column, or nested in one."""
+    return any(f"{column.casefold()}.".startswith(f"{name.casefold()}.") for name in ignore)
+
+
 def without_ignored(frame: pd.DataFrame, key: str, ignore: Sequence[str]) -> pd.DataFrame:
-    """Drop the rows whose `key` names an ignored column, or something nested in one."""
-    prefixes = tuple(f"{name.casefold()}." for name in ignore)
-    return frame[~frame[key].isin([name for name in frame[key].unique() if f"{name.casefold()}.".startswith(prefixes)])]
+    return frame[~frame[key].isin([name for name in frame[key].unique() if is_ignored(name, ignore)])]
 
 
 def _checked_ids(source: str, rows: list[tuple[int, list[str]]]) -> list[str]:

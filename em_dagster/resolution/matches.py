@@ -25,9 +25,6 @@ class Resolution:
     cardinality: Cardinality
     expected: float
 
-    def __len__(self) -> int:
-        return len(self.matches)
-
 
 def resolve(left: EntitySet, right: EntitySet, terms: Terms, training: Training, scored: pd.DataFrame) -> Resolution:
     wanted = scored[left.wanted[scored["left"]] & right.wanted[scored["right"]]]

@@ -15,7 +15,7 @@ from em_dagster.reading.graphs import local_name
 from em_dagster.scoring.columns import compared
 from em_dagster.scoring.neighbours import adjacency
 from em_dagster.scoring.rounds import confident
-from em_dagster.serialization.plain import joined
+from em_dagster.serialization.values import joined
 from em_dagster.text.terms import Terms
 from em_dagster.text.tokens import EXACT
 

@@ -21,6 +21,7 @@ GRAPH_PRIOR = {"neighbours shared": 4.0, "facts shared": 4.0, "translation": 3.0
 # With too few rows to learn from, what differs on both sides counts against: it tells two firms at one address
 # apart, or two models of one drill. The start is milder, because in some sources every true pair differs so.
 PRIOR = TEXT_START | GRAPH_PRIOR | {BIAS: -6.5, "words in conflict": -3.0, "codes in conflict": -5.5}
+PRIOR["meaning across scripts"] = 50.0  # even odds at a cosine near 0.8, where spelling can say nothing
 # These also enter as products of two: a name counts for more where the neighbours say little, and so on.
 TEXT_FACTORS = (
     "characters",

@@ -37,9 +37,7 @@ class FirstPass:
     ranked: pd.DataFrame
     shape: Cardinality
     cardinality: Cardinality
-
-    def __len__(self) -> int:
-        return len(self.ranked)
+    collective: bool
 
 
 @dataclass(frozen=True)
@@ -71,9 +69,6 @@ class Training:
     columns: pd.DataFrame
     relations: pd.DataFrame
     validation: pd.DataFrame
-
-    def __len__(self) -> int:
-        return len(self.pairs)
 
 
 def first_pass(
@@ -113,9 +108,9 @@ def first_pass(
     unbound = result.model.probability(result.ranked, log_odds, np.full(len(log_odds), np.nan), shape)
     ranked = result.ranked.assign(unlabelled=unbound)
     if asked != "auto":
-        return FirstPass(ranked, shape, asked)
+        return FirstPass(ranked, shape, asked, matcher.collective)
     found = found_by_model(result.ranked, result.evidence, result.model, told_about(result.ranked, training))
-    return FirstPass(ranked, shape, looser(found, found_in_labels(labels.matches)))
+    return FirstPass(ranked, shape, looser(found, found_in_labels(labels.matches)), matcher.collective)
 
 
 def train(

@@ -14,7 +14,7 @@ import pandas as pd
 
 from em_dagster.entities import EntitySet
 from em_dagster.job import Walks
-from em_dagster.serialization.plain import joined, plain_texts
+from em_dagster.serialization.values import joined, value_texts
 
 WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[_.]")
 
@@ -51,7 +51,7 @@ def walk_texts(entities: EntitySet, walks: Walks) -> np.ndarray:
         sentences[walking] += ", " + facts(step)
 
     paragraphs = joined(root, sentences + ".", len(entities), " ")
-    described = plain_texts(entities)
+    described = value_texts(entities)
     return np.where(
         paragraphs == "", described, np.where(described == names, paragraphs, described + ". " + paragraphs)
     )

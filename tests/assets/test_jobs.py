@@ -62,7 +62,7 @@ def test_a_run_is_tracked_and_later_ones_redo_only_what_changed(job, monkeypatch
     assert (job.out / "matches.csv").exists()
 
     job.right.write_text(job.right.read_text() + "b999,new person,,,\n")
-    assert reused(materialize(job)) == {"left_records", "left_plain_corpus"}
+    assert reused(materialize(job)) == {"left_records", "left_values_corpus"}
     assert reused(materialize(job.model_copy(update={"truth": job.labels}))) == set(metadata(first)) - {
         "truth",
         "metric_table",
@@ -82,9 +82,15 @@ def test_a_run_is_tracked_and_later_ones_redo_only_what_changed(job, monkeypatch
 def test_lineage_runs_from_raw_files_to_the_metric_table_and_encoder_steps_are_pooled(job):
     graph = definitions_for([job.model_copy(update={"encoder": "auto"})], Home.find()).resolve_asset_graph()
     upstream = dg.AssetSelection.assets(["people", "metric_table"]).upstream().resolve(graph)
-    assert {"left_records", "right_plain_corpus", "embeddings", "candidate_index"} < {key.path[1] for key in upstream}
+    assert {"left_records", "right_values_corpus", "embeddings", "candidate_index"} < {key.path[1] for key in upstream}
     pooled = {node.key.path[1] for node in graph.asset_nodes if node.pools == {"gpu"} and node.tags["compute"] == "gpu"}
     assert pooled == {"seeds", "embeddings"}
+
+
+def test_scheme_auto_is_an_asset_that_the_corpora_follow(job):
+    result = materialize(job.model_copy(update={"scheme": "auto"}))
+    assert list(result.asset_value(["people", "scheme_table"])["scheme"]) == ["values"]
+    assert set(result.asset_value(["people", "left_auto_corpus"])["scheme"]) == {"values"}
 
 
 def test_a_broken_job_file_does_not_stop_the_others(job):

@@ -16,6 +16,14 @@ def test_a_saved_job_reads_back_the_same(write):
     assert load_job(write("elsewhere/copy.yaml", job.as_yaml())) == job
 
 
+def test_model_folders_start_from_the_job_file_too(write, tmp_path):
+    write("model/config.json", "{}")
+    job = load_job(write("job.yaml", FILES + "encoder: model\nllm2vec: {adapters: [model, org/name]}"))
+    assert (job.encoder, job.llm2vec.adapters) == (str(tmp_path / "model"), (str(tmp_path / "model"), "org/name"))
+    bare = load_job(write("job.yaml", FILES + "encoder: model\nllm2vec: true"))
+    assert load_job(write("copy.yaml", bare.as_yaml())).llm2vec == bare.llm2vec is not None
+
+
 def test_files_of_the_same_name_in_other_folders_make_another_job(tmp_path):
     job = Job(left="a.csv", right="b.csv", out="out")
     assert job.anchored(tmp_path / "x").name != job.anchored(tmp_path / "y").name
@@ -30,6 +38,9 @@ def test_files_of_the_same_name_in_other_folders_make_another_job(tmp_path):
         (FILES + "version: 2", "upgrade em-dagster"),
         (FILES + "name: ../up", "name"),
         (FILES + "name: config", "reserves"),
+        (FILES + "scheme: pairwise", "two records as one text"),
+        (FILES + "llm2vec: true", "name a decoder"),
+        (FILES + "encoder: m\nllm2vec: {adapter: x}", "did you mean 'adapters'"),
         ("left: a.csv", "right: Field required"),
         ("left: [", "not valid YAML"),
         ("", "keys and values"),

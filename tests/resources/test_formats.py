@@ -38,5 +38,5 @@ def test_trees_score_the_same_after_loading(tmp_path):
 
 def test_faiss_indexes(tmp_path):
     vectors = np.eye(4, dtype=np.float32)
-    indexes = build_indexes(Embeddings("made up", False, np.arange(4), np.arange(4), vectors, vectors))
+    indexes = build_indexes(Embeddings("made up", "values", False, np.arange(4), np.arange(4), vectors, vectors))
     assert list(round_trip(indexes, Indexes, tmp_path).left.search(vectors, 1)[1].ravel()) == [0, 1, 2, 3]

@@ -35,6 +35,6 @@ def test_both_kinds_of_index_find_the_nearest_vector(monkeypatch, exact_size):
     rng = np.random.default_rng(0)
     vectors = rng.normal(size=(200, 32)).astype(np.float32)
     noisy = vectors + rng.normal(scale=0.1, size=vectors.shape).astype(np.float32)
-    embeddings = Embeddings("made up", False, np.arange(200), np.arange(200) + 7, vectors, noisy)
+    embeddings = Embeddings("made up", "values", False, np.arange(200), np.arange(200) + 7, vectors, noisy)
     found = dense.search_indexes(embeddings, dense.build_indexes(embeddings)).pairs
     assert (found["right"] == found["left"] + 7).sum() == 200

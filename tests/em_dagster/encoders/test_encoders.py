@@ -2,18 +2,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from em_dagster.encoders import choice
+from em_dagster import match
+from em_dagster.encoders import choice, embeddings
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.embeddings import embed
-from em_dagster.encoders.pretrained import Encoder
-from tests.worlds import SMALL_MODEL
+from em_dagster.encoders.pretrained import BiEncoder
+from em_dagster.job import Embedding
+from tests.worlds import SMALL_MODEL, pairs
 
 ENGLISH = ["House of Lords", "Bank of the West", "José Martí", "Red Cross", "Oxford", "Leeds", "The Times"]
 
 
 @pytest.fixture(scope="module")
 def encoder():
-    return Encoder(SMALL_MODEL)
+    return BiEncoder(SMALL_MODEL)
 
 
 @pytest.mark.parametrize(
@@ -37,14 +39,32 @@ def test_vectors_carry_meaning_and_do_not_depend_on_their_batch(encoder):
 
 def test_cached_texts_need_no_model(encoder, tmp_path):
     first = cached_vectors(encoder, ["car", "soup", "car"], tmp_path / "cache")
-    unloaded = Encoder(SMALL_MODEL)
+    unloaded = BiEncoder(SMALL_MODEL)
     np.testing.assert_array_equal(cached_vectors(unloaded, ["soup", "car"], tmp_path / "cache"), first[1:])
     assert "model" not in vars(unloaded)
 
 
 def test_past_the_limit_only_the_doubtful_are_embedded():
-    corpus = pd.DataFrame({"text": [f"thing {n}" for n in range(100)]})
+    corpus = pd.DataFrame({"text": [f"thing {n}" for n in range(100)], "scheme": "values"})
     ranked = pd.DataFrame({"left": range(100), "right": range(100), "unlabelled": [1.0] * 95 + [0.5] * 5})
-    embeddings = embed(corpus, corpus, ranked, SMALL_MODEL, 20, None)
-    assert set(range(95, 100)) < set(embeddings.left) == set(embeddings.right)
-    assert len(embeddings) <= 14
+    found = embed(corpus, corpus, ranked, False, Embedding(encoder=SMALL_MODEL, limit=20), None)
+    assert set(range(95, 100)) < set(found.left) == set(found.right)
+    assert len(found) <= 14
+
+
+COUNTRIES = {"Germany": "德国", "France": "法国", "Japan": "日本", "Egypt": "埃及", "Brazil": "巴西", "India": "印度"}
+
+
+def test_tables_in_different_scripts_are_embedded_whole_and_match_by_meaning(monkeypatch):
+    monkeypatch.setattr(embeddings, "NAME_LIMIT", 4)
+    left, right = (pd.DataFrame({"id": names, "name": names}) for names in (list(COUNTRIES), list(COUNTRIES.values())))
+    assert pairs(match(left, right, encoder=choice.MULTILINGUAL).matches) == set(COUNTRIES.items())
+
+
+def test_the_encoder_starts_off_graphs_in_different_scripts():
+    def ring(names):
+        return pd.DataFrame({"s": names, "p": "next", "o": names[1:] + names[:1]})
+
+    left, right = ring(list(COUNTRIES)), ring(list(COUNTRIES.values()))
+    assert match(left, right, encoder="none").matches.empty
+    assert pairs(match(left, right, encoder=choice.MULTILINGUAL).matches) == set(COUNTRIES.items())

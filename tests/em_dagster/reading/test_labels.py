@@ -24,6 +24,10 @@ def test_without_a_label_column_every_row_is_a_match(write):
     assert told(write("l.csv", "left_id,right_id\n7,x\n")) == {("7", "x", 1)}
 
 
+def test_json(write):
+    assert told(write("l.json", '[{"left_id": 7, "right_id": "x", "label": false}]')) == {("7", "x", 0)}
+
+
 def test_same_as_in_either_direction(write):
     assert told(write("l.nt", "<urn:r> <http://www.w3.org/2002/07/owl#sameAs> <urn:l> .\n")) == {("urn:l", "urn:r", 1)}
 
@@ -51,7 +55,8 @@ def test_unknown_ids_are_reported(write):
         ("left_id,right_id,label\n7,x,maybe\n", "row 2: the label is 'maybe'"),
         ("left_id,right_id,is_match\n7,x,0\n", "'is_match' looks like labels"),
         ("left_id,right_id\nx,7\n", "order of the two columns"),
-        ("7,x\n007,y\n", "needs left_id,right_id"),
+        ("7,x\n007,y\n", "Add a header row"),
+        ("a,b\n007,y\n", "needs left_id,right_id"),
     ],
 )
 def test_bad_labels(write, text, message):

@@ -120,6 +120,8 @@ def test_several_sheets_need_a_choice(tmp_path):
         ("a.csv", "id,ID\n1,2\n", "two columns"),
         ("a.csv", "\n", "empty"),
         ("a.json", "", "empty"),
+        ("a.csv", "1,Fern\n2,Moss\n", "line 1: '1' looks like a value"),
+        ("a.tsv", "http://x.example/a\tknows\thttp://x.example/b\n", "subject,predicate,object"),
         ("a.csv.gz", "id\n", "gzip"),
         ("a.json", '[{"id": 1},\n{"id": }]', "line 2, column 8"),
         ("a.json", "[" * 100_000, "nested"),

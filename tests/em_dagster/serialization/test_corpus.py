@@ -17,9 +17,9 @@ def texts(frame, scheme="walks", **walks):
     return dict(zip(corpus["id"], corpus["text"], strict=True))
 
 
-def test_plain_is_the_values_alone_with_the_telling_column_first():
+def test_the_default_is_the_values_alone_with_the_telling_column_first():
     table = pd.DataFrame({"id": ["1", "2"], "colour": ["red", None], "title": ["Varnell kettle", "Ostra fan"]})
-    assert texts(table, "plain") == {"1": "Varnell kettle red", "2": "Ostra fan"}
+    assert texts(table, "values") == {"1": "Varnell kettle red", "2": "Ostra fan"}
 
 
 def test_the_papers_example():

@@ -1,4 +1,4 @@
-"""The plain scheme: a record's values, with no column names and no markers."""
+"""The default scheme: a record's values, with no column names and no markers."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ MAX_VALUES = 50  # of one entity; a hub's first few already fill that text
 PROSE_CHARACTERS = 100  # a column whose values average more is a description
 
 
-def plain_texts(entities: EntitySet) -> np.ndarray:
+def value_texts(entities: EntitySet) -> np.ndarray:
     """The name or the most telling column leads and descriptions close, in whatever order the file had them."""
     cells = entities.attributes
     by_column = cells.groupby("column")["value"]

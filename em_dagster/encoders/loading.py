@@ -1,0 +1,54 @@
+"""What every encoder does, and how its files are found."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from em_dagster.errors import InputError
+
+T = TypeVar("T")
+
+
+class Encoder(Protocol):
+    """It loads on first use, on a GPU if there is one, and never runs a model's own code."""
+
+    name: str
+    identity: str  # changes whenever the vectors would
+    batch_size: int
+
+    def token_counts(self, texts: Sequence[str]) -> list[int]: ...
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        """A unit float32 row for each text of one batch."""
+
+
+def fingerprint(name: str) -> str:
+    """Tells one model from another. A folder's changes with its files."""
+    if not Path(name).is_dir():
+        return name
+    files = sorted((str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in Path(name).rglob("*"))
+    return hashlib.sha256(repr(files).encode()).hexdigest()
+
+
+def loaded(name: str, load: Callable[[bool], T]) -> T:
+    """`load` takes local_files_only. It is first told to stay local: a model that is here needs no connection."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    for local in (True, False):
+        try:
+            return load(local)
+        except Exception as error:  # the hub, its HTTP client and each weight format raise their own kinds
+            cause = " ".join(str(error).split())[:200]
+    raise InputError(
+        f"The encoder {name} could not be loaded ({cause}). Check its name and your connection, "
+        "name a folder that holds it, or match without one: --encoder none."
+    )

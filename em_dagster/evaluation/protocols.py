@@ -1,0 +1,34 @@
+"""The protocol of Yin et al. for tables: each match is ranked among its ten hardest non-matches by BM25."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.candidates.lexical import bm25_weights
+from em_dagster.candidates.search import ends, pair_keys, top_products
+from em_dagster.matrices import row_of_entry
+from em_dagster.text.terms import Terms
+
+NON_MATCHES = 10
+
+
+def among_eleven(terms: Terms, asked: pd.DataFrame, matches: pd.DataFrame) -> pd.DataFrame:
+    """query, left, right and label: each asked match with its non-matches. `matches` are all the known ones."""
+    left, right = ends(asked)
+    reach = min(NON_MATCHES + int(matches["left"].value_counts().to_numpy().max(initial=0)), len(terms.right))
+    hits = top_products(terms.left.words[left], bm25_weights(terms.right.words).T.tocsr(), reach)
+    found = pd.DataFrame({"query": row_of_entry(hits), "right": hits.indices, "score": hits.data})
+    # A record that shares a word with fewer than ten others is ranked against any, as they all score 0.
+    any_others = pd.DataFrame({"query": range(len(asked))}).merge(pd.DataFrame({"right": range(reach)}), how="cross")
+    others = pd.concat([found.sort_values("score", ascending=False, kind="stable"), any_others])
+    others = others.drop_duplicates(["query", "right"]).assign(left=lambda rows: left[rows["query"]], label=0)
+    others = others[~np.isin(pair_keys(*ends(others)), pair_keys(*ends(matches)))].groupby("query").head(NON_MATCHES)
+    own = pd.DataFrame({"query": range(len(asked)), "left": left, "right": right, "label": 1})
+    return pd.concat([own, others[own.columns]], ignore_index=True)
+
+
+def mean_reciprocal_rank(pairs: pd.DataFrame, score: np.ndarray) -> float:
+    """Of each query's match, with ties at their mean rank."""
+    rank = pd.Series(score).groupby(pairs["query"].to_numpy()).rank(ascending=False)
+    return float((1 / rank[pairs["label"].to_numpy() == 1]).mean())

@@ -1,0 +1,78 @@
+"""The seven schemes of Yin et al. (section 2.3 and Table 1), each from a record to its text."""
+
+from __future__ import annotations
+
+import json
+import random
+import re
+from collections.abc import Callable
+from typing import TypeAlias
+
+Value: TypeAlias = "str | dict[str, Value] | list[Value] | None"
+Record: TypeAlias = dict[str, Value]
+
+NULL = "NULL"
+PHONE = r"(?<![\w.+-])(?P<area>\(\d{3}\) ?|\d{3}[-./ ] ?)(?P<exchange>\d{3})[-. ](?P<last>\d{4})(?![\w-])"
+IDENTIFIER = r"(?<![\w-])(?=[\w-]{0,40}\d)[\w-]{7,}"  # as in the authors' code: seven characters or more, with a digit
+SPANS = re.compile(f"{PHONE}|{IDENTIFIER}")
+
+
+def fixed(record: Record) -> str:
+    """S1: [COL] name [VAL] value for each column in the source's order, with NULL for a missing value."""
+    return _written(record, "[COL] {} [VAL] {}")
+
+
+def shuffled(record: Record, seed: int) -> str:
+    """S2: as S1, in an order drawn once for each record, so that a pair's two records differ in it."""
+    draw = random.Random(json.dumps([seed, record], sort_keys=True))
+    return fixed(dict(draw.sample(sorted(record.items()), len(record))))
+
+
+def pairwise(left: Record, right: Record) -> str:
+    """S3: each column once, with both records' values. Only a model that reads the pair as one text can use it."""
+    both = {name: [_written(side.get(name), "[COL] {} [VAL] {}") for side in (left, right)] for name in left | right}
+    return " ".join(f"[COL] {name} [VAL] {a}, {b}" for name, (a, b) in both.items())
+
+
+def valid(record: Record) -> str:
+    """S4: as S1, without the missing values."""
+    return _written(_present(record) or {}, "[COL] {} [VAL] {}")
+
+
+def plain(record: Record) -> str:
+    """S5: as S4, without the markers."""
+    return _written(_present(record) or {}, "{} {}")
+
+
+def span_typed(record: Record) -> str:
+    """S6: as S1, with the last four digits of a phone number and each identifier marked."""
+    return _written(record, "[COL] {} [VAL] {}", lambda text: SPANS.sub(_marked, text))
+
+
+def as_json(record: Record) -> str:
+    """S7: JSON, without the missing values."""
+    present = _present(record)
+    return json.dumps(present, ensure_ascii=False) if present else ""
+
+
+def _written(value: Value, form: str, leaf: Callable[[str], str] = str) -> str:
+    """The form applies again at each level of nesting, and a list is its items with commas between."""
+    if isinstance(value, dict):
+        return " ".join(form.format(name, _written(inner, form, leaf) or NULL) for name, inner in value.items())
+    if isinstance(value, list):
+        return ", ".join(_written(inner, form, leaf) for inner in value)
+    return leaf(value) if value else NULL
+
+
+def _present(value: Value) -> Value:
+    if isinstance(value, dict):
+        return {name: kept for name, inner in value.items() if (kept := _present(inner))}
+    if isinstance(value, list):
+        return [kept for inner in value if (kept := _present(inner))]
+    return value
+
+
+def _marked(span: re.Match[str]) -> str:
+    if span["last"]:
+        return f"{span['area'].rstrip('-./ ')} {span['exchange']} - [LAST] {span['last']} [/LAST]"
+    return f"[ID] {span[0]} [/ID]"

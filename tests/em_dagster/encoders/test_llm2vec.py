@@ -1,0 +1,83 @@
+import json
+import subprocess
+import warnings
+
+import numpy as np
+import pytest
+
+from em_dagster import InputError, match
+from em_dagster.encoders.llm2vec import DecoderEncoder
+from em_dagster.job import LLM2Vec
+from tests.worlds import EXAMPLES, pairs, two_tables
+
+DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TEXTS = [
+    "Louvre located in Paris, Paris is a Place.",
+    "Müller & Söhne",
+    "[COL] name [VAL] 青葉書店 [COL] tel [VAL] NULL",
+]
+# Runs in the library's own environment. It writes an adapter as the published ones were written, then the vectors.
+REFERENCE = """
+import json, sys, numpy, peft, torch
+from llm2vec import LLM2Vec
+base, folder, (instruction, texts) = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
+def vectors(model):
+    return model.encode([[instruction, text] for text in texts], device="cpu", show_progress_bar=False).numpy()
+model = LLM2Vec.from_pretrained(base, torch_dtype=torch.float32)
+numpy.save(f"{folder}/base.npy", vectors(model))
+torch.manual_seed(0)
+tuned = peft.get_peft_model(model.model, peft.LoraConfig(r=4, target_modules="all-linear", init_lora_weights=False))
+tuned.save_pretrained(f"{folder}/adapter")
+adapted = LLM2Vec.from_pretrained(base, f"{folder}/adapter", torch_dtype=torch.float32)
+numpy.save(f"{folder}/adapted.npy", vectors(adapted))
+"""
+
+
+@pytest.fixture(scope="module")
+def encoder():
+    return DecoderEncoder(DECODER, LLM2Vec())
+
+
+@pytest.mark.llm2vec
+def test_vectors_equal_the_librarys_with_and_without_an_adapter(encoder, tmp_path):
+    from huggingface_hub import snapshot_download
+
+    base = snapshot_download(DECODER, allow_patterns=["*.json", "model.safetensors", "merges.txt"])
+    python = EXAMPLES.parent / "build/llm2vec/bin/python"
+    subprocess.run([python, "-c", REFERENCE, base, tmp_path, json.dumps([LLM2Vec().instruction, TEXTS])], check=True)
+    adapted = DecoderEncoder(DECODER, LLM2Vec(adapters=[str(tmp_path / "adapter")]))
+    ours = {"base": encoder.encode(TEXTS), "adapted": adapted.encode(TEXTS)}
+    for name, vectors in ours.items():
+        theirs = np.load(tmp_path / f"{name}.npy")
+        np.testing.assert_allclose(vectors, theirs / np.linalg.norm(theirs, axis=1, keepdims=True), atol=1e-5)
+    assert np.abs(ours["base"] - ours["adapted"]).max() > 0.01
+
+
+def test_early_tokens_see_later_ones(encoder):
+    batch = encoder.tokenizer(["the bank of the river", "the bank of the city"], return_tensors="pt")
+    first = encoder.model(**batch).last_hidden_state[:, 1].detach()
+    assert (first[0] - first[1]).abs().max() > 0.1
+
+
+def test_a_vector_does_not_depend_on_its_batch_and_control_tokens_are_dropped(encoder):
+    alone = encoder.encode(["a b"])[0]
+    np.testing.assert_allclose(encoder.encode(["a b", "long text " * 500])[0], alone, atol=1e-4)
+    np.testing.assert_allclose(encoder.encode(["a<|im_end|>b"])[0], alone, atol=1e-6)
+
+
+def test_an_adapter_for_another_model_is_refused(tmp_path):
+    import peft
+    import transformers
+
+    config = transformers.LlamaConfig(hidden_size=8, num_attention_heads=2, num_hidden_layers=1, vocab_size=8)
+    with warnings.catch_warnings(action="ignore"):
+        lora = peft.LoraConfig(r=2, target_modules=["q_proj"], init_lora_weights=False)
+        peft.get_peft_model(transformers.LlamaModel(config), lora).save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="is not a LoRA for"):
+        DecoderEncoder(DECODER, LLM2Vec(adapters=[str(tmp_path)])).encode(["a"])
+
+
+def test_in_a_job():
+    left, right, truth = two_tables(range(6), range(6))
+    result = match(left, right, encoder=DECODER, llm2vec=True, scheme="plain")
+    assert (result.metrics["encoder"], pairs(result.matches)) == (DECODER, truth)

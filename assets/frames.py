@@ -14,6 +14,7 @@ from dagster_pandas import PandasColumn, create_dagster_pandas_dataframe_type
 
 from em_dagster.candidates.dense import Indexes, Meanings
 from em_dagster.encoders.embeddings import Embeddings
+from em_dagster.encoders.tuning import Checkpoint
 from em_dagster.entities import EntitySet
 from em_dagster.evaluation.metrics import flat_numbers
 from em_dagster.reading.labels import Labels
@@ -61,6 +62,10 @@ def _embedded(embeddings: Embeddings) -> pd.DataFrame:
     return pd.concat(sides, ignore_index=True).assign(model=embeddings.model)
 
 
+def _epochs(checkpoint: Checkpoint) -> pd.DataFrame:
+    return pd.DataFrame(enumerate(checkpoint.history.scores), columns=["epoch", "mrr"])
+
+
 def _indexes(indexes: Indexes) -> pd.DataFrame:
     rows = [(side, type(index).__name__, index.ntotal, index.d) for side, index in vars(indexes).items()]
     return pd.DataFrame(rows, columns=["side", "index", "vectors", "dimensions"])
@@ -90,6 +95,7 @@ with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # colum
     LABELS = _shape("Labels", Labels, attrgetter("pairs"), [*_pair, PandasColumn.integer_column("label", 0, 1)])
     CORPUS = _shape("Corpus", pd.DataFrame, _itself, _text("id", "text"))
     SCHEMES = _shape("SchemeTable", pd.DataFrame, _itself, [*_text("scheme"), PandasColumn.float_column("mrr")])
+    CHECKPOINT = _shape("Checkpoint", Checkpoint, _epochs, [*_whole("epoch"), PandasColumn.float_column("mrr", 0, 1)])
     TERMS = _shape("Terms", Terms, _tokens, [*_text("token"), PandasColumn.float_column("rarity", min_value=0)])
     PAIRS = _shape("Pairs", pd.DataFrame, _itself, _pair)
     FIRST_PASS = _shape("FirstPass", FirstPass, attrgetter("ranked"), [*_pair, _probability])

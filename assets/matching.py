@@ -10,12 +10,10 @@ from typing import Any
 import pandas as pd
 
 from em_dagster.assets import checks, frames
+from em_dagster.assets.encoding import RECORDS, Encoding
 from em_dagster.assets.stage import Stage
 from em_dagster.candidates.dense import build_indexes, search_indexes
 from em_dagster.candidates.lexical import lexical_candidates
-from em_dagster.candidates.seeds import seed_pairs
-from em_dagster.encoders.embeddings import embed
-from em_dagster.encoders.loading import fingerprint
 from em_dagster.entities import EntitySet
 from em_dagster.evaluation.metrics import Metrics, flat_numbers, measure
 from em_dagster.home import Home
@@ -28,37 +26,16 @@ from em_dagster.resolution.clusters import cluster
 from em_dagster.resolution.matches import Resolution, ranking, resolve
 from em_dagster.resources.tracking import TrackedRun
 from em_dagster.scoring.scorer import Training, first_pass, score, train
-from em_dagster.serialization.choice import compare_schemes
-from em_dagster.serialization.corpus import serialize
 from em_dagster.text.terms import Terms, terms_of
-
-RECORDS = ("left_records", "right_records")
 
 
 def stages(job: Job, home: Home) -> list[Stage]:
-    corpora = [f"{side}_{job.scheme}_corpus" for side in SIDES]
-    embedding: dict[str, Any] = {"spec": job.embedding, "cache": home.vectors}
-
-    def encoder_settings() -> object:
-        return job.embedding, [
-            fingerprint(name) for name in (job.encoder, *(job.llm2vec.adapters if job.llm2vec else ()))
-        ]
-
-    schemes = Stage(
-        "scheme_table",
-        "How well the encoder ranks the held-out matches under each scheme. The corpora take the best.",
-        frames.SCHEMES,
-        (*RECORDS, "terms", "labels"),
-        partial(compare_schemes, walks=job.walks, **embedding),
-        settings=lambda: (job.walks, encoder_settings()),
-        gpu=job.encoder != "none",
-    )
+    tuned = ["encoder_checkpoint"] if job.fine_tune else []
     return [
         *(_records(job, side) for side in SIDES),
         _pairs_file("labels", "Pairs that train the scorer and bind the result.", job.labels, job.encoding),
         _pairs_file("truth", "Pairs that the result is only scored against.", job.truth, job.encoding),
-        *([schemes] if job.scheme == "auto" else []),
-        *(_corpus(job, side) for side in SIDES),
+        *Encoding(job, home).stages(),
         Stage(
             "terms",
             "Both sides' values in normal form, as words and character n-grams.",
@@ -71,30 +48,12 @@ def stages(job: Job, home: Home) -> list[Stage]:
             "lexical_candidates", "Pairs found by BM25 and by n-grams.", frames.PAIRS, ("terms",), lexical_candidates
         ),
         Stage(
-            "seeds",
-            "First anchors from the encoder, for unlabelled graphs in different scripts. Otherwise empty.",
-            frames.PAIRS,
-            (*RECORDS, *corpora, "labels"),
-            partial(seed_pairs, **embedding),
-            settings=encoder_settings,
-            gpu=job.encoder != "none",
-        ),
-        Stage(
             "first_pass",
             "Probabilities from cheap evidence. They give the cardinality, and say what is still in doubt.",
             frames.FIRST_PASS,
             (*RECORDS, "terms", "lexical_candidates", "seeds", "labels"),
             partial(first_pass, asked=job.cardinality),
             settings=lambda: job.cardinality,
-        ),
-        Stage(
-            "embeddings",
-            "The encoder's vectors: for every entity or, on large inputs, for those in doubt.",
-            frames.EMBEDDINGS,
-            (*corpora, "first_pass"),
-            lambda left, right, first: embed(left, right, first.ranked, first.collective, **embedding),
-            settings=encoder_settings,
-            gpu=job.encoder != "none",
         ),
         Stage(
             "candidate_index", "A FAISS index of each side's vectors.", frames.INDEXES, ("embeddings",), build_indexes
@@ -135,8 +94,8 @@ def stages(job: Job, home: Home) -> list[Stage]:
             "metric_table",
             "Counts, seconds, and estimated and measured quality.",
             frames.METRICS,
-            (*RECORDS, "labels", "truth", "embeddings", "scorer", "scored_pairs", "matches"),
-            lambda *inputs: measure(*inputs[:-1]) | {"seconds": inputs[-1]},
+            (*RECORDS, "labels", "truth", "embeddings", "scorer", "scored_pairs", "matches", *tuned),
+            _metrics,
             log=partial(_log_run, job),
             timed=True,
         ),
@@ -171,18 +130,9 @@ def _pairs_file(name: str, description: str, path: Path | None, encoding: str | 
     )
 
 
-def _corpus(job: Job, side: Side) -> Stage:
-    def texts(entities: EntitySet, compared: pd.DataFrame | None = None) -> pd.DataFrame:
-        return serialize(entities, job.scheme if compared is None else compared["scheme"][0], job.walks)
-
-    return Stage(
-        f"{side}_{job.scheme}_corpus",
-        f"The {side} entities as text, by the {job.scheme} scheme.",
-        frames.CORPUS,
-        (f"{side}_records", *(["scheme_table"] if job.scheme == "auto" else [])),
-        texts,
-        settings=lambda: job.walks,
-    )
+def _metrics(*inputs: Any) -> Metrics:
+    """Takes the arguments of `measure`, and then the seconds of each stage."""
+    return measure(*inputs[:-1]) | {"seconds": inputs[-1]}
 
 
 def _terms(job: Job, left: EntitySet, right: EntitySet) -> Terms:

@@ -15,6 +15,8 @@ from em_dagster.candidates.dense import build_indexes, search_indexes
 from em_dagster.candidates.lexical import lexical_candidates
 from em_dagster.candidates.seeds import seed_pairs
 from em_dagster.encoders.embeddings import embed
+from em_dagster.encoders.tuning import fine_tune
+from em_dagster.errors import InputError
 from em_dagster.evaluation.metrics import measure
 from em_dagster.home import Home
 from em_dagster.job import Settings
@@ -40,6 +42,8 @@ def match(
     `ignore=["notes"]`, `cardinality="many-to-one"` or `encoder="none"`. Bad input raises `InputError`.
     """
     job = Settings.checked(settings, "em_dagster.match")
+    if job.encoder.startswith("models:"):
+        raise InputError(f"{job.encoder} is in MLflow, which this call does not use. Run the job with em-dagster run.")
     seconds: dict[str, float] = {}
 
     @contextmanager
@@ -64,15 +68,22 @@ def match(
     with timed("first_pass"):
         seeds = seed_pairs(a, b, *corpora, told, job.embedding, cache)
         first = first_pass(a, b, terms, lexical_candidates(terms), seeds, told, job.cardinality)
+    spec, checkpoint = job.embedding, None
+    if job.fine_tune:
+        with timed("encoder_checkpoint"):
+            checkpoint = fine_tune(
+                *corpora, terms, told, first.ranked, job.encoder, job.fine_tune, Home.find().checkpoints
+            )
+            spec = checkpoint.applied_to(spec)
     with timed("embeddings"):
-        embeddings = embed(*corpora, first.ranked, first.collective, job.embedding, cache)
+        embeddings = embed(*corpora, first.ranked, first.collective, spec, cache)
     with timed("scorer"):
         training = train(a, b, terms, first, search_indexes(embeddings, build_indexes(embeddings)), told)
         scored = score(training, told)
     with timed("matches"):
         resolution = resolve(a, b, terms, training, scored)
         clusters, candidates = cluster(a, b, resolution.matches), ranking(a, b, training, scored)
-    metrics = measure(a, b, told, true, embeddings, training, scored, resolution) | {"seconds": seconds}
+    metrics = measure(a, b, told, true, embeddings, training, scored, resolution, checkpoint) | {"seconds": seconds}
     return Result(resolution.matches, clusters, candidates, metrics, training.columns, training.relations, a, b)
 
 

@@ -62,6 +62,19 @@ class LLM2Vec(Spec):
     )
 
 
+class FineTuning(Spec):
+    """Contrastive training of the encoder. The defaults are sentence-transformers' usual ones."""
+
+    epochs: int = Field(default=3, ge=1)
+    patience: int = Field(default=2, ge=1)
+    pairs: int = Field(default=2000, ge=10)
+    batch_size: int = Field(default=16, ge=1)
+    accumulation: int = Field(default=1, ge=1)
+    learning_rate: float = Field(default=5e-5, gt=0, lt=1)
+    gradient_checkpointing: bool = False
+    seed: int = Field(default=0, ge=0, lt=2**31)
+
+
 class Embedding(Spec):
     """How to embed."""
 
@@ -89,6 +102,7 @@ class Settings(Spec):
     llm2vec: LLM2Vec | None = None
     scheme: Literal["auto", "values", "fixed", "random", "valid", "plain", "span", "json", "walks"] = "values"
     walks: Walks = Walks()
+    fine_tune: FineTuning | None = None
 
     @field_validator("ignore", mode="before")
     @classmethod
@@ -110,6 +124,15 @@ class Settings(Spec):
         if info.data.get("encoder") in ("auto", "none"):
             raise ValueError("name a decoder as the encoder, such as HuggingFaceTB/SmolLM2-135M-Instruct")
         return {} if recipe is True else recipe
+
+    @field_validator("fine_tune", mode="before")
+    @classmethod
+    def _needs_a_bi_encoder(cls, spec: Any, info: ValidationInfo) -> Any:
+        if spec is None or spec is False:
+            return None
+        if info.data.get("encoder") == "none" or info.data.get("llm2vec"):
+            raise ValueError("it needs an encoder, and one that is not used through llm2vec")
+        return {} if spec is True else spec
 
     @property
     def embedding(self) -> Embedding:
@@ -134,7 +157,7 @@ class Settings(Spec):
             for fault in error.errors():
                 key = ".".join(map(str, fault["loc"][:2]))
                 if fault["type"] == "extra_forbidden":
-                    within: dict[str, type[Spec]] = {"walks": Walks, "llm2vec": LLM2Vec}
+                    within: dict[str, type[Spec]] = {"walks": Walks, "llm2vec": LLM2Vec, "fine_tune": FineTuning}
                     known = within.get(key.partition(".")[0], cls).model_fields
                     close = difflib.get_close_matches(str(fault["loc"][-1]).lower(), known, 1)
                     hint = f"did you mean '{close[0]}'?" if close else f"the keys are {', '.join(known)}"

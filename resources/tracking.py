@@ -3,7 +3,7 @@
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,7 +37,7 @@ def open_client(folder: Path) -> "MlflowClient":
 
 class TrackedRun:
     def __init__(self, folder: Path, job: str, dagster_run: str) -> None:
-        self._client = client = open_client(folder)
+        self.client = client = open_client(folder)
         with FileLock(folder / "mlflow.lock"):
             found = client.get_experiment_by_name(job)
             if found and found.lifecycle_stage != "active":
@@ -50,21 +50,27 @@ class TrackedRun:
     def log_settings(self, settings: Mapping[str, object]) -> None:
         from mlflow.entities import Param
 
-        self._client.log_batch(self.id, params=[Param(key, str(value)) for key, value in settings.items()])
+        self.client.log_batch(self.id, params=[Param(key, str(value)) for key, value in settings.items()])
 
     def log_metrics(self, metrics: Mapping[str, float]) -> None:
         from mlflow.entities import Metric
 
         now = int(1000 * time.time())
-        self._client.log_batch(self.id, metrics=[Metric(key, value, now, 0) for key, value in metrics.items()])
+        self.client.log_batch(self.id, metrics=[Metric(key, value, now, 0) for key, value in metrics.items()])
+
+    def log_curve(self, name: str, values: Sequence[float]) -> None:
+        from mlflow.entities import Metric
+
+        now = int(1000 * time.time())
+        self.client.log_batch(self.id, metrics=[Metric(name, value, now, step) for step, value in enumerate(values)])
 
     def log_value(self, name: str, value: Any) -> None:
         with tempfile.TemporaryDirectory() as folder:
             formats.save(value, Path(folder, name))
-            self._client.log_artifacts(self.id, folder)
+            self.client.log_artifacts(self.id, folder)
 
     def end(self, failed: bool) -> None:
-        self._client.set_terminated(self.id, "FAILED" if failed else "FINISHED")
+        self.client.set_terminated(self.id, "FAILED" if failed else "FINISHED")
 
 
 class Tracking(dg.ConfigurableResource[TrackedRun]):

@@ -1,6 +1,7 @@
 """Seeded, made-up data with a known truth, and shorthands for reading results."""
 
 import random
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -92,3 +93,27 @@ def contents(entities):
 
 def facts(entities):
     return {(entities.ids[h], relation, entities.ids[t]) for h, relation, t in entities.edges.itertuples(index=False)}
+
+
+def code_book(count=150, seed=0):
+    """Records that agree only by a code (red is apple), which an encoder has to be taught. Also the truth."""
+    colours, foods = (
+        ["red", "blue", "green", "black", "white", "pink"],
+        ["apple", "bread", "cheese", "rice", "soup", "honey"],
+    )
+    places, tools = (
+        ["north", "south", "east", "west", "upper", "lower"],
+        ["hammer", "saw", "drill", "spade", "ladder", "rope"],
+    )
+    times, beasts = (
+        ["monday", "tuesday", "friday", "sunday", "april", "june"],
+        ["horse", "tiger", "mouse", "eagle", "shark", "sheep"],
+    )
+    codes = random.Random(seed).sample(list(product(range(6), repeat=3)), count)
+    left = pd.DataFrame(
+        {"id": f"a{n}", "text": f"{colours[x]} {places[y]} {times[z]}"} for n, (x, y, z) in enumerate(codes)
+    )
+    right = pd.DataFrame(
+        {"id": f"b{n}", "text": f"{foods[x]} {tools[y]} {beasts[z]}"} for n, (x, y, z) in enumerate(codes)
+    )
+    return left, right, {(f"a{n}", f"b{n}") for n in range(count)}

@@ -55,6 +55,7 @@ def main() -> None:
     metavar="NAME",
     help="What is embedded: auto, values, fixed, random, valid, plain, span, json or walks.  [default: values]",
 )
+@click.option("--fine-tune", is_flag=True, default=None, help="Tune the encoder on labels or confident pairs.")
 @click.option("--type", metavar="CLASS", help="Match only graph entities of this rdf:type.")
 @click.option("--left-type", metavar="CLASS", help="The rdf:type for LEFT alone.")
 @click.option("--right-type", metavar="CLASS", help="The rdf:type for RIGHT alone.")

@@ -20,6 +20,11 @@ def summary(metrics: dict[str, Any]) -> str:
         known = [f"{name} {figures[name]:.3f}" for name in ("precision", "recall") if figures.get(name) is not None]
         if known and (counts["matches"] or key != "estimated"):
             lines.append(f"{title}: {', '.join(known)}.")
+    if tuning := metrics.get("fine_tune"):
+        lines.append(
+            f"The {'tuned' if tuning['used'] else 'pretrained'} encoder was used: validation MRR "
+            f"{tuning['tuned_mrr']:.3f} tuned on {tuning['trained_on']}, {tuning['pretrained_mrr']:.3f} pretrained."
+        )
     if counts["unknown_labels"]:
         first = ", ".join(metrics["unknown_labels"][0])
         lines.append(

@@ -24,16 +24,18 @@ ENGLISH_WORDS = r"\b(?:of|the|and|for|with|in)\b"
 FOREIGN_WORDS = r"\b(?:und|der|das|mit|von|de|du|la|le|les|des|pour|avec|het|een|voor|los|las|del|para|con|di|da)\b"
 
 
-def open_encoder(spec: Embedding, left: pd.Series, right: pd.Series) -> Encoder:
+def open_encoder(spec: Embedding, left: pd.DataFrame, right: pd.DataFrame) -> Encoder:
     if spec.llm2vec:
         return DecoderEncoder(spec.encoder, spec.llm2vec)
     return BiEncoder(choose_encoder(left, right) if spec.encoder == "auto" else spec.encoder)
 
 
-def choose_encoder(left: pd.Series, right: pd.Series) -> str:
-    if scripts_differ(left, right):
+def choose_encoder(left: pd.DataFrame, right: pd.DataFrame) -> str:
+    """Takes the two corpora."""
+    if scripts_differ(left["text"], right["text"]):
         return CROSS_SCRIPT
-    return ENGLISH if _is_english(_sample(left)) and _is_english(_sample(right)) else MULTILINGUAL
+    english = all(side["foreign"].mean() < STRAY and _is_english(_sample(side["text"])) for side in (left, right))
+    return ENGLISH if english else MULTILINGUAL
 
 
 def scripts_differ(left: pd.Series, right: pd.Series) -> bool:

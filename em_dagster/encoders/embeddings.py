@@ -60,7 +60,7 @@ def embed_chosen(
     if spec.encoder == "none" or on_left.all() or not on_left.any():
         nobody, nothing = np.zeros(0, np.int64), np.zeros((0, 1), np.float32)
         return Embeddings("none", "none", False, nobody, nobody, nothing, nothing)
-    encoder = open_encoder(spec, left["text"], right["text"])
+    encoder = open_encoder(spec, left, right)
     vectors = cached_vectors(encoder, list(texts[chosen]), cache)
     across = scripts_differ(left["text"], right["text"])
     return Embeddings(

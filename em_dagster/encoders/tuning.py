@@ -78,7 +78,7 @@ def fine_tune(
         {"anchor": a[rows["left"]], "positive": b[rows["right"]], "negative": b[rows["right_wrong"]]}
     )
 
-    base = BiEncoder(choose_encoder(left["text"], right["text"]) if encoder == "auto" else encoder)
+    base = BiEncoder(choose_encoder(left, right) if encoder == "auto" else encoder)
     asked = [*a[validation["left"]], *b[validation["right"]]]
 
     def validate() -> float:

@@ -28,7 +28,7 @@ def compare_schemes(
     if len(asked) < FEWEST or spec.encoder == "none":
         return pd.DataFrame({"scheme": [DEFAULT], "mrr": [np.nan]})
     pairs = among_eleven(terms, asked, labels.matches)
-    encoder = open_encoder(spec, *(serialize(side, DEFAULT, walks)["text"] for side in (left, right)))
+    encoder = open_encoder(spec, *(serialize(side, DEFAULT, walks) for side in (left, right)))
     rows = []
     for scheme in (DEFAULT, *WRITERS, "walks"):
         a, b = (

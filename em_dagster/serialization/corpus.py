@@ -27,7 +27,10 @@ WRITERS: dict[str, Callable[[Record], str]] = {
 
 
 def serialize(entities: EntitySet, scheme: str, walks: Walks) -> pd.DataFrame:
-    """id, text and scheme, a row for each entity. An entity with no values has no text, in any scheme."""
+    """id, text, scheme and foreign (tagged with languages, none of them English), a row for each entity.
+
+    An entity with no values has no text, in any scheme.
+    """
     if scheme == "values":
         texts = value_texts(entities)
     elif scheme == "walks":
@@ -35,7 +38,9 @@ def serialize(entities: EntitySet, scheme: str, walks: Walks) -> pd.DataFrame:
     else:
         filled = np.isin(np.arange(len(entities)), entities.attributes["entity"])
         texts = np.where(filled, np.array([WRITERS[scheme](record) for record in records_of(entities)], object), "")
-    return pd.DataFrame({"id": entities.ids, "text": texts, "scheme": scheme}, dtype=object)
+    entity, language = entities.attributes["entity"], entities.attributes["language"]
+    foreign = np.isin(np.arange(len(entities)), np.setdiff1d(entity[language != ""], entity[language == "en"]))
+    return pd.DataFrame({"id": entities.ids, "text": texts, "scheme": scheme}, dtype=object).assign(foreign=foreign)
 
 
 def records_of(entities: EntitySet) -> list[Record]:

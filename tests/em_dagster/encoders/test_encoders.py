@@ -7,10 +7,16 @@ from em_dagster.encoders import choice, embeddings
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.embeddings import embed
 from em_dagster.encoders.pretrained import BiEncoder
-from em_dagster.job import Embedding
-from tests.worlds import SMALL_MODEL, pairs
+from em_dagster.job import Embedding, Reading, Walks
+from em_dagster.reading.sources import read_source
+from em_dagster.serialization.corpus import serialize
+from tests.worlds import EXAMPLES, SMALL_MODEL, pairs
 
 ENGLISH = ["House of Lords", "Bank of the West", "José Martí", "Red Cross", "Oxford", "Leeds", "The Times"]
+
+
+def corpus(source):
+    return serialize(read_source(source, "left", Reading()), "values", Walks())
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +34,17 @@ def encoder():
     ],
 )
 def test_auto_picks_by_script_and_language(other, model):
-    assert choice.choose_encoder(pd.Series(ENGLISH), pd.Series(other)) == model
+    assert (
+        choice.choose_encoder(corpus(pd.DataFrame({"name": ENGLISH})), corpus(pd.DataFrame({"name": other}))) == model
+    )
+
+
+def test_auto_believes_language_tags():
+    english, german = (corpus(EXAMPLES / "places" / name) for name in ("english.ttl", "german.ttl"))
+    assert [choice.choose_encoder(english, other) for other in (english, german)] == [
+        choice.ENGLISH,
+        choice.MULTILINGUAL,
+    ]
 
 
 def test_vectors_carry_meaning_and_do_not_depend_on_their_batch(encoder):
@@ -45,9 +61,9 @@ def test_cached_texts_need_no_model(encoder, tmp_path):
 
 
 def test_past_the_limit_only_the_doubtful_are_embedded():
-    corpus = pd.DataFrame({"text": [f"thing {n}" for n in range(100)], "scheme": "values"})
+    texts = pd.DataFrame({"text": [f"thing {n}" for n in range(100)], "scheme": "values"})
     ranked = pd.DataFrame({"left": range(100), "right": range(100), "unlabelled": [1.0] * 95 + [0.5] * 5})
-    found = embed(corpus, corpus, ranked, False, Embedding(encoder=SMALL_MODEL, limit=20), None)
+    found = embed(texts, texts, ranked, False, Embedding(encoder=SMALL_MODEL, limit=20), None)
     assert set(range(95, 100)) < set(found.left) == set(found.right)
     assert len(found) <= 14
 

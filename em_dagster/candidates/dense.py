@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import faiss
 import numpy as np
@@ -15,7 +15,8 @@ from em_dagster.matrices import chunks
 BY_MEANING = 8  # kept for each entity
 EXACT_SIZE = 50_000  # above this many vectors, exact search gives way to HNSW
 HNSW_LINKS, HNSW_BREADTH = 32, 128  # FAISS's usual figures for a recall near 1
-FEW_VECTORS = 2000
+FEW_VECTORS = 2000  # up to here the prior, and not the data, decides most weights
+TRIAL_PAIRS, BLIND = 200, 0.1  # an encoder is blind if it finds under this share of at least that many settled pairs
 UNRELATED = 0.6  # the cosine that two different things of one kind reach
 CENTRE_DOUBT = 50  # added to the count when a side's mean vector is taken, so that a few vectors barely move
 
@@ -55,6 +56,12 @@ class Meanings:
     embeddings: Embeddings
     left_crowd: np.ndarray
     right_crowd: np.ndarray
+
+    def unless_blind(self, settled: pd.DataFrame) -> Meanings:
+        """Nothing, if the encoder cannot find even the settled pairs: on names like Q42 its cosines are noise."""
+        seen = settled[settled["left"].isin(self.embeddings.left) & settled["right"].isin(self.embeddings.right)]
+        blind = len(seen) >= TRIAL_PAIRS and len(seen.merge(self.pairs)) < BLIND * len(seen)
+        return replace(self, pairs=self.pairs.iloc[:0]) if blind else self
 
     def evidence(self, pairs: pd.DataFrame) -> pd.DataFrame:
         """The cosine, and its lead over the two entities' crowds. NaN unless both are embedded."""

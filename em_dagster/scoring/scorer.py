@@ -19,7 +19,7 @@ from em_dagster.scoring.cardinality import COMMON, bulk_shape, check_labels_fit,
 from em_dagster.scoring.evidence import record_evidence
 from em_dagster.scoring.neighbours import align_relations, named_relations
 from em_dagster.scoring.rivals import among_best, balanced, capped, limits, looser, tighter
-from em_dagster.scoring.rounds import Matcher, Round, confident, of_one_kind, told_about
+from em_dagster.scoring.rounds import SETTLED, Matcher, Round, confident, of_one_kind, told_about
 from em_dagster.scoring.self_training import SelfTrained, bound
 from em_dagster.text.terms import Terms
 
@@ -116,6 +116,7 @@ def first_pass(
 def train(
     left: EntitySet, right: EntitySet, terms: Terms, first: FirstPass, meanings: Meanings, labels: Labels
 ) -> Training:
+    meanings = meanings.unless_blind(first.ranked[first.ranked["probability"] > SETTLED])
     matcher = Matcher(left, right, terms, meanings, first.shape)
     held_out, training = (labels.pairs[labels.pairs["held_out"] == held] for held in (True, False))
     ranked = _with(first.ranked, of_one_kind(meanings.pairs, left, right))

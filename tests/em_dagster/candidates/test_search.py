@@ -1,6 +1,7 @@
 import random
 
 import numpy as np
+import pandas as pd
 import pytest
 from rank_bm25 import BM25Okapi
 from scipy import sparse
@@ -38,3 +39,12 @@ def test_both_kinds_of_index_find_the_nearest_vector(monkeypatch, exact_size):
     embeddings = Embeddings("made up", "values", False, np.arange(200), np.arange(200) + 7, vectors, noisy)
     found = dense.search_indexes(embeddings, dense.build_indexes(embeddings)).pairs
     assert (found["right"] == found["left"] + 7).sum() == 200
+
+
+def test_an_encoder_that_misses_the_settled_pairs_gives_no_evidence():
+    vectors = np.random.default_rng(0).normal(size=(400, 32)).astype(np.float32)
+    embeddings = Embeddings("made up", "values", False, np.arange(400), np.arange(400), vectors, vectors)
+    meanings = dense.search_indexes(embeddings, dense.build_indexes(embeddings))
+    alike, unlike = (pd.DataFrame({"left": range(400), "right": np.roll(range(400), shift)}) for shift in (0, 1))
+    assert "meaning" in meanings.unless_blind(alike).evidence(alike)
+    assert "meaning" not in meanings.unless_blind(unlike).evidence(unlike)

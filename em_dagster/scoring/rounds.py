@@ -27,6 +27,7 @@ ANCHOR = 0.05  # pairs above this describe their neighbours, each as far as it i
 CONFIDENT, SETTLED = 0.5, 0.99
 CARRIED, CARRIED_PROBABILITY = 3, 0.001  # a pair stays a candidate if it is among an entity's best, or this likely
 STILL = 0.004  # rounds end when fewer than this share of the confident pairs change
+SPREAD = 4  # prior log-odds for each neighbour cosine while spreading, when few entities have two anchored neighbours
 WORDS_SLOPE, EVEN_WORDS = 14, 0.5  # prior log-odds from all of a graph entity's values, for when names are opaque
 MEANING_SLOPE, EVEN_MEANING = 25, 0.75  # and from the encoder's cosine, for when scripts differ
 
@@ -62,6 +63,7 @@ class Matcher:
     terms: Terms
     meanings: Meanings | None
     shape: Cardinality
+    spreading: bool = False  # from a few seeds, when reaching the rest of the graph matters more than caution
 
     @property
     def collective(self) -> bool:
@@ -79,7 +81,7 @@ class Matcher:
             after = pair_keys(*ends(confident(result.ranked)))
             if len(np.setxor1d(before, after)) <= STILL * len(after):
                 break
-            before, ranked = after, result.ranked if self.meanings else self._hedged(result, labels)
+            before, ranked = after, result.ranked if self.meanings or self.spreading else self._hedged(result, labels)
         return result
 
     def _hedged(self, result: Round, labels: pd.DataFrame) -> pd.DataFrame:
@@ -108,6 +110,8 @@ class Matcher:
     def prior(self, evidence: pd.DataFrame) -> np.ndarray:
         """Any one kind of agreement is enough to start from: text, neighbours, attribute values or meaning."""
         structure = Linear(GRAPH_PRIOR).log_odds(evidence)
+        if self.spreading and "facts" in evidence:
+            structure += SPREAD * (evidence["facts"] + evidence["neighbours"]).to_numpy()
         options = [Linear(TEXT_START).log_odds(evidence)]
         if "facts" in evidence:
             options.append(np.full(len(evidence), PRIOR[BIAS]))

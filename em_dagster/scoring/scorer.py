@@ -98,7 +98,7 @@ def first_pass(
     probability = balanced(pairs, bound(prior, told), shape)
     kept = among_best(pairs, likeness, KEPT) | among_best(pairs, probability, 2) | ~np.isnan(told)
     ranked = pairs.assign(probability=probability)[kept].reset_index(drop=True)
-    matcher = replace(matcher, shape=shape)
+    matcher = replace(matcher, shape=shape, spreading=bool(len(seeds)))
     if len(seeds):  # they stand in for labels until there are anchors enough to judge them like any other pair
         ranked = _told(ranked, seeds.assign(label=1))
         ranked = matcher.rounds(ranked, pd.concat([training, seeds.assign(label=1)]), SEEDED_ROUNDS).ranked

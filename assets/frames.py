@@ -94,7 +94,12 @@ with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # colum
     RECORDS = _shape("Records", EntitySet, attrgetter("records"), _text("id"), attrgetter("attributes"))
     LABELS = _shape("Labels", Labels, attrgetter("pairs"), [*_pair, PandasColumn.integer_column("label", 0, 1)])
     CORPUS = _shape("Corpus", pd.DataFrame, _itself, _text("id", "text"))
-    SCHEMES = _shape("SchemeTable", pd.DataFrame, _itself, [*_text("scheme"), PandasColumn.float_column("mrr")])
+    SCHEMES = _shape(
+        "SchemeTable",
+        pd.DataFrame,
+        _itself,
+        [*_text("scheme"), PandasColumn.float_column("mrr", 0, 1, ignore_missing_vals=True)],
+    )
     CHECKPOINT = _shape("Checkpoint", Checkpoint, _epochs, [*_whole("epoch"), PandasColumn.float_column("mrr", 0, 1)])
     TERMS = _shape("Terms", Terms, _tokens, [*_text("token"), PandasColumn.float_column("rarity", min_value=0)])
     PAIRS = _shape("Pairs", pd.DataFrame, _itself, _pair)

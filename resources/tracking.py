@@ -3,7 +3,7 @@
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,16 +53,16 @@ class TrackedRun:
         self.client.log_batch(self.id, params=[Param(key, str(value)) for key, value in settings.items()])
 
     def log_metrics(self, metrics: Mapping[str, float]) -> None:
-        from mlflow.entities import Metric
-
-        now = int(1000 * time.time())
-        self.client.log_batch(self.id, metrics=[Metric(key, value, now, 0) for key, value in metrics.items()])
+        self._log_points((key, value, 0) for key, value in metrics.items())
 
     def log_curve(self, name: str, values: Sequence[float]) -> None:
+        self._log_points((name, value, step) for step, value in enumerate(values))
+
+    def _log_points(self, points: Iterable[tuple[str, float, int]]) -> None:
         from mlflow.entities import Metric
 
         now = int(1000 * time.time())
-        self.client.log_batch(self.id, metrics=[Metric(name, value, now, step) for step, value in enumerate(values)])
+        self.client.log_batch(self.id, metrics=[Metric(key, value, now, step) for key, value, step in points])
 
     def log_value(self, name: str, value: Any) -> None:
         with tempfile.TemporaryDirectory() as folder:

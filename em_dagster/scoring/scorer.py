@@ -100,8 +100,8 @@ def first_pass(
     ranked = pairs.assign(probability=probability)[kept].reset_index(drop=True)
     matcher = replace(matcher, shape=shape, spreading=bool(len(seeds)))
     if len(seeds):  # they stand in for labels until there are anchors enough to judge them like any other pair
-        ranked = _told(ranked, seeds.assign(label=1))
-        ranked = matcher.rounds(ranked, pd.concat([training, seeds.assign(label=1)]), SEEDED_ROUNDS).ranked
+        seeds = seeds.assign(label=1)
+        ranked = matcher.rounds(_told(ranked, seeds), pd.concat([training, seeds]), SEEDED_ROUNDS).ranked
     result = matcher.rounds(ranked, training, FIRST_ROUNDS)
     # Doubt ignores the labels, or labelled pairs would be the only hard ones with no vectors to learn from.
     log_odds = result.model.linear.log_odds(result.evidence)

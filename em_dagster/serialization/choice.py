@@ -28,12 +28,14 @@ def compare_schemes(
     if len(asked) < FEWEST or spec.encoder == "none":
         return pd.DataFrame({"scheme": [DEFAULT], "mrr": [np.nan]})
     pairs = among_eleven(terms, asked, labels.matches)
-    encoder = open_encoder(spec, *(serialize(side, DEFAULT, walks) for side in (left, right)))
+    default = [serialize(side, DEFAULT, walks) for side in (left, right)]
+    encoder = open_encoder(spec, *default)
     rows = []
     for scheme in (DEFAULT, *WRITERS, "walks"):
+        corpora = default if scheme == DEFAULT else [serialize(side, scheme, walks) for side in (left, right)]
         a, b = (
-            cached_vectors(encoder, list(serialize(side, scheme, walks)["text"][pairs[end]]), cache)
-            for side, end in ((left, "left"), (right, "right"))
+            cached_vectors(encoder, list(corpus["text"][pairs[end]]), cache)
+            for corpus, end in zip(corpora, ("left", "right"), strict=True)
         )
         rows.append((scheme, mean_reciprocal_rank(pairs, np.einsum("ij,ij->i", a, b))))
     table = pd.DataFrame(rows, columns=["scheme", "mrr"])

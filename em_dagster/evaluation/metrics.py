@@ -59,14 +59,15 @@ def measure(
         metrics["unknown_labels"] = labels.unknown.head(UNKNOWN_SHOWN).to_numpy().tolist()
     if len(training.validation):
         metrics["validation"] = _validation(training.validation, resolution.cut)
-    if len(truth.pairs):
+    true_pairs = truth.pairs[left.wanted[truth.pairs["left"]] & right.wanted[truth.pairs["right"]]]
+    if len(true_pairs):
         found = pd.DataFrame(
             {
                 "left": pd.Index(left.ids).get_indexer(matches["left_id"]),
                 "right": pd.Index(right.ids).get_indexer(matches["right_id"]),
             }
         )
-        metrics["measured"] = _measured(found, scored, labels.pairs, truth.pairs)
+        metrics["measured"] = _measured(found, scored, labels.pairs, true_pairs)
     return metrics
 
 

@@ -91,8 +91,9 @@ def test_the_bundled_example_and_its_type_restriction():
     files = PLACES / "english.ttl", PLACES / "german.ttl"
     measured = run(*files, truth=PLACES / "truth.ttl").metrics["measured"]
     assert measured["precision"] == 1 and measured["recall"] > 0.9
-    countries = run(*files, left_type="Country", right_type="Staat")
+    countries = run(*files, left_type="Country", right_type="Staat", truth=PLACES / "truth.ttl")
     assert (len(countries.matches), len(countries.clusters)) == (6, 12)
+    assert (countries.metrics["measured"]["pairs"], countries.metrics["measured"]["recall"]) == (6, 1)
 
 
 def test_an_encoder_embeds_walk_corpora():

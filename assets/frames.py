@@ -1,4 +1,4 @@
-"""The Dagster type of each stage's value: a dagster-pandas type on the frame that it holds."""
+"""The Dagster type of each step's value: a dagster-pandas type on the frame that it holds."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ import pandas as pd
 from dagster_pandas import PandasColumn, create_dagster_pandas_dataframe_type
 
 from em_dagster.candidates.dense import Indexes, Meanings
+from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.embeddings import Embeddings
-from em_dagster.encoders.tuning import Checkpoint
 from em_dagster.entities import EntitySet
 from em_dagster.evaluation.metrics import flat_numbers
 from em_dagster.reading.labels import Labels
@@ -63,7 +63,8 @@ def _embedded(embeddings: Embeddings) -> pd.DataFrame:
 
 
 def _epochs(checkpoint: Checkpoint) -> pd.DataFrame:
-    return pd.DataFrame(enumerate(checkpoint.history.scores), columns=["epoch", "mrr"])
+    rows = [(goal, *point) for goal, scores in checkpoint.scores.items() for point in enumerate(scores)]
+    return pd.DataFrame(rows, columns=["objective", "epoch", "mrr"])
 
 
 def _indexes(indexes: Indexes) -> pd.DataFrame:
@@ -91,30 +92,34 @@ with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # colum
     _pair = _whole("left", "right")
     _probability = PandasColumn.float_column("probability", min_value=0, max_value=1, non_nullable=True)
 
-    RECORDS = _shape("Records", EntitySet, attrgetter("records"), _text("id"), attrgetter("attributes"))
-    LABELS = _shape("Labels", Labels, attrgetter("pairs"), [*_pair, PandasColumn.integer_column("label", 0, 1)])
-    CORPUS = _shape("Corpus", pd.DataFrame, _itself, _text("id", "text"))
-    SCHEMES = _shape(
-        "SchemeTable",
-        pd.DataFrame,
-        _itself,
-        [*_text("scheme"), PandasColumn.float_column("mrr", 0, 1, ignore_missing_vals=True)],
-    )
-    CHECKPOINT = _shape("Checkpoint", Checkpoint, _epochs, [*_whole("epoch"), PandasColumn.float_column("mrr", 0, 1)])
-    TERMS = _shape("Terms", Terms, _tokens, [*_text("token"), PandasColumn.float_column("rarity", min_value=0)])
-    PAIRS = _shape("Pairs", pd.DataFrame, _itself, _pair)
-    FIRST_PASS = _shape("FirstPass", FirstPass, attrgetter("ranked"), [*_pair, _probability])
-    EMBEDDINGS = _shape("Embeddings", Embeddings, _embedded, _whole("entity"))
-    INDEXES = _shape("Indexes", Indexes, _indexes, _whole("vectors", "dimensions"))
-    MEANINGS = _shape("DenseCandidates", Meanings, attrgetter("pairs"), _pair)
-    SCORER = _shape("Scorer", Training, _weights, [*_text("evidence"), PandasColumn.float_column("weight")])
-    SCORED = _shape("ScoredPairs", pd.DataFrame, _itself, [*_pair, _probability])
-    MATCHES = _shape(
-        "Matches",
-        Resolution,
-        attrgetter("matches"),
-        [*_text("left_id", "right_id", "decided_by", "reason"), _probability],
-    )
-    CLUSTERS = _shape("Clusters", pd.DataFrame, _itself, _text("source", "id", "cluster_id"))
-    METRICS = _shape("MetricTable", dict, _figures, [*_text("metric"), PandasColumn.numeric_column("value")])
-    FILES = _shape("Files", pd.DataFrame, _itself, [*_text("file"), *_whole("bytes")])
+    SHAPES = {
+        "records": _shape("Records", EntitySet, attrgetter("records"), _text("id"), attrgetter("attributes")),
+        "labels": _shape("Labels", Labels, attrgetter("pairs"), [*_pair, PandasColumn.integer_column("label", 0, 1)]),
+        "corpus": _shape("Corpus", pd.DataFrame, _itself, _text("id", "text")),
+        "schemes": _shape(
+            "SchemeTable",
+            pd.DataFrame,
+            _itself,
+            [*_text("scheme"), PandasColumn.float_column("mrr", 0, 1, ignore_missing_vals=True)],
+        ),
+        "checkpoint": _shape(
+            "Checkpoint", Checkpoint, _epochs, [*_whole("epoch"), PandasColumn.float_column("mrr", 0, 1)]
+        ),
+        "terms": _shape("Terms", Terms, _tokens, [*_text("token"), PandasColumn.float_column("rarity", min_value=0)]),
+        "pairs": _shape("Pairs", pd.DataFrame, _itself, _pair),
+        "first_pass": _shape("FirstPass", FirstPass, attrgetter("ranked"), [*_pair, _probability]),
+        "embeddings": _shape("Embeddings", Embeddings, _embedded, _whole("entity")),
+        "indexes": _shape("Indexes", Indexes, _indexes, _whole("vectors", "dimensions")),
+        "meanings": _shape("DenseCandidates", Meanings, attrgetter("pairs"), _pair),
+        "scorer": _shape("Scorer", Training, _weights, [*_text("evidence"), PandasColumn.float_column("weight")]),
+        "scored": _shape("ScoredPairs", pd.DataFrame, _itself, [*_pair, _probability]),
+        "matches": _shape(
+            "Matches",
+            Resolution,
+            attrgetter("matches"),
+            [*_text("left_id", "right_id", "decided_by", "reason"), _probability],
+        ),
+        "clusters": _shape("Clusters", pd.DataFrame, _itself, _text("source", "id", "cluster_id")),
+        "metrics": _shape("MetricTable", dict, _figures, [*_text("metric"), PandasColumn.numeric_column("value")]),
+        "files": _shape("Files", pd.DataFrame, _itself, [*_text("file"), *_whole("bytes")]),
+    }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from em_dagster.job import Reading, Walks
+from em_dagster.options import Reading, Walks
 from em_dagster.reading.sources import read_source
 from em_dagster.serialization.corpus import serialize
 

@@ -18,7 +18,7 @@ class Home:
         return cls(Path(os.environ.get("EM_DAGSTER_HOME") or ".em-dagster").expanduser().resolve())
 
     def folder(self, name: str) -> Path:
-        """jobs, artifacts, dagster, mlflow, cache, checkpoints, locks or logs; made on first use."""
+        """jobs, artifacts, dagster, mlflow, cache, checkpoints, data, studies, locks or logs; made on first use."""
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds the user's records
         (self.root / name).mkdir(exist_ok=True)
         return self.root / name

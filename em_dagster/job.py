@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import difflib
 import hashlib
 import keyword
 import re
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from em_dagster.errors import InputError
+from em_dagster.options import Embedding, FineTuning, LLM2Vec, Reading, Spec, Walks
 
 FORMAT_VERSION = 1
 Cardinality = Literal["one-to-one", "many-to-one", "one-to-many", "many-to-many"]
@@ -21,66 +19,6 @@ RESERVED = re.compile(
 )
 Side = Literal["left", "right"]
 SIDES: tuple[Side, Side] = ("left", "right")
-
-
-class Spec(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
-
-
-class Reading(Spec):
-    """How to read one source."""
-
-    id: str | None = None
-    ignore: tuple[str, ...] = ()
-    encoding: str | None = None
-    sheet: str | None = None
-    type: str | None = None
-
-
-class Walks(Spec):
-    """The paper's M walks of L steps from each entity. `count: all` takes its whole neighbourhood."""
-
-    count: int | Literal["all"] = 10
-    length: int = Field(default=1, ge=1, le=10)
-    seed: int = Field(default=0, ge=0)
-
-    @field_validator("count")
-    @classmethod
-    def _in_range(cls, count: int | str) -> int | str:
-        if isinstance(count, int) and not 1 <= count <= 1000:
-            raise ValueError("give a number from 1 to 1000, or all")
-        return count
-
-
-class LLM2Vec(Spec):
-    """Use the encoder, a decoder, by the LLM2Vec recipe. Its LoRA adapters are merged in the order given."""
-
-    adapters: tuple[str, ...] = ()
-    instruction: str = (  # that of Yin et al., appendix B.2
-        "Given a description of a real-world entity, "
-        "retrieve the most relevant entities that match or align with the given entity."
-    )
-
-
-class FineTuning(Spec):
-    """Contrastive training of the encoder. The defaults are sentence-transformers' usual ones."""
-
-    epochs: int = Field(default=3, ge=1)
-    patience: int = Field(default=2, ge=1)
-    pairs: int = Field(default=2000, ge=10)
-    batch_size: int = Field(default=16, ge=1)
-    accumulation: int = Field(default=1, ge=1)
-    learning_rate: float = Field(default=5e-5, gt=0, lt=1)
-    gradient_checkpointing: bool = False
-    seed: int = Field(default=0, ge=0, lt=2**31)
-
-
-class Embedding(Spec):
-    """How to embed."""
-
-    encoder: str = "auto"
-    limit: int | None = None
-    llm2vec: LLM2Vec | None = None
 
 
 class Settings(Spec):
@@ -127,11 +65,13 @@ class Settings(Spec):
 
     @field_validator("fine_tune", mode="before")
     @classmethod
-    def _needs_a_bi_encoder(cls, spec: Any, info: ValidationInfo) -> Any:
+    def _needs_an_encoder(cls, spec: Any, info: ValidationInfo) -> Any:
         if spec is None or spec is False:
             return None
-        if info.data.get("encoder") == "none" or info.data.get("llm2vec"):
-            raise ValueError("it needs an encoder, and one that is not used through llm2vec")
+        if info.data.get("encoder") == "none":
+            raise ValueError("it needs an encoder")
+        if isinstance(spec, dict) and "mntp" in str(spec.get("objectives")) and not info.data.get("llm2vec"):
+            raise ValueError("the objective mntp is for decoders, with llm2vec")
         return {} if spec is True else spec
 
     @property
@@ -146,25 +86,6 @@ class Settings(Spec):
             ignore=self.ignore,
             encoding=self.encoding,
         )
-
-    @classmethod
-    def checked(cls, values: dict[str, Any], where: str) -> Self:
-        """Validate, and word each fault for the person who typed it."""
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            faults = []
-            for fault in error.errors():
-                key = ".".join(map(str, fault["loc"][:2]))
-                if fault["type"] == "extra_forbidden":
-                    within: dict[str, type[Spec]] = {"walks": Walks, "llm2vec": LLM2Vec, "fine_tune": FineTuning}
-                    known = within.get(key.partition(".")[0], cls).model_fields
-                    close = difflib.get_close_matches(str(fault["loc"][-1]).lower(), known, 1)
-                    hint = f"did you mean '{close[0]}'?" if close else f"the keys are {', '.join(known)}"
-                    faults.append(f"unknown key '{key}'; {hint}")
-                else:
-                    faults.append(f"{key}: {fault['msg'].removeprefix('Value error, ')}".removeprefix(": "))
-            raise InputError(f"{where}: {'. '.join(faults)}") from None
 
 
 class Job(Settings):
@@ -211,19 +132,7 @@ class Job(Settings):
         name = self.name or "_".join([*stems, digest])
         return self.model_copy(update={**paths, "name": name, "encoder": model(self.encoder), "llm2vec": recipe})
 
-    def as_yaml(self) -> str:
-        values = {"version": self.version, **self.model_dump(mode="json", exclude_defaults=True)}
-        return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
-
 
 def load_job(path: Path) -> Job:
     """Read a job file. Its relative paths start from its own folder."""
-    try:
-        values = yaml.safe_load(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path of the job file.") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(values, dict):
-        raise InputError(f"{path}: a job file holds keys and values, at least left, right and out.")
-    return Job.checked(values, str(path)).anchored(path.parent)
+    return Job.from_yaml(path).anchored(path.parent)

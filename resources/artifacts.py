@@ -1,14 +1,19 @@
 """The artifact store: each asset's value under its data version, written whole or not at all."""
 
+import hashlib
 import json
 import shutil
 import tempfile
+import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
+import em_dagster
 from em_dagster.errors import InputError
 from em_dagster.resources import formats
 
@@ -22,6 +27,13 @@ class Manifest:
     version: str
     lineage: dict[str, str]
     seconds: dict[str, float]
+
+
+@cache
+def code_version() -> str:
+    package, here = Path(em_dagster.__file__).parent, Path(__file__).parent
+    files = sorted({*package.rglob("*.py"), *package.rglob("*.html"), *here.with_name("assets").glob("*.py")})
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
 
 
 class Artifacts(dg.IOManager):
@@ -44,13 +56,40 @@ class Artifacts(dg.IOManager):
             latest = self._folder(key) / "latest"
             found = self.stored(key, latest.read_text()) if latest.exists() else None
             if found is None:
-                raise InputError(f"{key.to_user_string()} has not been materialized. Materialize the whole job.")
+                raise InputError(f"{key.to_user_string()} has not been materialized. Materialize what is upstream.")
             self._manifests[key] = found
         return self._manifests[key]
 
-    def announce(self, key: dg.AssetKey, manifest: Manifest) -> None:
-        """Say which version this run's value of the asset is."""
-        self._manifests[key] = manifest
+    def resolve(
+        self,
+        key: dg.AssetKey,
+        inputs: list[dg.AssetKey],
+        settings: Callable[[], object],
+        compute: Callable[[dict[str, float]], Any],
+    ) -> bool:
+        """Settle this run's value of the asset, and say whether it was stored. `compute` takes the seconds upstream."""
+        upstream, own = [self.manifest(earlier) for earlier in inputs], "/".join(key.path[1:])
+        lineage: dict[str, str] = {}
+        for name, version in (item for manifest in upstream for item in manifest.lineage.items()):
+            if lineage.setdefault(name, version) != version:
+                raise InputError(
+                    f"The inputs of {own} come from different versions of {name}. Materialize the whole job."
+                )
+        before = settings()
+        recipe = code_version(), own, before, [manifest.version for manifest in upstream]
+        version = hashlib.sha256(repr(recipe).encode()).hexdigest()[:24]
+        if stored := self.stored(key, version):
+            self._manifests[key] = stored
+            return True
+
+        seconds = {name: spent for manifest in upstream for name, spent in manifest.seconds.items()}
+        started = time.monotonic()
+        self._values[key] = compute(seconds)
+        if not inputs and settings() != before:
+            raise InputError(f"The file behind {own} changed while it was being read. Run again once it is complete.")
+        spent = round(time.monotonic() - started, 2)
+        self._manifests[key] = Manifest(version, lineage | {own: version}, seconds | {own: spent})
+        return False
 
     def value(self, key: dg.AssetKey, kind: Any) -> Any:
         if key not in self._values:
@@ -61,15 +100,17 @@ class Artifacts(dg.IOManager):
         return self.value(context.asset_key, context.dagster_type.typing_type)
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
-        key = context.asset_key
+        self.keep(context.asset_key)
+
+    def keep(self, key: dg.AssetKey) -> None:
+        """Store the resolved value, and make it the latest."""
         manifest, folder = self._manifests[key], self._folder(key)
-        self._values[key] = obj
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=folder) as name:
             draft, pointer = Path(name, "draft"), Path(name, "latest")
             if not self.stored(key, manifest.version):
                 draft.mkdir()
-                formats.save(obj, draft / "value")
+                formats.save(self._values[key], draft / "value")
                 (draft / "manifest.json").write_text(json.dumps(asdict(manifest)))
                 if not self.stored(key, manifest.version):  # another run may have got there meanwhile
                     shutil.rmtree(folder / manifest.version, ignore_errors=True)

@@ -24,7 +24,7 @@ compute_logs:  # capturing output would hide the terminal from the progress bars
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
 """
-LOCK_TAG = "em-dagster/lock"  # on a run that holds its job's lock for as long as its process lives
+LOCK_TAG = "em-dagster/lock"  # names the lock that a run holds for as long as its process lives
 
 
 def write_whole(path: Path, text: str) -> None:
@@ -47,9 +47,11 @@ def job_lock(home: Home, name: str) -> FileLock:
 
 def close_killed_runs(home: Home, instance: dg.DagsterInstance) -> None:
     """A killed run still looks started, and keeps its GPU slot. Call this before starting a run."""
-    for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags={LOCK_TAG: "held"})):
+    for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED])):
+        if LOCK_TAG not in run.tags:
+            continue
         try:
-            with job_lock(home, run.job_name).acquire(blocking=False):
+            with job_lock(home, run.tags[LOCK_TAG]).acquire(blocking=False):
                 if (current := instance.get_run_by_id(run.run_id)) and not current.is_finished:
                     instance.report_run_failed(run, "The process of this run ended before the run did.")
                 instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)

@@ -13,6 +13,14 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
+@pytest.fixture(scope="module")
+def float32():
+    """For tests that compare vectors closely, whatever the processor."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EM_DAGSTER_PRECISION", "float32")
+        yield
+
+
 @pytest.fixture
 def write(tmp_path):
     """Writes text, bytes or rows to a file, and returns its path."""

@@ -7,6 +7,9 @@ import pandas as pd
 import pytest
 
 from em_dagster import match
+from em_dagster.reading.files import content_digest
+from em_dagster.studies.catalogue import CATALOGUE
+from em_dagster.studies.files import pinned
 
 DATA = Path(os.environ.get("EM_DAGSTER_DATA", "no such folder"))
 pytestmark = [pytest.mark.data, pytest.mark.skipif(not DATA.is_dir(), reason="EM_DAGSTER_DATA names no folder")]
@@ -50,3 +53,21 @@ def test_rdf_against_an_oaei_reference():
     folder = DATA / "rdf/spimbench_small"
     figures = measured(folder / "Abox1.nt", folder / "Abox2.nt", truth=folder / "refalign.rdf")
     assert figures["on_truth_entities"]["f1"] > 0.98
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes", "matches"),
+    [("D1", (533, 331), 110), ("D3", (441, 483), 132), ("D5", (5118, 7810), 1072), ("en_de", (15_000, 15_000), 15_000)],
+)
+def test_the_catalogue_reads_each_layout_without_its_leaks(name, sizes, matches):
+    data = CATALOGUE[name].read(DATA / CATALOGUE[name].folder)
+    assert (len(data.left), len(data.right), len(data.matches("train", "valid", "test"))) == (*sizes, matches)
+    assert "class" not in data.right.columns
+    assert not data.left.attributes.query("column == 'category'")["value"].str.contains(r"\d$").any()
+    assert abs(data.matches("test")[["left", "right"]].corr().to_numpy()[0, 1]) < 0.5 or data.left.is_graph
+
+
+def test_the_pinned_checksums_are_those_of_the_files():
+    rows = [row for entry in CATALOGUE.values() for row in pinned(entry.folder)]
+    assert len(rows) > 60
+    assert all(content_digest(DATA / row["file"]) == row["sha256"] for row in rows)

@@ -8,6 +8,7 @@ import pandas as pd
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SMALL_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 SYLLABLES = [consonant + vowel for consonant in "bdfghklmnprstvz" for vowel in "aeiou"]
 
 
@@ -117,3 +118,26 @@ def code_book(count=150, seed=0):
         {"id": f"b{n}", "text": f"{foods[x]} {tools[y]} {beasts[z]}"} for n, (x, y, z) in enumerate(codes)
     )
     return left, right, {(f"a{n}", f"b{n}") for n in range(count)}
+
+
+def deepmatcher_folder(folder, count=40):
+    """People in the DeepMatcher layout. Gives the true pairs."""
+    left, right, truth = two_tables(range(count), range(count))
+    folder.mkdir(parents=True)
+    left.to_csv(folder / "tableA.csv", index=False)
+    right.to_csv(folder / "tableB.csv", index=False)
+    labels = as_labels(truth).set_axis(["ltable_id", "rtable_id", "label"], axis=1)
+    for at, split in enumerate(("train", "valid", "test")):
+        labels[at::3].to_csv(folder / f"{split}.csv", index=False)
+    return truth
+
+
+def openea_folder(folder, size=200, named=0.8):
+    """Two graphs in the OpenEA layout. Gives the true pairs."""
+    *sides, truth = two_graphs(size, named)
+    folder.mkdir(parents=True)
+    for number, triples in enumerate(sides, 1):
+        for name, rows in (("attr", triples["predicate"] == "label"), ("rel", triples["predicate"] != "label")):
+            triples[rows].to_csv(folder / f"{name}_triples_{number}", sep="\t", header=False, index=False)
+    (folder / "ent_links").write_text("".join(f"{a}\t{b}\n" for a, b in sorted(truth)))
+    return truth

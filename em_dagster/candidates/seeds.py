@@ -12,7 +12,7 @@ from em_dagster.candidates.search import ends
 from em_dagster.encoders.choice import scripts_differ
 from em_dagster.encoders.embeddings import embed_chosen
 from em_dagster.entities import EntitySet
-from em_dagster.job import Embedding
+from em_dagster.options import Embedding
 from em_dagster.reading.labels import Labels
 from em_dagster.scoring.rivals import lead
 

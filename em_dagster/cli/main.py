@@ -86,6 +86,20 @@ def _run(job: Any) -> None:
 
 
 @main.command()
+@click.argument("names", metavar="NAME...", nargs=-1)
+@click.option("--profile", default="laptop", show_default=True, metavar="laptop|paper|FILE", help="Models and samples.")
+@click.option("--seeds", type=click.IntRange(1, 100), help="Repeat each trained cell, and average.")
+@click.option("--only", metavar="PART", multiple=True, help="Run only the cells with this set, scheme or model.")
+@click.option("--steps", type=click.IntRange(1), help="Stop each training after this many steps, as a trial.")
+def study(names: tuple[str, ...], profile: str, seeds: int | None, only: tuple[str, ...], steps: int | None) -> None:
+    """Make the papers' tables. With no NAME, list them."""
+    from em_dagster.cli.studies import run_studies
+
+    for text in run_studies(names, profile, seeds, only, steps, Home.find()):
+        click.echo(text)
+
+
+@main.command()
 @click.option("--port", type=PORT, default=3000, show_default=True, help="Dagster's port.")
 @click.option("--mlflow-port", type=PORT, default=MLFLOW_PORT, envvar=MLFLOW_PORT_VARIABLE, show_default=True)
 def ui(port: int, mlflow_port: int) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 import dagster as dg
 
-from em_dagster.assets.jobs import definitions_for
+from em_dagster.assets.definitions import definitions_for
 from em_dagster.assets.stage import REMEDY
 from em_dagster.errors import InputError
 from em_dagster.home import Home
@@ -30,23 +30,23 @@ def run_job(job: Job, home: Home) -> str:
         result = (
             definitions_for([job], home)
             .resolve_job_def(job.name)
-            .execute_in_process(NO_CONSOLE_LOG, instance, raise_on_error=False, tags={LOCK_TAG: "held"})
+            .execute_in_process(NO_CONSOLE_LOG, instance, raise_on_error=False, tags={LOCK_TAG: job.name})
         )
     if not result.success:
-        raise _failure(result)
+        raise failure(result)
     lines = [summary(result.asset_value([job.name, "metric_table"]))]
     if all(event.materialization.metadata["reused"].value for event in result.get_asset_materialization_events()[:-1]):
         lines.append("Nothing had changed, so nothing was recomputed.")
     return "\n".join([*lines, f"Wrote {job.out}. Open report.html there, or see job {job.name} with: em-dagster ui"])
 
 
-def _failure(result: dg.ExecuteInProcessResult) -> Exception:
+def failure(result: dg.ExecuteInProcessResult) -> Exception:
     for event in result.get_step_failure_events():
-        failure = event.step_failure_data
-        if failure.user_failure_data and REMEDY in failure.user_failure_data.metadata:
-            return InputError(failure.user_failure_data.metadata[REMEDY].value)
-        if failure.error:
-            cause = (failure.error.cause or failure.error).message.strip()
+        data = event.step_failure_data
+        if data.user_failure_data and REMEDY in data.user_failure_data.metadata:
+            return InputError(data.user_failure_data.metadata[REMEDY].value)
+        if data.error:
+            cause = (data.error.cause or data.error).message.strip()
             return click.ClickException(f"{event.step_key} failed: {cause}\nThe run's log is in: em-dagster ui")
     last = result.all_events[-1]
     return click.ClickException(f"The run did not finish: {last.message}\nThe run's log is in: em-dagster ui")

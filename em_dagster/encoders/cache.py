@@ -9,11 +9,14 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
+from em_dagster.encoders.devices import device
 from em_dagster.encoders.loading import Encoder
 from em_dagster.progress import progress
 
 LOCK_SECONDS = 120  # to wait while another run writes a batch
+BATCH_TOKENS = {"cpu": 2048, "cuda": 32_768}  # padding included; larger batches are no faster
 
 
 def cached_vectors(encoder: Encoder, texts: Sequence[str], path: Path | None) -> np.ndarray:
@@ -29,7 +32,9 @@ def cached_vectors(encoder: Encoder, texts: Sequence[str], path: Path | None) ->
             for text, key in keys.items()
             for row in store.execute("SELECT vector FROM vectors WHERE key = ?", [key])
         }
-        for batch in progress(_batches(encoder, [text for text in keys if text not in vectors]), "  texts"):
+        new = sorted(text for text in keys if text not in vectors)
+        for places in progress(batches(encoder.token_counts(new)) if new else [], "  texts"):
+            batch = [new[at] for at in places]
             vectors.update(zip(batch, encoder.encode(batch), strict=True))
             with store:
                 rows = [(keys[text], vectors[text].tobytes()) for text in batch]
@@ -37,8 +42,17 @@ def cached_vectors(encoder: Encoder, texts: Sequence[str], path: Path | None) ->
     return np.array([vectors[text] for text in texts], np.float32)
 
 
-def _batches(encoder: Encoder, texts: list[str]) -> list[list[str]]:
-    """Texts of like length together, so that little of a batch is padding."""
-    counts = encoder.token_counts(texts) if texts else []
-    ordered = [text for _, text in sorted(zip(counts, texts, strict=True), reverse=True)]
-    return [ordered[start : start + encoder.batch_size] for start in range(0, len(ordered), encoder.batch_size)]
+def cosines(encoder: Encoder, pairs: pd.DataFrame, path: Path | None) -> np.ndarray:
+    """Of the texts in the columns a and b."""
+    a, b = np.split(cached_vectors(encoder, [*pairs["a"], *pairs["b"]], path), 2)
+    return np.einsum("ij,ij->i", a, b)
+
+
+def batches(lengths: Sequence[int]) -> list[np.ndarray]:
+    """The places of texts of like length together, so that little of a batch is padding."""
+    order, found = np.argsort(lengths, kind="stable")[::-1], []
+    while len(order):
+        size = max(BATCH_TOKENS[device()] // max(lengths[order[0]], 1), 1)
+        found.append(order[:size])
+        order = order[size:]
+    return found

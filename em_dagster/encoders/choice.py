@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
+from pathlib import Path
 
 import pandas as pd
 
-from em_dagster.encoders.llm2vec import DecoderEncoder
-from em_dagster.encoders.loading import Encoder
+from em_dagster.encoders.llm2vec import RECIPE_FILE, DecoderEncoder
 from em_dagster.encoders.pretrained import BiEncoder
-from em_dagster.job import Embedding
+from em_dagster.options import Embedding
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -24,10 +24,13 @@ ENGLISH_WORDS = r"\b(?:of|the|and|for|with|in)\b"
 FOREIGN_WORDS = r"\b(?:und|der|das|mit|von|de|du|la|le|les|des|pour|avec|het|een|voor|los|las|del|para|con|di|da)\b"
 
 
-def open_encoder(spec: Embedding, left: pd.DataFrame, right: pd.DataFrame) -> Encoder:
+def open_encoder(spec: Embedding, *corpora: pd.DataFrame) -> BiEncoder | DecoderEncoder:
+    """The two corpora are needed only for `auto`."""
+    if Path(spec.encoder, RECIPE_FILE).is_file():
+        return DecoderEncoder(spec.encoder, None, spec.max_tokens)
     if spec.llm2vec:
-        return DecoderEncoder(spec.encoder, spec.llm2vec)
-    return BiEncoder(choose_encoder(left, right) if spec.encoder == "auto" else spec.encoder)
+        return DecoderEncoder(spec.encoder, spec.llm2vec, spec.max_tokens)
+    return BiEncoder(choose_encoder(*corpora) if spec.encoder == "auto" else spec.encoder, spec.max_tokens)
 
 
 def choose_encoder(left: pd.DataFrame, right: pd.DataFrame) -> str:

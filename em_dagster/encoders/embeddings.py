@@ -10,7 +10,7 @@ import pandas as pd
 
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.choice import open_encoder, scripts_differ
-from em_dagster.job import Embedding
+from em_dagster.options import Embedding
 
 # On a CPU, embedding costs ten times all the rest. These counts keep it to a few minutes on two cores.
 NAME_LIMIT, RECORD_LIMIT = 20_000, 5_000

@@ -5,16 +5,24 @@ The llm2vec library needs transformers 4.44, so this is its recipe on current tr
 
 from __future__ import annotations
 
+import json
+import shutil
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from em_dagster.encoders.loading import fingerprint, loaded
+from em_dagster.encoders.cache import cosines
+from em_dagster.encoders.checkpoints import recompute_activations
+from em_dagster.encoders.devices import device, inferred, precision
+from em_dagster.encoders.loading import fingerprint, from_pretrained, loaded, shortened, without_control_tokens
+from em_dagster.encoders.objectives import contrastive, masked_next_token, simcse
+from em_dagster.encoders.training import Loss
 from em_dagster.errors import InputError
-from em_dagster.job import LLM2Vec
+from em_dagster.options import FineTuning, LLM2Vec, Objective
 
 TEXT_TOKENS = 400  # the library's limit, which leaves room for an instruction within 512
 # The published adapters were trained inside these chat frames, and pool the closing tokens too.
@@ -27,21 +35,26 @@ FRAMES = {
     "Qwen/Qwen2-7B-Instruct": ("<|im_start|>user\n", "<|im_end|>"),
 }
 ADAPTER_FILES = ["adapter_config.json", "adapter_model.safetensors"]
+RECIPE_FILE = "llm2vec.json"  # in a tuned model's folder: its base model, its instruction and its adapters in order
+LORA = {"r": 16, "lora_alpha": 32, "lora_dropout": 0.05, "target_modules": "all-linear"}  # LLM2Vec's
+SIMCSE_DROPOUT = 0.3  # of attention: LLM2Vec found the usual 0.1 too little for decoders
 
 
 class DecoderEncoder:
-    batch_size = 16  # of up to 512 tokens, which a 7B model fits in a few gigabytes
-
-    def __init__(self, name: str, recipe: LLM2Vec) -> None:
-        self.name, self.recipe = name, recipe
-        self.identity = repr(["llm2vec", *map(fingerprint, (name, *recipe.adapters)), recipe.instruction])
+    def __init__(self, name: str, recipe: LLM2Vec | None, max_tokens: int | None = None) -> None:
+        """With no recipe, `name` is a folder that `save` wrote."""
+        self.name, self.base, self.max_tokens = name, name, max_tokens or TEXT_TOKENS
+        if recipe is None:
+            saved = json.loads(Path(name, RECIPE_FILE).read_text())
+            adapters = tuple(str(Path(name, adapter)) for adapter in saved["adapters"])
+            self.base, recipe = saved["base"], LLM2Vec(adapters=adapters, instruction=saved["instruction"])
+        self.recipe = recipe
+        parts = map(fingerprint, (self.base, *recipe.adapters))
+        self.identity = repr(["llm2vec", *parts, recipe.instruction, self.max_tokens])
 
     @cached_property
     def tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
-        load = partial(AutoTokenizer.from_pretrained, self.name, trust_remote_code=False, padding_side="left")
-        tokenizer = loaded(self.name, lambda local: load(local_files_only=local))
+        tokenizer = from_pretrained("AutoTokenizer", self.base, padding_side="left")
         if tokenizer.eos_token is None:
             raise InputError(f"The encoder {self.name} is not a decoder. Leave llm2vec out of the job.")
         tokenizer.pad_token = tokenizer.eos_token
@@ -49,47 +62,69 @@ class DecoderEncoder:
 
     @cached_property
     def model(self) -> Any:
-        import torch
-        from transformers import AutoModel
+        return self._adapted(from_pretrained("AutoModel", self.base, dtype=precision()))
 
-        gpu = torch.cuda.is_available()
-        dtype = torch.bfloat16 if gpu else torch.float32
-        load = partial(AutoModel.from_pretrained, self.name, dtype=dtype, trust_remote_code=False, use_safetensors=True)
-        model = loaded(self.name, lambda local: load(local_files_only=local))
+    def _adapted(self, model: Any) -> Any:
         model.config.is_causal = False
         for adapter in self.recipe.adapters:
             model = _merged(model, adapter)
-        return model.to("cuda" if gpu else "cpu").eval()
+        return model.to(device()).requires_grad_(False).eval()
 
     def token_counts(self, texts: Sequence[str]) -> list[int]:
+        opening = len(self.tokenizer(self.recipe.instruction)["input_ids"])
+        return [opening + min(count, self.max_tokens) for count in self._lengths(texts)]
+
+    def _lengths(self, texts: Sequence[str]) -> list[int]:
         return [len(ids) for ids in self.tokenizer(list(texts), add_special_tokens=False)["input_ids"]]
 
-    def encode(self, texts: Sequence[str]) -> np.ndarray:
+    def vectors(self, texts: Sequence[str]) -> Any:
         import torch
 
-        opening, closing = FRAMES.get(self.name, ("", ""))
+        tokenizer, (opening, closing) = self.tokenizer, FRAMES.get(self.base, ("", ""))
         opening += f"{self.recipe.instruction.strip()} ".lstrip()
-        own = [self._fitted(text) + closing for text in texts]
-        batch = self.tokenizer([opening + text for text in own], padding=True, return_tensors="pt").to(
-            self.model.device
-        )
-        with torch.inference_mode():
-            states = self.model(**batch, use_cache=False).last_hidden_state.float()
+        own = [shortened(tokenizer, self.max_tokens, without_control_tokens(tokenizer, t)) + closing for t in texts]
+        batch = tokenizer([opening + text for text in own], padding=True, return_tensors="pt").to(self.model.device)
+        states = self.model(**batch, use_cache=False).last_hidden_state.float()
         # Padding is on the left, so each text's own tokens are its last.
-        means = [row[-max(count, 1) :].mean(dim=0) for row, count in zip(states, self.token_counts(own), strict=True)]
-        return torch.nn.functional.normalize(torch.stack(means)).cpu().numpy()
+        means = [row[-max(count, 1) :].mean(dim=0) for row, count in zip(states, self._lengths(own), strict=True)]
+        return torch.nn.functional.normalize(torch.stack(means))
 
-    def _fitted(self, text: str) -> str:
-        """Cut to length, and with no control token, so that a record cannot close the frame round it."""
-        for token in self.tokenizer.get_added_vocab():
-            text = text.replace(token, " ") if token.strip() else text
-        spans = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)["offset_mapping"]
-        return text if len(spans) <= TEXT_TOKENS else text[: spans[TEXT_TOKENS - 1][1]]
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        return inferred(self.model, self.vectors, texts)
+
+    def scores(self, pairs: pd.DataFrame) -> np.ndarray:
+        return cosines(self, pairs, None)
+
+    def for_training(self, objective: Objective, spec: FineTuning) -> tuple[Any, Loss]:
+        """Each objective trains a new LoRA over the adapters so far."""
+        from peft import LoraConfig, get_peft_model
+
+        if objective == "mntp":
+            whole = from_pretrained("AutoModelForCausalLM", self.base, dtype=precision()).requires_grad_(False)
+            self.model, head = self._adapted(whole.base_model), whole.get_output_embeddings().to(device())
+        for layer in self.model.modules():
+            if objective == "simcse" and isinstance(getattr(layer, "attention_dropout", None), float):
+                layer.attention_dropout = SIMCSE_DROPOUT
+        if spec.gradient_checkpointing:
+            recompute_activations(self.model)
+        self.model = get_peft_model(self.model, LoraConfig(**LORA))
+        if objective == "mntp":
+            return self.model, partial(masked_next_token, self.model, head, self.tokenizer, self.max_tokens)
+        return self.model, partial(simcse if objective == "simcse" else contrastive, self.vectors, spec.scale)
+
+    def save(self, folder: Path) -> None:
+        adapters = [f"adapter{number}" for number in range(len(self.recipe.adapters) + 1)]
+        for earlier, name in zip(self.recipe.adapters, adapters, strict=False):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+            for file in ADAPTER_FILES:
+                shutil.copyfile(Path(_adapter_folder(earlier), file), folder / name / file)
+        self.model.save_pretrained(folder / adapters[-1], save_embedding_layers=False)
+        recipe = {"base": self.base, "instruction": self.recipe.instruction, "adapters": adapters}
+        (folder / RECIPE_FILE).write_text(json.dumps(recipe, indent=1))
 
 
-def _merged(model: Any, adapter: str) -> Any:
+def _adapter_folder(adapter: str) -> str:
     from huggingface_hub import snapshot_download
-    from peft import PeftModel
 
     def folder(local: bool) -> str:
         found = (
@@ -101,7 +136,13 @@ def _merged(model: Any, adapter: str) -> Any:
             raise FileNotFoundError(f"an adapter needs {' and '.join(ADAPTER_FILES)}")
         return found
 
-    path = loaded(adapter, folder)
+    return loaded(adapter, folder)
+
+
+def _merged(model: Any, adapter: str) -> Any:
+    from peft import PeftModel
+
+    path = _adapter_folder(adapter)
     try:
         tuned = PeftModel.from_pretrained(model, path)
         # peft leaves the layers at zero when the names in the file fit none of them.

@@ -6,7 +6,7 @@ import hashlib
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -20,7 +20,6 @@ class Encoder(Protocol):
 
     name: str
     identity: str  # changes whenever the vectors would
-    batch_size: int
 
     def token_counts(self, texts: Sequence[str]) -> list[int]: ...
 
@@ -52,3 +51,29 @@ def loaded(name: str, load: Callable[[bool], T]) -> T:
         f"The encoder {name} could not be loaded ({cause}). Check its name and your connection, "
         "name a folder that holds it, or match without one: --encoder none."
     )
+
+
+def from_pretrained(kind: str, name: str, **options: Any) -> Any:
+    """A tokenizer or model, by the name of its class in transformers. Weights come from safetensors alone."""
+
+    def load(local: bool) -> Any:
+        import transformers
+
+        weights = {} if kind == "AutoTokenizer" else {"use_safetensors": True}
+        return getattr(transformers, kind).from_pretrained(
+            name, local_files_only=local, trust_remote_code=False, **weights, **options
+        )
+
+    return loaded(name, load)
+
+
+def without_control_tokens(tokenizer: Any, text: str) -> str:
+    """So that a record cannot close the frame round it."""
+    for token in tokenizer.get_added_vocab():
+        text = text.replace(token, " ") if token.strip() else text
+    return text
+
+
+def shortened(tokenizer: Any, most: int, text: str) -> str:
+    spans = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)["offset_mapping"]
+    return text if len(spans) <= most else text[: spans[most - 1][1]]

@@ -3,35 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from em_dagster.encoders.cache import cosines
+from em_dagster.encoders.checkpoints import unfreeze
+from em_dagster.encoders.devices import device, inferred, precision
 from em_dagster.encoders.loading import fingerprint, loaded
-
-if TYPE_CHECKING:
-    from sentence_transformers import SentenceTransformer
+from em_dagster.encoders.objectives import contrastive, simcse
+from em_dagster.encoders.training import Loss
+from em_dagster.options import FineTuning, Objective
 
 MAX_TOKENS = 128  # of a text that the model reads; the identifying columns come first
 
 
 class BiEncoder:
-    batch_size = 64  # larger batches are no faster on a CPU
-
-    def __init__(self, name: str) -> None:
-        self.name, self.identity = name, f"{fingerprint(name)}\0{MAX_TOKENS}"
+    def __init__(self, name: str, max_tokens: int | None = None) -> None:
+        self.name, self.max_tokens = name, max_tokens or MAX_TOKENS
+        self.identity = f"{fingerprint(name)}\0{self.max_tokens}"
 
     @cached_property
-    def model(self) -> SentenceTransformer:
-        def load(local: bool) -> SentenceTransformer:
+    def model(self) -> Any:
+        return self._load(precision()).requires_grad_(False)
+
+    def _load(self, dtype: Any) -> Any:
+        def load(local: bool) -> Any:
             from sentence_transformers import SentenceTransformer
 
-            weights = {"use_safetensors": True}
-            return SentenceTransformer(self.name, local_files_only=local, trust_remote_code=False, model_kwargs=weights)
+            options = {"model_kwargs": {"use_safetensors": True}, "trust_remote_code": False, "device": device()}
+            return SentenceTransformer(self.name, local_files_only=local, **options)
 
-        model = loaded(self.name, load)
-        model.max_seq_length = min(MAX_TOKENS, model.max_seq_length or MAX_TOKENS)
+        model = loaded(self.name, load).to(dtype)
+        positions = getattr(getattr(model[0], "config", None), "max_position_embeddings", None)
+        model.max_seq_length = min(self.max_tokens, positions - 2) if positions else self.max_tokens
         if model.tokenizer.pad_token is None:  # as in most decoders
             model.tokenizer.pad_token = model.tokenizer.eos_token
         return model
@@ -39,8 +47,25 @@ class BiEncoder:
     def token_counts(self, texts: Sequence[str]) -> list[int]:
         return [len(ids) for ids in self.model.tokenizer(list(texts), truncation=True)["input_ids"]]
 
+    def vectors(self, texts: Sequence[str]) -> Any:
+        import torch
+        from sentence_transformers.util import batch_to_device
+
+        features = batch_to_device(self.model.preprocess(list(texts)), self.model.device)
+        return torch.nn.functional.normalize(self.model(features)["sentence_embedding"].float())
+
     def encode(self, texts: Sequence[str]) -> np.ndarray:
-        vectors = self.model.encode(
-            list(texts), batch_size=len(texts), normalize_embeddings=True, show_progress_bar=False
-        )
-        return np.asarray(vectors, np.float32)
+        return inferred(self.model, self.vectors, texts)
+
+    def scores(self, pairs: pd.DataFrame) -> np.ndarray:
+        return cosines(self, pairs, None)
+
+    def for_training(self, objective: Objective, spec: FineTuning) -> tuple[Any, Loss]:
+        import torch
+
+        self.model = self._load(torch.float32)
+        unfreeze(self.model[0].auto_model, spec)
+        return self.model, partial(simcse if objective == "simcse" else contrastive, self.vectors, spec.scale)
+
+    def save(self, folder: Path) -> None:
+        self.model.save(str(folder), create_model_card=False)

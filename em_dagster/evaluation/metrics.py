@@ -9,7 +9,6 @@ import pandas as pd
 
 from em_dagster.candidates.search import ends, pair_keys
 from em_dagster.encoders.embeddings import Embeddings
-from em_dagster.encoders.tuning import Checkpoint
 from em_dagster.entities import EntitySet
 from em_dagster.evaluation.ranking import ranking_metrics
 from em_dagster.reading.labels import Labels
@@ -30,7 +29,6 @@ def measure(
     training: Training,
     scored: pd.DataFrame,
     resolution: Resolution,
-    checkpoint: Checkpoint | None = None,
 ) -> Metrics:
     matches = resolution.matches
     right_ones = float(matches["probability"].sum())
@@ -53,8 +51,6 @@ def measure(
         "cut": resolution.cut,
         "estimated": _quality(right_ones, len(matches), resolution.expected),
     }
-    if checkpoint:
-        metrics["fine_tune"] = checkpoint.figures()
     if len(labels.unknown):
         metrics["unknown_labels"] = labels.unknown.head(UNKNOWN_SHOWN).to_numpy().tolist()
     if len(training.validation):

@@ -14,7 +14,7 @@ import pandas as pd
 
 from em_dagster.entities import NAME, EntitySet, in_canonical_order
 from em_dagster.errors import InputError
-from em_dagster.job import Reading
+from em_dagster.options import Reading
 from em_dagster.reading.tables import without_ignored
 
 RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"

@@ -17,6 +17,7 @@ from em_dagster.reading.documents import json_records
 from em_dagster.reading.files import kind, read_text
 from em_dagster.reading.graphs import local_name
 from em_dagster.reading.grids import read_grid
+from em_dagster.reading.layouts import is_split, split_pairs
 from em_dagster.reading.sources import JSON, PARQUET, Source
 from em_dagster.reading.tables import numbered, read_parquet
 from em_dagster.reading.triples import numbering, tab_rows
@@ -50,6 +51,8 @@ def read_labels(source: Source | None, left: EntitySet, right: EntitySet, encodi
         told = _from_table(name, numbered(source))
     elif not source.is_file():
         raise InputError(f"{source} is not a file. Check the path.")
+    elif is_split(source, Path(left.source)):
+        told = _from_table(name, split_pairs(source, encoding))
     elif kind(source) in PARQUET:
         told = _from_table(name, numbered(read_parquet(source)))
     elif kind(source) in JSON:

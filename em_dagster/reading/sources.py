@@ -10,11 +10,13 @@ import pandas as pd
 
 from em_dagster.entities import EntitySet
 from em_dagster.errors import InputError
-from em_dagster.job import Reading, Settings, Side
+from em_dagster.job import Settings, Side
+from em_dagster.options import Reading
 from em_dagster.reading import rdf
 from em_dagster.reading.documents import json_records, line_records
 from em_dagster.reading.files import kind, read_text
 from em_dagster.reading.grids import SPREADSHEETS, read_grid
+from em_dagster.reading.layouts import layout_of, layout_records
 from em_dagster.reading.tables import from_frame, from_records, is_ignored, numbered, read_parquet
 from em_dagster.reading.triples import from_triple_table, read_layout, triple_columns
 
@@ -32,6 +34,8 @@ def read_source(source: Source, side: Side, reading: Reading) -> EntitySet:
     if not source.exists():
         raise InputError(f"{source} does not exist. Check the path.")
     if source.is_dir():
+        if layout_of(source):
+            return from_records(name, layout_records(source, side, reading.encoding), reading)
         return read_layout(source, side, reading.encoding).build(name, reading)
     if not source.stat().st_size:
         raise InputError(f"{source} is empty, as a failed export would leave it. Export it again.")

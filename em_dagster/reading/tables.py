@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from em_dagster.entities import EntitySet, attribute_frame, in_canonical_order
 from em_dagster.errors import InputError
-from em_dagster.job import Reading
+from em_dagster.options import Reading
 from em_dagster.reading.cells import flattened, shaped
 from em_dagster.reading.documents import Numbered
 from em_dagster.reading.files import opened

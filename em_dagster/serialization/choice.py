@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from em_dagster.encoders.cache import cached_vectors
+from em_dagster.encoders.cache import cosines
 from em_dagster.encoders.choice import open_encoder
+from em_dagster.encoders.examples import with_texts
 from em_dagster.entities import EntitySet
 from em_dagster.evaluation.protocols import among_eleven, mean_reciprocal_rank
-from em_dagster.job import Embedding, Walks
+from em_dagster.options import Embedding, Walks
 from em_dagster.reading.labels import Labels
 from em_dagster.serialization.corpus import WRITERS, serialize
 from em_dagster.text.terms import Terms
@@ -33,10 +34,6 @@ def compare_schemes(
     rows = []
     for scheme in (DEFAULT, *WRITERS, "walks"):
         corpora = default if scheme == DEFAULT else [serialize(side, scheme, walks) for side in (left, right)]
-        a, b = (
-            cached_vectors(encoder, list(corpus["text"][pairs[end]]), cache)
-            for corpus, end in zip(corpora, ("left", "right"), strict=True)
-        )
-        rows.append((scheme, mean_reciprocal_rank(pairs, np.einsum("ij,ij->i", a, b))))
+        rows.append((scheme, mean_reciprocal_rank(pairs, cosines(encoder, with_texts(pairs, *corpora), cache))))
     table = pd.DataFrame(rows, columns=["scheme", "mrr"])
     return table.sort_values("mrr", ascending=False, kind="stable", ignore_index=True)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.entities import EntitySet
-from em_dagster.job import Walks
+from em_dagster.options import Walks
 from em_dagster.serialization import schemes
 from em_dagster.serialization.schemes import Record
 from em_dagster.serialization.values import value_texts
@@ -37,7 +37,8 @@ def serialize(entities: EntitySet, scheme: str, walks: Walks) -> pd.DataFrame:
         texts = walk_texts(entities, walks)
     else:
         filled = np.isin(np.arange(len(entities)), entities.attributes["entity"])
-        texts = np.where(filled, np.array([WRITERS[scheme](record) for record in records_of(entities)], object), "")
+        write = json.dumps if scheme == "pairwise" else WRITERS[scheme]  # the cross-encoder joins two such records
+        texts = np.where(filled, np.array([write(record) for record in records_of(entities)], object), "")
     entity, language = entities.attributes["entity"], entities.attributes["language"]
     foreign = np.isin(np.arange(len(entities)), np.setdiff1d(entity[language != ""], entity[language == "en"]))
     return pd.DataFrame({"id": entities.ids, "text": texts, "scheme": scheme}, dtype=object).assign(foreign=foreign)

@@ -28,9 +28,10 @@ def shuffled(record: Record, seed: int) -> str:
     return fixed(dict(draw.sample(sorted(record.items()), len(record))))
 
 
-def pairwise(left: Record, right: Record) -> str:
+def pairwise(left: Record, right: Record, cut: Callable[[str], str] = str) -> str:
     """S3: each column once, with both records' values. Only a model that reads the pair as one text can use it."""
-    both = {name: [_written(side.get(name), "[COL] {} [VAL] {}") for side in (left, right)] for name in left | right}
+    form = "[COL] {} [VAL] {}"
+    both = {name: [cut(_written(side.get(name), form)) for side in (left, right)] for name in left | right}
     return " ".join(f"[COL] {name} [VAL] {a}, {b}" for name, (a, b) in both.items())
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from em_dagster.assets import checks, frames
-from em_dagster.assets.jobs import definitions_for
+from em_dagster.assets.definitions import definitions_for
 from em_dagster.cli.running import run_job
 from em_dagster.definitions import defs
 from em_dagster.home import Home
@@ -105,7 +105,7 @@ def test_a_broken_job_file_does_not_stop_the_others(job):
 def test_a_killed_run_gives_back_its_gpu_slot(job):
     home = Home.find()
     with open_instance(home) as instance:
-        dead = instance.add_run(dg.DagsterRun("people", status=dg.DagsterRunStatus.STARTED, tags={LOCK_TAG: "held"}))
+        dead = instance.add_run(dg.DagsterRun("people", status=dg.DagsterRunStatus.STARTED, tags={LOCK_TAG: job.name}))
         slots = instance.event_log_storage
         slots.set_concurrency_slots("gpu", 1)
         slots.claim_concurrency_slot("gpu", dead.run_id, "embeddings")

@@ -4,7 +4,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from em_dagster.candidates.dense import Indexes, build_indexes
 from em_dagster.encoders.embeddings import Embeddings
-from em_dagster.job import Reading
+from em_dagster.options import Reading
 from em_dagster.reading.sources import read_source
 from em_dagster.resources import formats
 from em_dagster.scoring.boosted import Boosted

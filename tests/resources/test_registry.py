@@ -30,7 +30,7 @@ def test_a_tuned_encoder_is_used_registered_once_and_gives_the_same_scores_by_it
 
     client = open_client(home.folder("mlflow"))
     (registered,) = client.search_model_versions("name = 'codes_encoder'")
-    losses = [point.value for point in client.get_metric_history(registered.run_id, "fine_tune.loss")]
+    losses = [point.value for point in client.get_metric_history(registered.run_id, "codes_encoder.supervised.loss")]
     assert losses[-1] < losses[0] / 2
 
     run_job(Job(name="reuse", out="reused", encoder=URI, **files).anchored(tmp_path), home)
@@ -41,7 +41,7 @@ def test_a_tuned_encoder_is_used_registered_once_and_gives_the_same_scores_by_it
 
     mlflow.set_registry_uri(store_uri(home.folder("mlflow")))
     mlflow.set_tracking_uri(store_uri(home.folder("mlflow")))
-    loaded = mlflow.sentence_transformers.load_model(URI).encode(["red north"])
+    loaded = mlflow.pyfunc.load_model(URI).predict(["red north"])
     np.testing.assert_allclose(loaded, BiEncoder(metrics["encoder"]).encode(["red north"]), atol=1e-6)
 
 

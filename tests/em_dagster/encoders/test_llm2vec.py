@@ -3,12 +3,15 @@ import subprocess
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from em_dagster import InputError, match
+from em_dagster.encoders.checkpoints import checkpoint
+from em_dagster.encoders.choice import open_encoder
 from em_dagster.encoders.llm2vec import DecoderEncoder
-from em_dagster.job import LLM2Vec
-from tests.worlds import EXAMPLES, pairs, two_tables
+from em_dagster.options import Embedding, FineTuning, LLM2Vec
+from tests.worlds import EXAMPLES, code_book, pairs, two_tables
 
 DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXTS = [
@@ -34,7 +37,7 @@ numpy.save(f"{folder}/adapted.npy", vectors(adapted))
 
 
 @pytest.fixture(scope="module")
-def encoder():
+def encoder(float32):
     return DecoderEncoder(DECODER, LLM2Vec())
 
 
@@ -75,6 +78,25 @@ def test_an_adapter_for_another_model_is_refused(tmp_path):
         peft.get_peft_model(transformers.LlamaModel(config), lora).save_pretrained(tmp_path)
     with pytest.raises(InputError, match="is not a LoRA for"):
         DecoderEncoder(DECODER, LLM2Vec(adapters=[str(tmp_path)])).encode(["a"])
+
+
+def test_each_objective_trains_an_adapter_and_the_folder_gives_the_trained_vectors(encoder, tmp_path):
+    left, right, _ = code_book(4)
+    texts = pd.DataFrame({"text": ["the quick brown fox jumps over the lazy dog and runs far away"] * 2})
+    triples = pd.DataFrame({"anchor": left["text"], "positive": right["text"]})
+    spec, made = FineTuning(epochs=3, learning_rate=1e-3, warm_up=0), []
+
+    def opened(folder):
+        made.append(DecoderEncoder(folder or DECODER, None if folder else LLM2Vec(instruction="Match.")))
+        return made[-1]
+
+    examples = {"mntp": texts, "simcse": left[["text"]], "supervised": triples}
+    tuned = checkpoint(opened, examples, pd.DataFrame(), "labels", spec, tmp_path)
+    assert all(tuned.losses[goal][-1] < tuned.losses[goal][0] for goal in ("mntp", "supervised"))
+    reopened = open_encoder(Embedding(encoder=tuned.folder))
+    assert len(reopened.recipe.adapters) == 3
+    np.testing.assert_allclose(reopened.encode(TEXTS), made[2].encode(TEXTS), atol=1e-4)
+    assert np.abs(reopened.encode(TEXTS) - opened("").encode(TEXTS)).max() > 0.01
 
 
 def test_in_a_job():

@@ -5,7 +5,7 @@ import pytest
 
 from em_dagster import match
 from em_dagster.evaluation.protocols import among_eleven, mean_reciprocal_rank
-from em_dagster.job import Embedding, Reading, Walks
+from em_dagster.options import Embedding, Reading, Walks
 from em_dagster.reading.labels import read_labels
 from em_dagster.reading.sources import read_source
 from em_dagster.serialization import schemes

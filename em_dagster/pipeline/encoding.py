@@ -1,93 +1,98 @@
-"""The stages that turn entities into text and run the encoder on it."""
+"""The steps that turn entities into text and run the encoder on it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from em_dagster.assets import frames
-from em_dagster.assets.stage import Stage
 from em_dagster.candidates.seeds import seed_pairs
+from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.embeddings import Embeddings, embed
 from em_dagster.encoders.loading import fingerprint
-from em_dagster.encoders.tuning import Checkpoint, fine_tune
+from em_dagster.encoders.tuning import fine_tune
 from em_dagster.entities import EntitySet
 from em_dagster.home import Home
-from em_dagster.job import SIDES, Embedding, FineTuning, Job, Side
+from em_dagster.job import SIDES, Settings, Side
+from em_dagster.options import Embedding, FineTuning
+from em_dagster.pipeline.steps import RECORDS, Step
 from em_dagster.reading.labels import Labels
-from em_dagster.resources.registry import local_model, log_checkpoint
 from em_dagster.scoring.scorer import FirstPass
 from em_dagster.serialization.choice import compare_schemes
 from em_dagster.serialization.corpus import serialize
 from em_dagster.text.terms import Terms
 
-RECORDS = ("left_records", "right_records")
+Locate = Callable[[str], str]  # from a model's name in a job to its name on the hub or its folder
 
 
 @dataclass(frozen=True)
 class Encoding:
-    job: Job
+    job: Settings
     home: Home
+    locate: Locate
 
-    def stages(self) -> list[Stage]:
+    def steps(self) -> list[Step]:
         job, corpora = self.job, tuple(f"{side}_{self.job.scheme}_corpus" for side in SIDES)
-        stages = [
+        steps = [
             *map(self._corpus, SIDES, corpora),
             self._on_gpu(
                 "seeds",
                 "First anchors from the encoder, for unlabelled graphs in different scripts. Otherwise empty.",
-                frames.PAIRS,
+                "pairs",
                 (*RECORDS, *corpora, "labels"),
                 partial(self._with_encoder, seed_pairs),
             ),
             self._on_gpu(
                 "embeddings",
                 "The encoder's vectors: for every entity or, on large inputs, for those in doubt.",
-                frames.EMBEDDINGS,
+                "embeddings",
                 (*corpora, "first_pass", *(["encoder_checkpoint"] if job.fine_tune else [])),
                 self._embed,
             ),
         ]
         if job.scheme == "auto":
-            description = (
-                "How well the encoder ranks the held-out matches under each scheme. The corpora take the best."
+            table = self._on_gpu(
+                "scheme_table",
+                "How well the encoder ranks the held-out matches under each scheme. The corpora take the best.",
+                "schemes",
+                (*RECORDS, "terms", "labels"),
+                partial(self._with_encoder, compare_schemes, walks=job.walks),
+                also=job.walks,
             )
-            compare = partial(self._with_encoder, compare_schemes, walks=job.walks)
-            inputs = (*RECORDS, "terms", "labels")
-            stages.append(self._on_gpu("scheme_table", description, frames.SCHEMES, inputs, compare, also=job.walks))
+            steps.append(table)
         if job.fine_tune:
             checkpoint = self._on_gpu(
                 "encoder_checkpoint",
                 "The encoder fine-tuned on this job. It is used only if it wins on validation.",
-                frames.CHECKPOINT,
+                "checkpoint",
                 (*corpora, "terms", "labels", "first_pass"),
                 partial(self._tune, job.fine_tune),
                 also=job.fine_tune,
-                log=partial(log_checkpoint, name=f"{job.name}_encoder"),
             )
-            stages.append(checkpoint)
-        return stages
+            steps.append(checkpoint)
+        return steps
 
     def _spec(self) -> Embedding:
-        """Resolved when a stage runs, since an alias in the registry can move."""
-        return self.job.embedding.model_copy(
-            update={"encoder": local_model(self.job.encoder, self.home.folder("mlflow"))}
-        )
+        """Resolved when a step runs, since an alias in the registry can move."""
+        return self.job.embedding.but(encoder=self.locate(self.job.encoder))
 
-    def _with_encoder(self, compute: Any, *inputs: Any, **settings: Any) -> Any:
-        return compute(*inputs, **settings, spec=self._spec(), cache=self.home.vectors)
+    def _with_encoder(self, compute: Any, *inputs: Any, spec: Embedding | None = None, **settings: Any) -> Any:
+        cache = None if self.job.encoder == "none" else self.home.vectors
+        return compute(*inputs, **settings, spec=spec or self._spec(), cache=cache)
 
-    def _on_gpu(self, *stage: Any, also: object = None, log: Any = None) -> Stage:
+    def _on_gpu(
+        self, name: str, description: str, shape: str, inputs: tuple[str, ...], compute: Any, also: object = None
+    ) -> Step:
         def settings() -> object:
             spec = self._spec()
             return spec, also, [*map(fingerprint, (spec.encoder, *(spec.llm2vec.adapters if spec.llm2vec else ())))]
 
-        return replace(Stage(*stage), settings=settings, log=log, gpu=self.job.encoder != "none")
+        return Step(name, description, shape, inputs, compute, settings, gpu=self.job.encoder != "none")
 
-    def _corpus(self, side: Side, name: str) -> Stage:
+    def _corpus(self, side: Side, name: str) -> Step:
         job = self.job
 
         def texts(entities: EntitySet, compared: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -95,15 +100,15 @@ class Encoding:
 
         inputs = (f"{side}_records", *(["scheme_table"] if job.scheme == "auto" else []))
         description = f"The {side} entities as text, by the {job.scheme} scheme."
-        return Stage(name, description, frames.CORPUS, inputs, texts, settings=lambda: job.walks)
+        return Step(name, description, "corpus", inputs, texts, settings=lambda: job.walks)
 
     def _tune(
         self, spec: FineTuning, left: pd.DataFrame, right: pd.DataFrame, terms: Terms, labels: Labels, first: FirstPass
     ) -> Checkpoint:
-        return fine_tune(left, right, terms, labels, first.ranked, self._spec().encoder, spec, self.home.checkpoints)
+        return fine_tune(left, right, terms, labels, first.ranked, self._spec(), spec, self.home.checkpoints)
 
     def _embed(
         self, left: pd.DataFrame, right: pd.DataFrame, first: FirstPass, tuned: Checkpoint | None = None
     ) -> Embeddings:
         spec = tuned.applied_to(self._spec()) if tuned else self._spec()
-        return embed(left, right, first.ranked, first.collective, spec, self.home.vectors)
+        return self._with_encoder(embed, left, right, first.ranked, first.collective, spec=spec)

@@ -1,0 +1,71 @@
+"""Materializes the assets of some studies, one asset after another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import dagster as dg
+
+from em_dagster.assets.definitions import definitions_for
+from em_dagster.assets.studies import results_folder, study_assets
+from em_dagster.cli.running import NO_CONSOLE_LOG, failure
+from em_dagster.errors import InputError
+from em_dagster.home import Home
+from em_dagster.resources.instance import LOCK_TAG, close_killed_runs, job_lock, open_instance, write_whole
+from em_dagster.studies.index import PAPERS, STUDIES, missing_sets, study, title
+from em_dagster.studies.parts import Part, Plan, upstream_first
+from em_dagster.studies.profile import BUILT_IN, load_profile
+
+RANGE_TAGS = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
+
+
+def run_studies(
+    names: Sequence[str], profile_name: str, seeds: int | None, only: tuple[str, ...], steps: int | None, home: Home
+) -> Iterator[str]:
+    """Yields the text to show, a study at a time."""
+    if not names:
+        for paper, studies in PAPERS.items():
+            yield "\n".join([f"{paper}: all of", *(f"  {s.__name__:12} {title(s.__name__)}" for s in studies)])
+        return
+    profile = load_profile(profile_name)
+    profile = profile.but(seeds=seeds or profile.seeds)
+    plan = Plan(profile.cut_short(steps) if steps else profile, home, only)
+    chosen = [each for name in names for each in _studies(name.casefold())]
+    yield from map(plan.remedy, dict.fromkeys(absent for name in chosen for absent in missing_sets(name, plan)))
+    tables = [table for name in chosen if (table := study(name, plan))]
+    if not tables:
+        raise InputError(f"The profile {profile.name} has no such cell on the sets that are here. Check --only.")
+
+    with job_lock(home, plan.group), open_instance(home) as instance:
+        saved = home.folder("studies") / f"{plan.profile.name}.yaml"  # for the UI, which has the built-in ones
+        if plan.profile.name in BUILT_IN and plan.profile == load_profile(plan.profile.name):
+            saved.unlink(missing_ok=True)
+        else:
+            write_whole(saved, plan.profile.as_yaml())
+        close_killed_runs(home, instance)
+        for table in tables:
+            _materialize(table, home, instance)
+            path = results_folder(table, home) / f"{table.asset}.md"
+            yield f"{path.read_text('utf-8')}\nWrote {path}, with a .csv and a .png beside it.\n"
+
+
+def _studies(name: str) -> list[str]:
+    if name not in STUDIES | PAPERS:
+        raise InputError(f"There is no study '{name}'. Choose from {', '.join([*STUDIES, *PAPERS])}.")
+    return [cells.__name__ for cells in PAPERS[name]] if name in PAPERS else [name]
+
+
+def _materialize(table: Part, home: Home, instance: dg.DagsterInstance) -> None:
+    job = definitions_for([], home, study_assets([table], home)).resolve_implicit_global_asset_job_def()
+    for parts in upstream_first([table]):
+        first = parts[0]
+        span = dict(zip(RANGE_TAGS, (first.key, parts[-1].key), strict=True)) if first.key else {}
+        result = job.execute_in_process(
+            NO_CONSOLE_LOG,
+            instance,
+            raise_on_error=False,
+            asset_selection=[dg.AssetKey([first.group, first.asset])],
+            tags={LOCK_TAG: table.group, **span},
+        )
+        if not result.success:
+            raise failure(result)

@@ -1,0 +1,127 @@
+"""A trained model in a folder named after all that went into it, so that nothing is trained twice."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import shutil
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+
+from em_dagster.encoders.training import History, Loss, train
+from em_dagster.evaluation.protocols import mean_reciprocal_rank
+from em_dagster.options import Embedding, FineTuning, Objective
+
+
+class Trainable(Protocol):
+    name: str
+    identity: str
+
+    def for_training(self, objective: Objective, spec: FineTuning) -> tuple[Any, Loss]:
+        """The module, with gradients required of the weights to train, and its loss."""
+
+    def scores(self, pairs: pd.DataFrame) -> np.ndarray:
+        """How alike the texts in the columns a and b are."""
+
+    def save(self, folder: Path) -> None: ...
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`folder` holds the tuned model. It is empty if no epoch beat the pretrained one on validation.
+
+    `losses` has each step's, and `scores` the validation MRR before training and after each epoch, by objective.
+    """
+
+    base: str
+    folder: str
+    trained_on: str
+    pairs: int
+    losses: dict[str, list[float]]
+    scores: dict[str, list[float]]
+
+    @property
+    def model(self) -> str:
+        return self.folder or self.base
+
+    def applied_to(self, spec: Embedding) -> Embedding:
+        return spec.but(encoder=self.folder, llm2vec=None) if self.folder else spec
+
+    def figures(self) -> dict[str, object]:
+        curves = list(self.scores.values())
+        return {
+            "base": self.base,
+            "trained_on": self.trained_on,
+            "used": bool(self.folder),
+            "pairs": self.pairs,
+            "steps": sum(map(len, self.losses.values())),
+            "pretrained_mrr": curves[0][0],
+            "tuned_mrr": max(score for curve in curves for score in curve[1:]),
+        }
+
+
+def checkpoint(
+    opened: Callable[[str], Trainable],
+    examples: dict[Objective, pd.DataFrame],
+    validation: pd.DataFrame,
+    trained_on: str,
+    spec: FineTuning,
+    store: Path,
+) -> Checkpoint:
+    """Trains for each objective in turn, from the last one that won on `validation` (query, label, a and b).
+
+    `opened` gives the model in a folder, or the pretrained one for "".
+    """
+    best, histories = "", {}
+    for objective, rows in examples.items():
+        folder, histories[str(objective)] = _trained(opened(best), objective, rows, validation, spec, store)
+        best = str(folder) if histories[objective].won else best
+    return Checkpoint(
+        opened("").name,
+        best,
+        trained_on,
+        max(map(len, examples.values())),
+        {objective: history.losses for objective, history in histories.items()},
+        {objective: history.scores for objective, history in histories.items()},
+    )
+
+
+def _trained(
+    model: Trainable, objective: Objective, rows: pd.DataFrame, asked: pd.DataFrame, spec: FineTuning, store: Path
+) -> tuple[Path, History]:
+    def validate() -> float:
+        return mean_reciprocal_rank(asked, model.scores(asked))
+
+    recipe = repr([model.identity, objective, spec, rows.to_numpy().tolist(), asked.to_numpy().tolist()])
+    folder = store / hashlib.sha256(recipe.encode()).hexdigest()[:24]
+    unfinished = folder / "unfinished"
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "history.json").exists():
+            import torch
+
+            unfinished.mkdir(parents=True, exist_ok=True)
+            torch.manual_seed(spec.seed)  # for new heads and adapters
+            module, loss = model.for_training(objective, spec)
+            history = train(module, rows, loss, validate if len(asked) else None, spec, unfinished)
+            if history.won:
+                model.save(folder / "model")
+            (unfinished / "history.json").write_text(json.dumps(asdict(history)))
+            (unfinished / "history.json").replace(folder / "history.json")
+        shutil.rmtree(unfinished, ignore_errors=True)
+    return folder / "model", History(**json.loads((folder / "history.json").read_text()))
+
+
+def unfreeze(transformer: Any, spec: FineTuning) -> None:
+    transformer.requires_grad_(True).get_input_embeddings().requires_grad_(spec.word_embeddings)
+    if spec.gradient_checkpointing:
+        recompute_activations(transformer)
+
+
+def recompute_activations(transformer: Any) -> None:
+    transformer.activation_checkpointing_enable({"use_reentrant": False})

@@ -1,0 +1,88 @@
+"""A cross-encoder in the manner of Ditto (Li et al., 2020): it reads both records at once, and gives log-odds."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.encoders.cache import batches
+from em_dagster.encoders.checkpoints import unfreeze
+from em_dagster.encoders.devices import device, inferred, precision
+from em_dagster.encoders.loading import fingerprint, from_pretrained, shortened, without_control_tokens
+from em_dagster.encoders.training import Loss
+from em_dagster.options import FineTuning, Objective
+from em_dagster.progress import progress
+from em_dagster.serialization.schemes import pairwise
+
+MAX_TOKENS = 256  # of a pair, as in Ditto
+SHORTEST_VALUE = 4  # tokens to which the pairwise scheme may cut a value, before whole columns go
+
+
+class CrossEncoder:
+    """With `pairwise` the two texts are records in JSON, and are written as one by the scheme S3."""
+
+    def __init__(self, name: str, pairwise: bool = False, max_tokens: int | None = None) -> None:
+        self.name, self.pairwise, self.max_tokens = name, pairwise, max_tokens or MAX_TOKENS
+        self.identity = repr(["cross-encoder", fingerprint(name), pairwise, self.max_tokens])
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        tokenizer = from_pretrained("AutoTokenizer", self.name)
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        return tokenizer
+
+    @cached_property
+    def model(self) -> Any:
+        return self._load(precision()).requires_grad_(False)
+
+    def _load(self, dtype: Any) -> Any:
+        head = {"num_labels": 1, "ignore_mismatched_sizes": True, "pad_token_id": self.tokenizer.pad_token_id}
+        return from_pretrained("AutoModelForSequenceClassification", self.name, dtype=dtype, **head).to(device())
+
+    def tokens(self, pairs: pd.DataFrame) -> list[dict[str, list[int]]]:
+        """The longer record is cut first, so that both are always read."""
+        if self.pairwise:
+            texts = [[self._interleaved(a, b) for a, b in zip(pairs["a"], pairs["b"], strict=True)]]
+        else:
+            texts = [list(pairs["a"]), list(pairs["b"])]
+        texts = [[without_control_tokens(self.tokenizer, text) for text in side] for side in texts]
+        tokens = self.tokenizer(*texts, truncation="longest_first", max_length=self.max_tokens)
+        return [dict(zip(tokens, row, strict=True)) for row in zip(*tokens.values(), strict=True)]
+
+    def _interleaved(self, a: str, b: str) -> str:
+        records, most = (json.loads(a or "{}"), json.loads(b or "{}")), self.max_tokens // 2
+        text = pairwise(*records)
+        while most >= SHORTEST_VALUE and len(self.tokenizer(text)["input_ids"]) > self.max_tokens:
+            text, most = pairwise(*records, partial(shortened, self.tokenizer, most)), most // 2
+        return text
+
+    def _logits(self, rows: Sequence[dict[str, list[int]]]) -> Any:
+        return self.model(**self.tokenizer.pad(list(rows), return_tensors="pt").to(self.model.device)).logits[:, 0]
+
+    def scores(self, pairs: pd.DataFrame) -> np.ndarray:
+        rows, scores = self.tokens(pairs) if len(pairs) else [], np.zeros(len(pairs), np.float32)
+        for batch in progress(batches([len(row["input_ids"]) for row in rows]), "  pairs"):
+            scores[batch] = inferred(self.model, self._logits, [rows[at] for at in batch])
+        return scores
+
+    def for_training(self, objective: Objective, spec: FineTuning) -> tuple[Any, Loss]:
+        import torch
+
+        def loss(batch: pd.DataFrame) -> Any:
+            logits = self._logits(self.tokens(batch)).float()
+            labels = logits.new_tensor(batch["label"].to_numpy(float))
+            return torch.nn.functional.binary_cross_entropy_with_logits(logits, labels, reduction="sum")
+
+        self.model = self._load(torch.float32)
+        unfreeze(self.model, spec)
+        return self.model, loss
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)

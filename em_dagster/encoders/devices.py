@@ -1,0 +1,53 @@
+"""Where models run, and in what precision."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+PRECISION_VARIABLE = "EM_DAGSTER_PRECISION"
+
+
+def device() -> str:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def precision() -> Any:
+    """bfloat16 where the hardware computes in it. Elsewhere it is emulated, and slower than float32."""
+    import torch
+
+    if os.environ.get(PRECISION_VARIABLE) == "float32":
+        return torch.float32
+    if device() == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu.get_capabilities().get("avx512_bf16")
+    return torch.bfloat16 if native else torch.float32
+
+
+def mixed_precision() -> Any:
+    import torch
+
+    return torch.autocast(device(), torch.bfloat16, enabled=precision() == torch.bfloat16)
+
+
+def inferred(model: Any, forward: Callable[[Sequence[Any]], Any], batch: Sequence[Any]) -> np.ndarray:
+    """`forward` with no gradients and no dropout, on halves of the batch if the GPU has no room for it."""
+    import torch
+
+    model.eval()
+    try:
+        # A model in training keeps its weights in float32.
+        training = any(weights.requires_grad for weights in model.parameters())
+        with torch.no_grad(), mixed_precision() if training else torch.autocast(device(), enabled=False):
+            return forward(batch).float().cpu().numpy()
+    except torch.OutOfMemoryError:
+        if len(batch) == 1:
+            raise
+    half = len(batch) // 2  # outside the handler, whose traceback holds the tensors
+    return np.concatenate([inferred(model, forward, part) for part in (batch[:half], batch[half:])])

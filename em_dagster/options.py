@@ -1,0 +1,126 @@
+"""The groups of settings within a job or a study, each as the stage that uses it takes them."""
+
+from __future__ import annotations
+
+import difflib
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from em_dagster.errors import InputError
+
+Objective = Literal["mntp", "simcse", "supervised"]
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @classmethod
+    def checked(cls, values: dict[str, Any], where: str) -> Self:
+        """Validate, and word each fault for the person who typed it."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            faults = []
+            for fault in error.errors():
+                path = [str(part) for part in fault["loc"] if "[" not in str(part)]
+                if fault["type"] == "extra_forbidden":
+                    known = cls._keys_under(path[:-1])
+                    close = difflib.get_close_matches(path[-1].lower(), known, 1)
+                    hint = f"did you mean '{close[0]}'?" if close else f"the keys are {', '.join(known)}"
+                    faults.append(f"unknown key '{'.'.join(path)}'; {hint}")
+                else:
+                    faults.append(f"{'.'.join(path)}: {fault['msg'].removeprefix('Value error, ')}".removeprefix(": "))
+            raise InputError(f"{where}: {'. '.join(faults)}") from None
+
+    @classmethod
+    def _keys_under(cls, path: list[str]) -> list[str]:
+        for at, name in enumerate(path):
+            if field := cls.model_fields.get(name):
+                for kind in (field.annotation, *get_args(field.annotation)):
+                    if isinstance(kind, type) and issubclass(kind, Spec):
+                        return kind._keys_under(path[at + 1 :])
+        return list(cls.model_fields)
+
+    @classmethod
+    def from_yaml(cls, path: Path) -> Self:
+        try:
+            values = yaml.safe_load(path.read_bytes())
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+        except yaml.YAMLError as error:
+            raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+        if not isinstance(values, dict):
+            raise InputError(f"{path}: the file should hold keys and values, such as {next(iter(cls.model_fields))}.")
+        return cls.checked(values, str(path))
+
+    def as_yaml(self) -> str:
+        values = self.model_dump(mode="json", include={"version"}) | self.model_dump(mode="json", exclude_defaults=True)
+        return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Reading(Spec):
+    """How to read one source."""
+
+    id: str | None = None
+    ignore: tuple[str, ...] = ()
+    encoding: str | None = None
+    sheet: str | None = None
+    type: str | None = None
+
+
+class Walks(Spec):
+    """The paper's M walks of L steps from each entity. `count: all` takes its whole neighbourhood."""
+
+    count: int | Literal["all"] = 10
+    length: int = Field(default=1, ge=1, le=10)
+    seed: int = Field(default=0, ge=0)
+
+    @field_validator("count")
+    @classmethod
+    def _in_range(cls, count: int | str) -> int | str:
+        if isinstance(count, int) and not 1 <= count <= 1000:
+            raise ValueError("give a number from 1 to 1000, or all")
+        return count
+
+
+class LLM2Vec(Spec):
+    """Use the encoder, a decoder, by the LLM2Vec recipe. Its LoRA adapters are merged in the order given."""
+
+    adapters: tuple[str, ...] = ()
+    instruction: str = (  # that of Yin et al., appendix B.2
+        "Given a description of a real-world entity, "
+        "retrieve the most relevant entities that match or align with the given entity."
+    )
+
+
+class FineTuning(Spec):
+    """How to train. The defaults are sentence-transformers' usual ones."""
+
+    objectives: tuple[Objective, ...] = Field(default=("supervised",), min_length=1)
+    epochs: int = Field(default=3, ge=1)
+    steps: int | None = Field(default=None, ge=1)
+    patience: int = Field(default=2, ge=1)
+    pairs: int = Field(default=2000, ge=10)
+    batch_size: int = Field(default=16, ge=1)
+    accumulation: int = Field(default=1, ge=1)
+    learning_rate: float = Field(default=5e-5, gt=0, lt=1)
+    warm_up: float = Field(default=0.1, ge=0)  # a share of the steps or, from 1 up, their number
+    scale: float = Field(default=20.0, gt=0)  # of the cosines in the cross-entropy
+    word_embeddings: bool = False  # they are most of a multilingual model, and a few pairs touch few of them
+    gradient_checkpointing: bool = False
+    seed: int = Field(default=0, ge=0, lt=2**31)
+
+
+class Embedding(Spec):
+    """How to embed."""
+
+    encoder: str = "auto"
+    limit: int | None = None
+    llm2vec: LLM2Vec | None = None
+    max_tokens: int | None = None

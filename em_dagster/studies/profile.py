@@ -1,0 +1,75 @@
+"""A study profile: which models run on which sets, and on how large a sample."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, StringConstraints
+
+from em_dagster.encoders.choice import open_encoder
+from em_dagster.encoders.cross import CrossEncoder
+from em_dagster.encoders.llm2vec import DecoderEncoder
+from em_dagster.encoders.pretrained import BiEncoder
+from em_dagster.options import Embedding, FineTuning, LLM2Vec, Spec
+from em_dagster.studies.catalogue import CATALOGUE
+
+BUILT_IN = ("laptop", "paper")
+Label = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_]{1,40}$")]
+
+
+def _in_catalogue(name: str) -> str:
+    if name not in CATALOGUE:
+        raise ValueError(f"'{name}' is not one of {', '.join(CATALOGUE)}")
+    return name
+
+
+Sets = tuple[Annotated[str, AfterValidator(_in_catalogue)], ...]
+
+
+class Sample(Spec):
+    """The most matches taken from each split of a set; all of them if left out. No validation keeps the last epoch."""
+
+    train: int | None = Field(default=None, ge=1)
+    valid: int | None = Field(default=None, ge=0)
+    test: int | None = Field(default=None, ge=1)
+
+
+class Model(Spec):
+    """`stands_for` is the paper's model whose figures go beside this one's. With no `studies` it is in all."""
+
+    name: str
+    kind: Literal["cross-encoder", "bi-encoder", "llm2vec"]
+    stands_for: str = ""
+    adapters: tuple[str, ...] = ()
+    max_tokens: int | None = Field(default=None, ge=8)
+    negatives: int = Field(default=10, ge=1, le=10)
+    sets: Sets
+    studies: tuple[str, ...] = ()
+    sample: Sample = Sample()
+    fine_tune: FineTuning = FineTuning()
+
+    def opened(self, folder: str = "", scheme: str = "") -> BiEncoder | DecoderEncoder | CrossEncoder:
+        """The model as published, or the checkpoint of it in a folder."""
+        if self.kind == "cross-encoder":
+            return CrossEncoder(folder or self.name, scheme == "pairwise", self.max_tokens)
+        recipe = LLM2Vec(adapters=self.adapters) if self.kind == "llm2vec" else None
+        return open_encoder(Embedding(encoder=folder or self.name, llm2vec=recipe, max_tokens=self.max_tokens))
+
+
+class Profile(Spec):
+    version: Literal[1] = 1
+    name: Label
+    seeds: int = Field(default=1, ge=1)
+    walk_counts: tuple[int | Literal["all"], ...] = (5, 10, "all")
+    attribute_counts: tuple[int, ...] = (3, 5)
+    models: dict[Label, Model] = Field(default_factory=dict)
+
+    def cut_short(self, steps: int) -> Profile:
+        """Under another name, so that a trial's cells are never taken for the profile's."""
+        models = {key: model.but(fine_tune=model.fine_tune.but(steps=steps)) for key, model in self.models.items()}
+        return self.but(name=f"{self.name}_{steps}_steps", models=models)
+
+
+def load_profile(name: str) -> Profile:
+    return Profile.from_yaml(Path(__file__).with_name("profiles") / f"{name}.yaml" if name in BUILT_IN else Path(name))

@@ -1,0 +1,38 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from em_dagster.encoders.checkpoints import checkpoint
+from em_dagster.encoders.cross import CrossEncoder
+from em_dagster.options import FineTuning
+from tests.worlds import CROSS_ENCODER, SMALL_MODEL
+
+pytestmark = pytest.mark.usefixtures("float32")
+
+
+def read(encoder, a, b):
+    return encoder.tokenizer.decode(encoder.tokens(pd.DataFrame({"a": [a], "b": [b]}))[0]["input_ids"])
+
+
+def test_truncation_keeps_both_records():
+    encoder = CrossEncoder(CROSS_ENCODER, max_tokens=9)
+    assert read(encoder, "red " * 500, "blue sky") == "[CLS] red red red red [SEP] blue sky [SEP]"
+    assert read(encoder, "red " * 500, "blue " * 500) == "[CLS] red red red [SEP] blue blue blue [SEP]"
+    assert read(encoder, "red [SEP] sky", "blue") == "[CLS] red sky [SEP] blue [SEP]"
+
+
+def test_the_pairwise_scheme_cuts_long_values_before_it_loses_a_column():
+    a, b = json.dumps({"about": "red " * 500, "town": "york"}), json.dumps({"about": "blue", "town": "leeds"})
+    text = read(CrossEncoder(CROSS_ENCODER, pairwise=True, max_tokens=40), a, b)
+    assert "red, blue" in text and "york, leeds" in text
+
+
+def test_a_model_with_no_head_learns_one_and_scores_the_same_once_saved(tmp_path):
+    pairs = pd.DataFrame({"a": ["red", "red", "blue", "blue"], "b": ["apple", "rope"] * 2, "label": [1, 0, 1, 0]})
+    model, spec = CrossEncoder(SMALL_MODEL), FineTuning(epochs=12, learning_rate=3e-4)
+    tuned = checkpoint(lambda _: model, {"supervised": pairs}, pd.DataFrame(), "labels", spec, tmp_path)
+    scores = CrossEncoder(tuned.folder).scores(pairs)
+    assert list(scores > 0) == [True, False, True, False]
+    np.testing.assert_allclose(scores, model.scores(pairs), atol=1e-5)

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint types test-ui test-data test-sssom test-llm2vec lock
+.PHONY: install demo test lint types test-ui test-data test-sssom test-llm2vec test-llm test-gpu lock
 
 install: $(INSTALLED)
 
@@ -48,6 +48,15 @@ test-llm2vec: install
 	build/llm2vec/bin/pip install --quiet torch==2.13.0 transformers==4.44.2 peft==0.13.2
 	build/llm2vec/bin/pip install --quiet --no-deps llm2vec==0.2.3
 	$(BIN)/pytest -m llm2vec
+
+# The judge through a real OpenAI-compatible server with a real model. llama.cpp comes from conda-forge, by micromamba.
+test-llm: install
+	test -x build/llama/bin/llama-server || micromamba create --yes --quiet --prefix $(CURDIR)/build/llama --channel conda-forge 'llama.cpp=*=cpu*'
+	$(BIN)/pytest -m llm
+
+# The CUDA paths against the CPU's. Skipped without a GPU.
+test-gpu: install
+	$(BIN)/pytest -m gpu
 
 lock:
 	rm -rf build/lock && $(PYTHON) -m venv build/lock

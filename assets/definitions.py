@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import dagster as dg
 
-from em_dagster.assets.jobs import job_assets
+from em_dagster.assets.jobs import job_assets, job_resources
 from em_dagster.home import Home
 from em_dagster.job import Job
 from em_dagster.resources.artifacts import ArtifactStore
@@ -15,14 +15,17 @@ from em_dagster.resources.tracking import Tracking
 
 def definitions_for(jobs: Iterable[Job], home: Home, studies: Iterable[dg.AssetsDefinition] = ()) -> dg.Definitions:
     assets, named = list(studies), []
+    judges: dict[str, object] = {}
     for job in jobs:
         own = job_assets(job, home)
         assets += own
+        judges |= job_resources(job)
         named.append(dg.define_asset_job(job.name, own))
     return dg.Definitions(
         assets=assets,
         jobs=named,
         resources={
+            **judges,
             "artifacts": ArtifactStore(folder=str(home.folder("artifacts"))),
             "tracking": Tracking(folder=str(home.folder("mlflow"))),
         },

@@ -12,6 +12,8 @@ import dagster as dg
 import pandas as pd
 from dagster_pandas import PandasColumn, create_dagster_pandas_dataframe_type
 
+from em_dagster.adjudication.hard_cases import Segmentation
+from em_dagster.adjudication.verdicts import Verdicts
 from em_dagster.candidates.dense import Indexes, Meanings
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.embeddings import Embeddings
@@ -77,6 +79,10 @@ def _weights(training: Training) -> pd.DataFrame:
     return weights.sort_values("weight", key=abs, ascending=False)
 
 
+def _svm(segmentation: Segmentation) -> pd.DataFrame:
+    return pd.DataFrame(enumerate(segmentation.segmenter.weights, 1), columns=["distance", "weight"])
+
+
 def _figures(metrics: dict[str, Any]) -> pd.DataFrame:
     return pd.DataFrame(flat_numbers(metrics).items(), columns=["metric", "value"])
 
@@ -113,6 +119,11 @@ with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # colum
         "meanings": _shape("DenseCandidates", Meanings, attrgetter("pairs"), _pair),
         "scorer": _shape("Scorer", Training, _weights, [*_text("evidence"), PandasColumn.float_column("weight")]),
         "scored": _shape("ScoredPairs", pd.DataFrame, _itself, [*_pair, _probability]),
+        "segmenter": _shape("Segmenter", Segmentation, _svm, [PandasColumn.float_column("weight")]),
+        "hard_cases": _shape(
+            "HardCases", pd.DataFrame, _itself, [*_whole("left"), PandasColumn.float_column("doubt", 0, 1)]
+        ),
+        "verdicts": _shape("Verdicts", Verdicts, attrgetter("pairs"), _pair),
         "matches": _shape(
             "Matches",
             Resolution,

@@ -18,6 +18,7 @@ from em_dagster.job import Job
 from em_dagster.pipeline.matching import matching_steps
 from em_dagster.pipeline.sources import source_steps
 from em_dagster.pipeline.steps import Step
+from em_dagster.resources.llm import ChatEndpoint
 from em_dagster.resources.registry import local_model, log_checkpoint
 from em_dagster.resources.tracking import TrackedRun
 
@@ -35,8 +36,19 @@ def job_assets(job: Job, home: Home) -> list[dg.AssetsDefinition]:
         "scorer": lambda run, training: run.log_value("scorer", training.scorer),
         "metric_table": partial(_log_run, job),
     }
+    if job.judge and (cross := job.judge.cross_encoder):
+        opening = {"kind": "cross-encoder", "pairwise": cross.scheme == "pairwise", "max_tokens": cross.max_tokens}
+        logged["cross_encoder_checkpoint"] = partial(log_checkpoint, name=f"{job.name}_cross_encoder", settings=opening)
+    lent = {"verdicts": next(iter(job_resources(job)), None)}
     shapes = {step.name: step.shape for step in steps}
-    return [as_asset(job.name, step, shapes, checked.get(step.shape), logged.get(step.name)) for step in steps]
+    return [
+        as_asset(job.name, step, shapes, checked.get(step.shape), logged.get(step.name), lent.get(step.name))
+        for step in steps
+    ]
+
+
+def job_resources(job: Job) -> dict[str, ChatEndpoint]:
+    return {f"judge_of_{job.name}": ChatEndpoint.of(job.judge)} if job.judge and job.judge.endpoint else {}
 
 
 def _report(job: Job, result: Step) -> Step:

@@ -21,8 +21,12 @@ Check = Callable[[Any], dg.AssetCheckResult]
 Log = Callable[[TrackedRun, Any], object]
 
 
-def as_asset(job: str, step: Step, shapes: dict[str, str], check: Check | None, log: Log | None) -> dg.AssetsDefinition:
+def as_asset(
+    job: str, step: Step, shapes: dict[str, str], check: Check | None, log: Log | None, resource: str | None
+) -> dg.AssetsDefinition:
+    """If `resource` names one, the step takes it after its inputs."""
     key, shape, checks = dg.AssetKey([job, step.name]), SHAPES[step.shape], [check] if check else []
+    lent = [resource] if resource else []
     upstream = {name: dg.AssetKey([job, name]) for name in step.inputs if name != SECONDS}
 
     @dg.asset(
@@ -32,13 +36,14 @@ def as_asset(job: str, step: Step, shapes: dict[str, str], check: Check | None, 
         dagster_type=shape.dagster_type,
         check_specs=[dg.AssetCheckSpec(c.__name__, asset=key, description=c.__doc__, blocking=True) for c in checks],
         io_manager_key="artifacts",
-        **common_options(job, step.gpu),
+        **common_options(job, step.gpu, *lent),
     )
     def run(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[dg.Output[Any] | dg.AssetCheckResult]:
         artifacts, tracked = context.resources.artifacts, context.resources.tracking
 
         def compute(seconds: dict[str, float]) -> Any:
-            return step.compute(*((inputs | {SECONDS: seconds})[name] for name in step.inputs))
+            values = [(inputs | {SECONDS: seconds})[name] for name in step.inputs]
+            return step.compute(*values, *(getattr(context.resources, name) for name in lent))
 
         with as_failure(), working(step.name.replace("_", " ")):
             reused = artifacts.resolve(key, list(upstream.values()), step.settings, compute)
@@ -61,8 +66,9 @@ def as_asset(job: str, step: Step, shapes: dict[str, str], check: Check | None, 
     return run
 
 
-def common_options(group: str, gpu: bool) -> dict[str, Any]:
-    options = {"group_name": group, "code_version": code_version(), "required_resource_keys": {"artifacts", "tracking"}}
+def common_options(group: str, gpu: bool, *resources: str) -> dict[str, Any]:
+    needed = {"artifacts", "tracking", *resources}
+    options = {"group_name": group, "code_version": code_version(), "required_resource_keys": needed}
     return options | ({"pool": "gpu", "tags": {"compute": "gpu"}, "op_tags": {"compute": "gpu"}} if gpu else {})
 
 

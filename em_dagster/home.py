@@ -28,5 +28,9 @@ class Home:
         return self.folder("cache") / "vectors.sqlite"
 
     @property
+    def replies(self) -> Path:
+        return self.folder("cache") / "replies.sqlite"
+
+    @property
     def checkpoints(self) -> Path:
         return self.folder("checkpoints")

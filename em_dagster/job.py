@@ -6,11 +6,12 @@ import hashlib
 import keyword
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from em_dagster.options import Embedding, FineTuning, LLM2Vec, Reading, Spec, Walks
+from em_dagster.adjudication.options import Judging, Segmenting
+from em_dagster.options import Embedding, FineTuning, LLM2Vec, Reading, Sdea, Spec, Walks
 
 FORMAT_VERSION = 1
 Cardinality = Literal["one-to-one", "many-to-one", "one-to-many", "many-to-many"]
@@ -41,6 +42,11 @@ class Settings(Spec):
     scheme: Literal["auto", "values", "fixed", "random", "valid", "plain", "span", "json", "walks"] = "values"
     walks: Walks = Walks()
     fine_tune: FineTuning | None = None
+    sdea: Sdea | None = None
+    left_vectors: Path | None = None
+    right_vectors: Path | None = None
+    segmenter: Segmenting = Segmenting()
+    judge: Judging | None = None
 
     @field_validator("ignore", mode="before")
     @classmethod
@@ -63,7 +69,7 @@ class Settings(Spec):
             raise ValueError("name a decoder as the encoder, such as HuggingFaceTB/SmolLM2-135M-Instruct")
         return {} if recipe is True else recipe
 
-    @field_validator("fine_tune", mode="before")
+    @field_validator("fine_tune", "sdea", mode="before")
     @classmethod
     def _needs_an_encoder(cls, spec: Any, info: ValidationInfo) -> Any:
         if spec is None or spec is False:
@@ -73,6 +79,19 @@ class Settings(Spec):
         if isinstance(spec, dict) and "mntp" in str(spec.get("objectives")) and not info.data.get("llm2vec"):
             raise ValueError("the objective mntp is for decoders, with llm2vec")
         return {} if spec is True else spec
+
+    @field_validator("judge", mode="before")
+    @classmethod
+    def _cross_encoder_by_name(cls, judge: Any) -> Any:
+        return {"cross_encoder": True} if judge in ("cross-encoder", "cross_encoder") else judge
+
+    @model_validator(mode="after")
+    def _one_source_of_vectors(self) -> Self:
+        if (self.left_vectors is None) != (self.right_vectors is None):
+            raise ValueError("give both left_vectors and right_vectors, which may be one file")
+        if sum(map(bool, (self.left_vectors, self.sdea, self.fine_tune or self.llm2vec))) > 1:
+            raise ValueError("vectors from files, sdea, and fine_tune or llm2vec exclude each other")
+        return self
 
     @property
     def embedding(self) -> Embedding:
@@ -128,9 +147,14 @@ class Job(Settings):
             local = folder / Path(name).expanduser()
             return str(local.resolve()) if name not in ("auto", "none") and local.is_dir() else name
 
-        recipe = self.llm2vec and self.llm2vec.model_copy(update={"adapters": tuple(map(model, self.llm2vec.adapters))})
+        recipe = self.llm2vec and self.llm2vec.but(adapters=tuple(map(model, self.llm2vec.adapters)))
+        judge = self.judge
+        if judge and judge.local:
+            judge = judge.but(local=model(judge.local))
+        elif judge and judge.cross_encoder:
+            judge = judge.but(cross_encoder=judge.cross_encoder.but(model=model(judge.cross_encoder.model)))
         name = self.name or "_".join([*stems, digest])
-        return self.model_copy(update={**paths, "name": name, "encoder": model(self.encoder), "llm2vec": recipe})
+        return self.but(**paths, name=name, encoder=model(self.encoder), llm2vec=recipe, judge=judge)
 
 
 def load_job(path: Path) -> Job:

@@ -117,6 +117,14 @@ class FineTuning(Spec):
     seed: int = Field(default=0, ge=0, lt=2**31)
 
 
+class Sdea(Spec):
+    """The training of SDEA's two stages. `first_token` pools as SDEA does, which takes far more training."""
+
+    first_token: bool = False
+    text: FineTuning = FineTuning()
+    neighbours: FineTuning = FineTuning(epochs=4, batch_size=64, learning_rate=3e-3, pairs=10_000)
+
+
 class Embedding(Spec):
     """How to embed."""
 

@@ -9,6 +9,7 @@ import pandas as pd
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SMALL_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SYLLABLES = [consonant + vowel for consonant in "bdfghklmnprstvz" for vowel in "aeiou"]
 
 
@@ -141,3 +142,18 @@ def openea_folder(folder, size=200, named=0.8):
             triples[rows].to_csv(folder / f"{name}_triples_{number}", sep="\t", header=False, index=False)
     (folder / "ent_links").write_text("".join(f"{a}\t{b}\n" for a, b in sorted(truth)))
     return truth
+
+
+def mark_of(tag):
+    return word(random.Random(tag), 5)
+
+
+def look_alikes(count=300, seed=0):
+    """Tables in which 60 left people have two look-alikes, of which only a code tells the true one.
+
+    Also the true pairs. The right `mark` is `mark_of` the left `tag`.
+    """
+    left, right, truth = two_tables(range(count), [*range(count), *range(60)], seed)
+    left["tag"] = [f"{n + 1000}" for n in range(count)]
+    right["mark"] = [mark_of(f"{n + 1000}") for n in range(count + 60)]
+    return left, right, {(a, b) for a, b in truth if a[1:] == b[1:]}

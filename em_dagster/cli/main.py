@@ -56,6 +56,7 @@ def main() -> None:
     help="What is embedded: auto, values, fixed, random, valid, plain, span, json or walks.  [default: values]",
 )
 @click.option("--fine-tune", is_flag=True, default=None, help="Tune the encoder on labels or confident pairs.")
+@click.option("--judge", type=click.Choice(["cross-encoder"]), help="Rerank the hard cases. LLMs need a job file.")
 @click.option("--type", metavar="CLASS", help="Match only graph entities of this rdf:type.")
 @click.option("--left-type", metavar="CLASS", help="The rdf:type for LEFT alone.")
 @click.option("--right-type", metavar="CLASS", help="The rdf:type for RIGHT alone.")
@@ -72,17 +73,18 @@ def match(**flags: Any) -> None:
 
 @main.command()
 @click.argument("job", type=PATH)
-def run(job: Path) -> None:
+@click.option("--dry-run", is_flag=True, help="Print the calls and tokens that the judge would get, and send nothing.")
+def run(job: Path, dry_run: bool) -> None:
     """Run the job in a YAML file."""
     from em_dagster.job import load_job
 
-    _run(load_job(job))
+    _run(load_job(job), dry_run)
 
 
-def _run(job: Any) -> None:
-    from em_dagster.cli.running import run_job
+def _run(job: Any, dry: bool = False) -> None:
+    from em_dagster.cli.running import dry_run, run_job
 
-    click.echo(run_job(job, Home.find()))
+    click.echo((dry_run if dry else run_job)(job, Home.find()))
 
 
 @main.command()

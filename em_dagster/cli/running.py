@@ -20,24 +20,48 @@ NO_CONSOLE_LOG = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 def run_job(job: Job, home: Home) -> str:
     """Run it, and return the closing summary."""
-    for path in (job.left, job.right, job.labels, job.truth):
-        if path and not path.exists():
-            raise InputError(f"{path} does not exist. Check the path.")
     check_free(job.out, ALWAYS_WRITTEN)
-    with job_lock(home, job.name), open_instance(home) as instance:
-        write_whole(home.folder("jobs") / f"{job.name}.yaml", job.as_yaml())
-        close_killed_runs(home, instance)
-        result = (
-            definitions_for([job], home)
-            .resolve_job_def(job.name)
-            .execute_in_process(NO_CONSOLE_LOG, instance, raise_on_error=False, tags={LOCK_TAG: job.name})
-        )
-    if not result.success:
-        raise failure(result)
+    result = _materialized(job, home)
     lines = [summary(result.asset_value([job.name, "metric_table"]))]
     if all(event.materialization.metadata["reused"].value for event in result.get_asset_materialization_events()[:-1]):
         lines.append("Nothing had changed, so nothing was recomputed.")
     return "\n".join([*lines, f"Wrote {job.out}. Open report.html there, or see job {job.name} with: em-dagster ui"])
+
+
+def dry_run(job: Job, home: Home) -> str:
+    """Run as far as the judge, and say what it would be asked."""
+    if not job.judge:
+        raise InputError("A dry run counts a judge's calls, and this job has no judge. Run it without --dry-run.")
+    result = _materialized(job, home, "docket")
+    rows, hard = (result.asset_value([job.name, name]) for name in ("docket", "hard_cases"))
+    asked = rows[rows["purpose"] == "hard"]
+    return (
+        f"{job.judge.name} would get at most {rows['calls'].sum():,} calls and about {rows['tokens'].sum():,} tokens: "
+        f"{rows['calls'].sum() - asked['calls'].sum():,} calls to try it, and {asked['calls'].sum():,} for "
+        f"{asked['case'].nunique():,} of {len(hard):,} hard cases. Nothing was sent."
+    )
+
+
+def _materialized(job: Job, home: Home, last: str | None = None) -> dg.ExecuteInProcessResult:
+    for path in (job.left, job.right, job.labels, job.truth):
+        if path and not path.exists():
+            raise InputError(f"{path} does not exist. Check the path.")
+    definitions = definitions_for([job], home)
+    keys = last and dg.AssetSelection.assets([job.name, last]).upstream().resolve(definitions.resolve_asset_graph())
+    with job_lock(home, job.name), open_instance(home) as instance:
+        if not last:  # a job that was only tried must not be run from the UI, or by its schedule
+            write_whole(home.folder("jobs") / f"{job.name}.yaml", job.as_yaml())
+        close_killed_runs(home, instance)
+        result = definitions.resolve_job_def(job.name).execute_in_process(
+            NO_CONSOLE_LOG,
+            instance,
+            raise_on_error=False,
+            tags={LOCK_TAG: job.name},
+            asset_selection=list(keys) if keys else None,
+        )
+    if not result.success:
+        raise failure(result)
+    return result
 
 
 def failure(result: dg.ExecuteInProcessResult) -> Exception:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-PRECISION_VARIABLE = "EM_DAGSTER_PRECISION"
+DEVICE_VARIABLE, PRECISION_VARIABLE = "EM_DAGSTER_DEVICE", "EM_DAGSTER_PRECISION"
 
 
 def device() -> str:
     import torch
 
-    return "cuda" if torch.cuda.is_available() else "cpu"
+    return "cuda" if os.environ.get(DEVICE_VARIABLE) != "cpu" and torch.cuda.is_available() else "cpu"
 
 
 def precision() -> Any:
@@ -36,7 +36,7 @@ def mixed_precision() -> Any:
     return torch.autocast(device(), torch.bfloat16, enabled=precision() == torch.bfloat16)
 
 
-def inferred(model: Any, forward: Callable[[Sequence[Any]], Any], batch: Sequence[Any]) -> np.ndarray:
+def inferred(model: Any, forward: Callable[[Any], Any], batch: Sequence[Any] | np.ndarray) -> np.ndarray:
     """`forward` with no gradients and no dropout, on halves of the batch if the GPU has no room for it."""
     import torch
 

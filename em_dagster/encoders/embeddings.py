@@ -10,7 +10,10 @@ import pandas as pd
 
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.choice import open_encoder, scripts_differ
+from em_dagster.entities import EntitySet
+from em_dagster.errors import InputError
 from em_dagster.options import Embedding
+from em_dagster.reading.vectors import read_vectors
 
 # On a CPU, embedding costs ten times all the rest. These counts keep it to a few minutes on two cores.
 NAME_LIMIT, RECORD_LIMIT = 20_000, 5_000
@@ -72,6 +75,14 @@ def embed_chosen(
         vectors[on_left],
         vectors[~on_left],
     )
+
+
+def embeddings_from(left_file: Path, right_file: Path, left: EntitySet, right: EntitySet) -> Embeddings:
+    (a, x), (b, y) = read_vectors(left_file, left, "left"), read_vectors(right_file, right, "right")
+    if x.shape[1] != y.shape[1]:
+        raise InputError(f"{left_file} has {x.shape[1]} dimensions and {right_file} {y.shape[1]}. They must be equal.")
+    # As across scripts, a close vector is enough to start from, whatever the spelling.
+    return Embeddings(left_file.name, "none", True, a, b, x, y)
 
 
 def _most_in_doubt(ranked: pd.DataFrame, left_size: int, right_size: int, limit: int) -> np.ndarray:

@@ -48,7 +48,7 @@ def loaded(name: str, load: Callable[[bool], T]) -> T:
         except Exception as error:  # the hub, its HTTP client and each weight format raise their own kinds
             cause = " ".join(str(error).split())[:200]
     raise InputError(
-        f"The encoder {name} could not be loaded ({cause}). Check its name and your connection, "
+        f"The model {name} could not be loaded ({cause}). Check its name and your connection, "
         "name a folder that holds it, or match without one: --encoder none."
     )
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from em_dagster.adjudication.hard_cases import measured_separation
 from em_dagster.candidates.search import ends, pair_keys
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.entities import EntitySet
@@ -29,6 +30,7 @@ def measure(
     training: Training,
     scored: pd.DataFrame,
     resolution: Resolution,
+    hard: pd.DataFrame,
 ) -> Metrics:
     matches = resolution.matches
     right_ones = float(matches["probability"].sum())
@@ -42,6 +44,7 @@ def measure(
             "unknown_truth": len(truth.unknown),
             "embedded": len(embeddings),
             "candidates": len(scored),
+            "hard_cases": len(hard),
             "matches": len(matches),
         },
         "encoder": embeddings.model,
@@ -64,6 +67,7 @@ def measure(
             }
         )
         metrics["measured"] = _measured(found, scored, labels.pairs, true_pairs)
+        metrics["measured"]["segmenter"] = measured_separation(hard, scored, true_pairs)
     return metrics
 
 

@@ -7,18 +7,23 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from em_dagster.candidates.seeds import seed_pairs
+from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.checkpoints import Checkpoint
-from em_dagster.encoders.embeddings import Embeddings, embed
+from em_dagster.encoders.choice import open_encoder, scripts_differ
+from em_dagster.encoders.embeddings import Embeddings, embed, embeddings_from
 from em_dagster.encoders.loading import fingerprint
-from em_dagster.encoders.tuning import fine_tune
+from em_dagster.encoders.sdea import with_neighbours
+from em_dagster.encoders.tuning import fine_tune, known_matches, tune_text_stage
 from em_dagster.entities import EntitySet
 from em_dagster.home import Home
 from em_dagster.job import SIDES, Settings, Side
-from em_dagster.options import Embedding, FineTuning
+from em_dagster.options import Embedding, FineTuning, Sdea
 from em_dagster.pipeline.steps import RECORDS, Step
+from em_dagster.reading.files import content_digest
 from em_dagster.reading.labels import Labels
 from em_dagster.scoring.scorer import FirstPass
 from em_dagster.serialization.choice import compare_schemes
@@ -45,13 +50,7 @@ class Encoding:
                 (*RECORDS, *corpora, "labels"),
                 partial(self._with_encoder, seed_pairs),
             ),
-            self._on_gpu(
-                "embeddings",
-                "The encoder's vectors: for every entity or, on large inputs, for those in doubt.",
-                "embeddings",
-                (*corpora, "first_pass", *(["encoder_checkpoint"] if job.fine_tune else [])),
-                self._embed,
-            ),
+            self._embeddings(corpora),
         ]
         if job.scheme == "auto":
             table = self._on_gpu(
@@ -63,17 +62,30 @@ class Encoding:
                 also=job.walks,
             )
             steps.append(table)
-        if job.fine_tune:
+        if job.fine_tune or job.sdea:
             checkpoint = self._on_gpu(
                 "encoder_checkpoint",
                 "The encoder fine-tuned on this job. It is used only if it wins on validation.",
                 "checkpoint",
                 (*corpora, "terms", "labels", "first_pass"),
-                partial(self._tune, job.fine_tune),
-                also=job.fine_tune,
+                self._tune,
+                also=job.fine_tune or job.sdea,
             )
             steps.append(checkpoint)
         return steps
+
+    def _embeddings(self, corpora: tuple[str, ...]) -> Step:
+        job, files = self.job, [path for path in (self.job.left_vectors, self.job.right_vectors) if path]
+        if files:
+            description, read = "The vectors that another aligner made.", partial(embeddings_from, files[0], files[1])
+            return Step("embeddings", description, "embeddings", RECORDS, read, lambda: [*map(content_digest, files)])
+        if job.sdea:
+            inputs = (*RECORDS, *corpora, "labels", "first_pass", "encoder_checkpoint")
+            description = "SDEA's vectors for every entity: its text, and its neighbours if they help on validation."
+            return self._on_gpu("embeddings", description, "embeddings", inputs, partial(self._sdea, job.sdea))
+        inputs = (*corpora, "first_pass", *(["encoder_checkpoint"] if job.fine_tune else []))
+        description = "The encoder's vectors: for every entity or, on large inputs, for those in doubt."
+        return self._on_gpu("embeddings", description, "embeddings", inputs, self._embed)
 
     def _spec(self) -> Embedding:
         """Resolved when a step runs, since an alias in the registry can move."""
@@ -103,9 +115,31 @@ class Encoding:
         return Step(name, description, "corpus", inputs, texts, settings=lambda: job.walks)
 
     def _tune(
-        self, spec: FineTuning, left: pd.DataFrame, right: pd.DataFrame, terms: Terms, labels: Labels, first: FirstPass
+        self, left: pd.DataFrame, right: pd.DataFrame, terms: Terms, labels: Labels, first: FirstPass
     ) -> Checkpoint:
-        return fine_tune(left, right, terms, labels, first.ranked, self._spec(), spec, self.home.checkpoints)
+        given = left, right, terms, labels, first.ranked, self._spec()
+        if self.job.sdea:
+            return tune_text_stage(*given, self.job.sdea, self.home.checkpoints)
+        return fine_tune(*given, self.job.fine_tune or FineTuning(), self.home.checkpoints)
+
+    def _sdea(
+        self,
+        spec: Sdea,
+        left: EntitySet,
+        right: EntitySet,
+        a: pd.DataFrame,
+        b: pd.DataFrame,
+        labels: Labels,
+        first: FirstPass,
+        tuned: Checkpoint,
+    ) -> Embeddings:
+        encoder = open_encoder(Embedding(encoder=tuned.model))
+        vectors = [cached_vectors(encoder, list(corpus["text"]), self.home.vectors) for corpus in (a, b)]
+        if first.collective:
+            vectors = with_neighbours((left, right), vectors, known_matches(labels, first.ranked)[1], spec.neighbours)
+        everyone = np.arange(len(left)), np.arange(len(right))
+        across = scripts_differ(a["text"], b["text"])
+        return Embeddings(f"SDEA on {tuned.base}", a["scheme"][0], across, *everyone, vectors[0], vectors[1])
 
     def _embed(
         self, left: pd.DataFrame, right: pd.DataFrame, first: FirstPass, tuned: Checkpoint | None = None

@@ -14,6 +14,7 @@ from em_dagster.evaluation.metrics import Metrics, measure
 from em_dagster.home import Home
 from em_dagster.job import Settings
 from em_dagster.pipeline.encoding import Encoding, Locate
+from em_dagster.pipeline.judging import Hearing, segmenting_steps
 from em_dagster.pipeline.steps import RECORDS, SECONDS, Step
 from em_dagster.reading.sources import check_settings_apply
 from em_dagster.reporting.result import Result
@@ -25,7 +26,9 @@ from em_dagster.text.terms import Terms, terms_of
 
 def matching_steps(job: Settings, home: Home, locate: Locate) -> list[Step]:
     """They follow the steps left_records, right_records, labels and truth, and end in `result`."""
-    reported = {"encoder_checkpoint": "fine_tune"} if job.fine_tune else {}
+    reported = {"encoder_checkpoint": "fine_tune"} if job.fine_tune or job.sdea else {}
+    reported |= {"segmenter": "segmenter"} | ({"verdicts": "judge"} if job.judge else {})
+    final = ("judged_scorer", "judged_pairs") if job.judge else ("scorer", "scored_pairs")
     return [
         *Encoding(job, home, locate).steps(),
         Step(
@@ -61,11 +64,13 @@ def matching_steps(job: Settings, home: Home, locate: Locate) -> list[Step]:
             train,
         ),
         Step("scored_pairs", "The probability of each candidate.", "scored", ("scorer", "labels"), score),
+        *segmenting_steps(job),
+        *(Hearing(job, job.judge, home, locate).steps() if job.judge else []),
         Step(
             "matches",
             "The best set of pairs above the cut, each with its reason.",
             "matches",
-            (*RECORDS, "terms", "scorer", "scored_pairs"),
+            (*RECORDS, "terms", *final),
             resolve,
         ),
         Step(
@@ -79,14 +84,14 @@ def matching_steps(job: Settings, home: Home, locate: Locate) -> list[Step]:
             "metric_table",
             "Counts, seconds, and estimated and measured quality.",
             "metrics",
-            (*reported, *RECORDS, "labels", "truth", "embeddings", "scorer", "scored_pairs", "matches", SECONDS),
+            (*reported, *RECORDS, "labels", "truth", "embeddings", *final, "matches", "hard_cases", SECONDS),
             partial(_metrics, list(reported.values())),
         ),
         Step(
             "result",
             "All that the job yields.",
             "result",
-            (*RECORDS, "scorer", "scored_pairs", "matches", "clusters", "metric_table"),
+            (*RECORDS, *final, "matches", "clusters", "metric_table"),
             _result,
         ),
     ]

@@ -27,10 +27,10 @@ class Step:
     gpu: bool = False
 
 
-def run_steps(steps: Sequence[Step], last: str) -> dict[str, Any]:
-    """The value of the step `last`, and of every step that it needs."""
+def run_steps(steps: Sequence[Step], last: str, **known: Any) -> dict[str, Any]:
+    """The value of the step `last`, and of every step that it needs. Those that are `known` are not run."""
     by_name = {step.name: step for step in steps}
-    values: dict[str, Any] = {SECONDS: {}}
+    values: dict[str, Any] = {SECONDS: {}, **known}
 
     def value(name: str) -> Any:
         if name not in values:

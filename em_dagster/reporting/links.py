@@ -17,7 +17,11 @@ ALIGNMENT = "http://knowledgeweb.semanticweb.org/heterogeneity/alignment#"
 ABSOLUTE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|urn:|mailto:|tag:")
 FORBIDDEN = re.compile(r'[\x00-\x20\x7f<>"{}|^`\\]|%(?![0-9A-Fa-f]{2})')
 ARITY = {"one-to-one": "??", "many-to-one": "*?", "one-to-many": "?*", "many-to-many": "**"}
-JUSTIFICATION = {"label": "semapv:UnspecifiedMatching", "model": "semapv:CompositeMatching"}
+JUSTIFICATION = {
+    "label": "semapv:UnspecifiedMatching",
+    "model": "semapv:CompositeMatching",
+    "judge": "semapv:CompositeMatching",
+}
 
 
 def as_iri(key: str, side: str) -> str:

@@ -25,6 +25,8 @@ def summary(metrics: dict[str, Any]) -> str:
             f"The {'tuned' if tuning['used'] else 'pretrained'} encoder was used: validation MRR "
             f"{tuning['tuned_mrr']:.3f} tuned on {tuning['trained_on']}, {tuning['pretrained_mrr']:.3f} pretrained."
         )
+    if judge := metrics.get("judge"):
+        lines += _judge_lines(judge, counts["hard_cases"])
     if counts["unknown_labels"]:
         first = ", ".join(metrics["unknown_labels"][0])
         lines.append(
@@ -35,3 +37,15 @@ def summary(metrics: dict[str, Any]) -> str:
             f"{counts['unknown_truth']:,} pairs of the truth name an id that no record has, and were not scored."
         )
     return "\n".join(lines)
+
+
+def _judge_lines(judge: dict[str, Any], hard: int) -> list[str]:
+    shown = []
+    if trial := judge.get("trial"):
+        cases = f"{trial['right_after']} of {trial['cases']} trial cases"
+        shown.append(f"{cases} were right with it, and {trial['right_before']} without")
+    if floor := judge.get("floor"):
+        shown.append(f"it got {floor['right']} of {floor['cases']} certain cases right")
+    outcome = f"decided {judge['cases']:,} of {hard:,} hard cases" if judge["applied"] else "was not applied"
+    usage = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in judge["usage"].items())
+    return [f"The judge {outcome}: {'; '.join(shown) if hard else 'there was no hard case'}.", f"Judge: {usage}."]

@@ -35,9 +35,11 @@ def resolve(left: EntitySet, right: EntitySet, terms: Terms, training: Training,
     above = wanted[belief > cut]
     chosen = above[assign(above, belief[belief > cut] - cut, cardinality)]
     remark = np.where(chosen["probability"] > cut, "", "; an identical record would do as well")
+    remark = np.where(chosen["verdict"] > 0, "; chosen by the judge", remark)
+    decided_by = np.select([chosen["told"] == 1, chosen["verdict"] > 0], ["label", "judge"], "model")
     matches = _by_id(left, right, chosen).assign(
         probability=chosen["probability"].to_numpy(),
-        decided_by=np.where(chosen["told"] == 1, "label", "model").astype(object),
+        decided_by=decided_by.astype(object),
         reason=reasons(left, right, terms, training.columns, chosen, scored) + remark.astype(object),
     )
     for side, entities, at in zip(("left", "right"), (left, right), ends(chosen), strict=True):

@@ -61,7 +61,11 @@ class Scorer:
 
 @dataclass(frozen=True)
 class Training:
-    """The scorer and the last round's candidates. `validation` is the held-out labels, scored before they were used."""
+    """The scorer and the last round's candidates.
+
+    `validation` is the held-out labels, and `rehearsal` all the candidates of their left entities, both as they were
+    scored before those labels were used.
+    """
 
     scorer: Scorer
     pairs: pd.DataFrame
@@ -69,6 +73,7 @@ class Training:
     columns: pd.DataFrame
     relations: pd.DataFrame
     validation: pd.DataFrame
+    rehearsal: pd.DataFrame
 
 
 def first_pass(
@@ -121,21 +126,39 @@ def train(
     held_out, training = (labels.pairs[labels.pairs["held_out"] == held] for held in (True, False))
     ranked = _with(first.ranked, of_one_kind(meanings.pairs, left, right))
     result = matcher.rounds(ranked, training, FULL_ROUNDS)
-    scorer, validation = _validated(result, training, held_out, first.cardinality)
+    scorer, validation, rehearsal = _validated(result, training, held_out, first.cardinality)
 
     if len(held_out):
         result = matcher.rounds(_told(result.ranked, held_out), labels.pairs, FINAL_ROUNDS)
         scorer = _fitted(result, labels.pairs, first.cardinality, trees=scorer.boosted is not None)
     relations = named_relations(*matcher.graphs, align_relations(*matcher.graphs, confident(result.ranked)))
-    return Training(scorer, result.ranked[["left", "right"]], result.evidence, result.columns, relations, validation)
+    pairs = result.ranked[["left", "right"]]
+    return Training(scorer, pairs, result.evidence, result.columns, relations, validation, rehearsal)
+
+
+def revised(
+    left: EntitySet,
+    right: EntitySet,
+    terms: Terms,
+    first: FirstPass,
+    meanings: Meanings,
+    labels: Labels,
+    training: Training,
+    ranked: pd.DataFrame,
+) -> Training:
+    """After one more round, whose anchors come from `ranked`."""
+    meanings = meanings.unless_blind(first.ranked[first.ranked["probability"] > SETTLED])
+    result = Matcher(left, right, terms, meanings, first.shape).rounds(ranked, labels.pairs, 1)
+    scorer = _fitted(result, labels.pairs, first.cardinality, trees=training.scorer.boosted is not None)
+    pairs = result.ranked[["left", "right"]]
+    return replace(training, scorer=scorer, pairs=pairs, evidence=result.evidence, columns=result.columns)
 
 
 def score(training: Training, labels: Labels) -> pd.DataFrame:
-    """left, right, probability and told, a row for each row of the evidence."""
+    """left, right, probability, told and a judge's verdict (none yet), a row for each row of the evidence."""
     told = told_about(training.pairs, labels.pairs)
-    return training.pairs.assign(
-        probability=training.scorer.probability(training.pairs, training.evidence, told), told=told
-    )
+    probability = training.scorer.probability(training.pairs, training.evidence, told)
+    return training.pairs.assign(probability=probability, told=told, verdict=0.0)
 
 
 def _with(ranked: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
@@ -159,7 +182,7 @@ def _fitted(result: Round, labels: pd.DataFrame, cardinality: Cardinality, trees
 
 def _validated(
     result: Round, training: pd.DataFrame, held_out: pd.DataFrame, cardinality: Cardinality
-) -> tuple[Scorer, pd.DataFrame]:
+) -> tuple[Scorer, pd.DataFrame, pd.DataFrame]:
     """The trees replace the self-trained model only if they predict the held-out labels better."""
     told = told_about(result.ranked, training)
     options = []
@@ -167,7 +190,8 @@ def _validated(
         scorer = _fitted(result, training, cardinality, trees)
         ranked = result.ranked.assign(probability=scorer.probability(result.ranked, result.evidence, told))
         # A held-out pair that search did not find counts as a miss.
-        options.append((scorer, held_out.merge(ranked, how="left").drop(columns="held_out")))
+        validation = held_out.merge(ranked, how="left").drop(columns="held_out")
+        options.append((scorer, validation, ranked[ranked["left"].isin(held_out["left"])].reset_index(drop=True)))
     if len(options) == 1:
         return options[0]
     return min(

@@ -18,7 +18,7 @@ from em_dagster.evaluation.ranking import HITS, ranks_in_pool
 from em_dagster.home import Home
 from em_dagster.job import Settings
 from em_dagster.pipeline.matching import matching_steps
-from em_dagster.pipeline.steps import Step, run_steps
+from em_dagster.pipeline.steps import run_steps
 from em_dagster.studies.catalogue import Dataset
 from em_dagster.studies.corpora import sampled
 from em_dagster.studies.profile import Model
@@ -80,15 +80,14 @@ def timing_cell(model: Model, rows: list[str], *corpora: pd.DataFrame) -> pd.Dat
     return figures(found)
 
 
-def default_job(home: Home, last: str, data: Dataset, **settings: object) -> dict[str, Any]:
-    """A job on the training and validation labels, as far as the step `last`."""
-    given = {"left_records": data.left, "right_records": data.right, "labels": data.labels("train", "valid")}
-    steps = [Step(name, "", "", (), lambda value=value: value) for name, value in given.items()]
-    return run_steps(steps + matching_steps(Settings.model_validate(settings), home, str), last)
+def job_values(home: Home, last: str, data: Dataset, job: Settings, **known: object) -> dict[str, Any]:
+    """A job on the training and validation labels, as far as the step `last`. `known` stands in for steps."""
+    known |= {"left_records": data.left, "right_records": data.right, "labels": data.labels("train", "valid")}
+    return run_steps(matching_steps(job, home, str), last, **known)
 
 
 def matcher_cell(home: Home, data: Dataset, lists: pd.DataFrame) -> pd.DataFrame:
     """A pair that the job's search did not find scores 0."""
-    test, scored = lists[lists["split"] == "test"], default_job(home, "scored_pairs", data)["scored_pairs"]
+    test, scored = lists[lists["split"] == "test"], job_values(home, "scored_pairs", data, Settings())["scored_pairs"]
     scores = test.merge(scored, on=["left", "right"], how="left")["probability"].fillna(0).to_numpy()
     return figures([("default matcher", "MRR", mean_reciprocal_rank(test, scores), test["query"].nunique())])

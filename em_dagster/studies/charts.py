@@ -28,7 +28,7 @@ def chart(title: str, table: pd.DataFrame) -> bytes:
             spread = own["spread"][at].fillna(0) if (own["seeds"] > 1).any() else None
             axes.bar(place[at], own["ours"][at], width, yerr=spread, label=row)
         if own["paper"].notna().any():
-            axes.scatter(place, own["paper"], 14, "black", "D", label=f"paper: {own['paper_model'].iloc[0]}")
+            axes.scatter(place, own["paper"], s=14, c="black", marker="D", label=f"paper: {own['paper_model'].iloc[0]}")
         axes.set_xticks(np.arange(len(sets)), sets)
         axes.set_ylabel(metric)
         axes.set_title(model, fontsize=9, loc="left", parse_math=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from em_dagster.studies import serialization
+from em_dagster.studies import seg_align, serialization
 from em_dagster.studies.parts import Part, Plan
 from em_dagster.studies.tables import Cell, metric_table
 
@@ -20,6 +20,15 @@ PAPERS: dict[str, list[Cells]] = {
         serialization.table5,
         serialization.table6,
         serialization.figure2,
+    ],
+    "seg-align": [
+        seg_align.alignment,
+        seg_align.ablation,
+        seg_align.segmenter,
+        seg_align.structure,
+        seg_align.hard_simple,
+        seg_align.options,
+        seg_align.cost,
     ],
 }
 STUDIES = {cells.__name__: cells for studies in PAPERS.values() for cells in studies}

@@ -7,11 +7,12 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, StringConstraints
 
+from em_dagster.adjudication.options import Judging
 from em_dagster.encoders.choice import open_encoder
 from em_dagster.encoders.cross import CrossEncoder
 from em_dagster.encoders.llm2vec import DecoderEncoder
 from em_dagster.encoders.pretrained import BiEncoder
-from em_dagster.options import Embedding, FineTuning, LLM2Vec, Spec
+from em_dagster.options import Embedding, FineTuning, LLM2Vec, Sdea, Spec
 from em_dagster.studies.catalogue import CATALOGUE
 
 BUILT_IN = ("laptop", "paper")
@@ -57,6 +58,18 @@ class Model(Spec):
         return open_encoder(Embedding(encoder=folder or self.name, llm2vec=recipe, max_tokens=self.max_tokens))
 
 
+class SegAlign(Spec):
+    """`judges` are keyed by the paper's model whose figures go beside theirs. `cases` are asked of each kind."""
+
+    sets: Sets = ()
+    backbone: str = ""
+    sdea: Sdea = Sdea()
+    bi_encoder: str = ""
+    judges: dict[str, Judging] = Field(default_factory=dict)
+    cases: int | None = Field(default=None, ge=1)
+    yes_no_cases: int | None = Field(default=None, ge=1)
+
+
 class Profile(Spec):
     version: Literal[1] = 1
     name: Label
@@ -64,6 +77,7 @@ class Profile(Spec):
     walk_counts: tuple[int | Literal["all"], ...] = (5, 10, "all")
     attribute_counts: tuple[int, ...] = (3, 5)
     models: dict[Label, Model] = Field(default_factory=dict)
+    seg_align: SegAlign = SegAlign()
 
     def cut_short(self, steps: int) -> Profile:
         """Under another name, so that a trial's cells are never taken for the profile's."""

@@ -122,4 +122,4 @@ def test_the_checks_and_types_can_fail():
     resolution = Resolution(matches, 0.5, "one-to-one", 2)
     assert not checks.cardinality(resolution).passed
     assert checks.cardinality(replace(resolution, cardinality="many-to-one")).passed
-    assert not dg.check_dagster_type(frames.MATCHES.dagster_type, resolution).success
+    assert not dg.check_dagster_type(frames.SHAPES["matches"].dagster_type, resolution).success

@@ -10,7 +10,7 @@ from em_dagster.home import Home
 from em_dagster.resources.instance import open_instance
 from em_dagster.resources.tracking import open_client
 from em_dagster.studies import cells
-from tests.worlds import CROSS_ENCODER, SMALL_MODEL, deepmatcher_folder, openea_folder
+from tests.worlds import CROSS_ENCODER, DECODER, SMALL_MODEL, deepmatcher_folder, openea_folder
 
 
 @pytest.fixture
@@ -24,6 +24,9 @@ def run(tmp_path, write, monkeypatch):
         "bi": {"name": SMALL_MODEL, "kind": "bi-encoder", "stands_for": "Mistral-7B", **small},
     }
     profile = {"name": "tiny", "models": {key: {**model, "sets": ["D2", "D4", "D7"]} for key, model in models.items()}}
+    sdea = {"text": {"epochs": 1, "pairs": 16}, "neighbours": {"epochs": 1}}
+    judges = {"Llama3-8B": {"local": DECODER}}
+    profile["seg_align"] = {"sets": ["D7"], "backbone": SMALL_MODEL, "sdea": sdea, "judges": judges, "cases": 2}
     path = write("tiny.yaml", yaml.safe_dump(profile))
     return lambda name, *only, seeds=None: "\n".join(run_studies([name], str(path), seeds, only, None, Home.find()))
 
@@ -60,6 +63,15 @@ def test_graph_studies_share_their_checkpoints(run):
     assert set(table("table4").query("note != 'not run'")["row"]) == {"names", "walks"}
     assert table("table5").query("row == 'walks, dirty' and set == 'D7'")["ours"].between(0, 1).sum() == 3
     assert len(list(Home.find().checkpoints.glob("*/model"))) == 2
+
+
+def test_seg_aligns_tables_on_sdea(run):
+    for name in ("alignment", "ablation", "segmenter", "hard_simple"):
+        run(name, "sdea")
+        assert table(name).query("note != 'not run'")["ours"].between(0, 1).all()
+    hits = table("alignment").query("set == 'D7' and metric == 'Hits@1'").set_index("row")["ours"]
+    assert 0.7 < hits["whole graph"] <= hits["test targets"] <= hits["test targets, judged"]
+    assert hits["test targets, judged"] <= hits["test targets, ceiling with a perfect judge"]
 
 
 def test_a_wrong_name_is_refused(run):

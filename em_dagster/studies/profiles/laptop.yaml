@@ -44,3 +44,14 @@ models:
     sets: [zh_en, ja_en, fr_en, en_de, en_fr, D7, D8, D9, D10]
     sample: {train: 40, valid: 0, test: 250}
     fine_tune: {epochs: 1, batch_size: 8}
+seg_align:
+  sets: [zh_en, ja_en, fr_en, en_de, en_fr]
+  backbone: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+  sdea:
+    text: {epochs: 1, pairs: 800}
+    neighbours: {epochs: 2, batch_size: 64, learning_rate: 0.003, pairs: 3000}
+  bi_encoder: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+  judges:
+    Llama3-8B: {local: HuggingFaceTB/SmolLM2-135M-Instruct}
+  cases: 30
+  yes_no_cases: 8

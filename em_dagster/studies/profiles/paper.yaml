@@ -23,3 +23,14 @@ models:
     name: meta-llama/Meta-Llama-3-8B-Instruct
     stands_for: Llama3-8B
     adapters: [McGill-NLP/LLM2Vec-Meta-Llama-3-8B-Instruct-mntp]
+# Seg-Align also uses GPT-3.5. To add it, copy this file and name an endpoint under judges.
+seg_align:
+  sets: [zh_en, ja_en, fr_en, en_de, en_fr]
+  backbone: google-bert/bert-base-multilingual-cased
+  sdea:
+    first_token: true
+    text: {epochs: 20, patience: 5, pairs: 3000, learning_rate: 0.00001, word_embeddings: true}
+    neighbours: {epochs: 10, batch_size: 64, learning_rate: 0.003, pairs: 3000}
+  bi_encoder: sentence-transformers/LaBSE
+  judges:
+    Llama3-8B: {local: meta-llama/Meta-Llama-3-8B-Instruct}

@@ -50,7 +50,7 @@ def test_auto_believes_language_tags():
 def test_vectors_carry_meaning_and_do_not_depend_on_their_batch(encoder):
     car, automobile, soup, _ = cached_vectors(encoder, ["car", "automobile", "soup", "a long text " * 40], None)
     assert car @ automobile > car @ soup + 0.3
-    np.testing.assert_allclose(cached_vectors(encoder, ["car"], None)[0], car, atol=1e-5)
+    np.testing.assert_allclose(cached_vectors(encoder, ["car"], None)[0], car, atol=0.005)  # in bfloat16
 
 
 def test_cached_texts_need_no_model(encoder, tmp_path):

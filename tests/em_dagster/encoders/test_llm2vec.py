@@ -11,9 +11,8 @@ from em_dagster.encoders.checkpoints import checkpoint
 from em_dagster.encoders.choice import open_encoder
 from em_dagster.encoders.llm2vec import DecoderEncoder
 from em_dagster.options import Embedding, FineTuning, LLM2Vec
-from tests.worlds import EXAMPLES, code_book, pairs, two_tables
+from tests.worlds import DECODER, EXAMPLES, code_book, pairs, two_tables
 
-DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXTS = [
     "Louvre located in Paris, Paris is a Place.",
     "Müller & Söhne",

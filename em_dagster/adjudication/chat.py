@@ -1,0 +1,80 @@
+"""Putting many questions to a language model, and keeping each answer as it arrives."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+from em_dagster.adjudication.prompts import Question
+from em_dagster.progress import working
+
+LOCK_SECONDS = 120
+GIVE_UP = 10  # failures in a row after which the rest is left for the next run
+FAILURES = ("rate_limits", "timeouts", "server_errors", "rejections")  # not kept, and so asked again next time
+UNASKED = "unasked"
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`fault` is empty, one of FAILURES, refusals, empty_replies or UNASKED."""
+
+    text: str = ""
+    fault: str = ""
+    tokens: int = 0
+    seconds: float = 0.0
+    retries: int = 0
+    cached: bool = False
+
+
+class Chat(Protocol):
+    identity: str  # changes whenever the answers would
+    concurrency: int
+
+    def ask(self, question: Question) -> Reply:
+        """Raises InputError if no question can succeed."""
+
+
+def ask_all(chat: Chat, questions: Sequence[Question], cache: Path, most_tokens: float = float("inf")) -> list[Reply]:
+    """Asks in order, each distinct question once, until the tokens that the replies report reach `most_tokens`."""
+    keys = [hashlib.sha256(json.dumps([chat.identity, asdict(q)]).encode()).digest() for q in questions]
+    with closing(sqlite3.connect(cache, timeout=LOCK_SECONDS, isolation_level=None)) as store:
+        store.execute("CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, reply TEXT)")
+        replies = {
+            key: replace(Reply(**json.loads(row[0])), cached=True)
+            for key in keys
+            for row in store.execute("SELECT reply FROM replies WHERE key = ?", [key])
+        }
+        waiting = [item for item in dict(zip(keys, questions, strict=True)).items() if item[0] not in replies][::-1]
+        running: dict[Future[Reply], bytes] = {}
+        spent, failures, width, error = sum(reply.tokens for reply in replies.values()), 0, 1, None
+        with ThreadPoolExecutor(chat.concurrency) as pool, working("  questions", len(waiting)) as advance:
+            while True:
+                # The first goes alone, so that a bad key costs one call.
+                while waiting and len(running) < width and failures < GIVE_UP and spent < most_tokens and not error:
+                    key, question = waiting.pop()
+                    running[pool.submit(chat.ask, question)] = key
+                if not running:
+                    break
+                for done in wait(running, return_when=FIRST_COMPLETED).done:
+                    key = running.pop(done)
+                    if done.exception():  # raised once the others, which are paid for, have been kept
+                        error = done.exception()
+                        continue
+                    reply = replies[key] = done.result()
+                    if reply.fault not in FAILURES:
+                        store.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", [key, json.dumps(asdict(reply))])
+                    failures = failures + 1 if reply.fault in FAILURES else 0
+                    spent, width = spent + reply.tokens, chat.concurrency
+                    advance()
+    if error:
+        raise error
+    first = {key: at for at, key in reversed(list(enumerate(keys)))}
+    found = [replies.get(key, Reply(fault=UNASKED)) for key in keys]
+    return [reply if first[keys[at]] == at else replace(reply, cached=True) for at, reply in enumerate(found)]

@@ -1,0 +1,158 @@
+"""The steps that pick out the hard cases and, if the job names a judge, put them to it."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from functools import partial
+
+import pandas as pd
+
+from em_dagster.adjudication.chat import Chat
+from em_dagster.adjudication.docket import docket
+from em_dagster.adjudication.hard_cases import hard_cases, segment
+from em_dagster.adjudication.judges import LanguageJudge, PairJudge, open_chat
+from em_dagster.adjudication.options import CrossEncoding, Judging
+from em_dagster.adjudication.verdicts import Verdicts, adjudicate, with_verdicts
+from em_dagster.candidates.dense import Meanings
+from em_dagster.encoders.checkpoints import Checkpoint
+from em_dagster.encoders.cross import CrossEncoder
+from em_dagster.encoders.loading import fingerprint
+from em_dagster.encoders.tuning import tune_cross_encoder
+from em_dagster.entities import EntitySet
+from em_dagster.home import Home
+from em_dagster.job import SIDES, Settings
+from em_dagster.pipeline.encoding import Locate
+from em_dagster.pipeline.steps import RECORDS, Step
+from em_dagster.reading.labels import Labels
+from em_dagster.scoring.scorer import FirstPass, Training, revised, score
+from em_dagster.serialization.corpus import serialize
+from em_dagster.text.terms import Terms
+
+PAIR_CORPORA = ("left_pair_corpus", "right_pair_corpus")
+
+
+def segmenting_steps(job: Settings) -> list[Step]:
+    return [
+        Step(
+            "segmenter",
+            "The SVM that tells hard cases from simple ones.",
+            "segmenter",
+            ("scorer", "scored_pairs", "embeddings", "labels"),
+            partial(segment, spec=job.segmenter),
+            settings=lambda: job.segmenter,
+        ),
+        Step(
+            "hard_cases",
+            "The left entities whose answer is in doubt, the most doubtful first.",
+            "hard_cases",
+            ("left_records", "segmenter", "scored_pairs", "embeddings"),
+            partial(hard_cases, spec=job.segmenter),
+        ),
+    ]
+
+
+@dataclass(frozen=True)
+class Hearing:
+    job: Settings
+    spec: Judging
+    home: Home
+    locate: Locate
+
+    def steps(self) -> list[Step]:
+        cross = self.spec.cross_encoder
+        return [
+            Step(
+                "docket",
+                "The cases that the judge will be asked, with their calls and estimated tokens.",
+                "pairs",
+                (*RECORDS, "scorer", "scored_pairs", "labels", "segmenter", "hard_cases"),
+                partial(docket, spec=self.spec),
+                settings=lambda: self.spec,
+            ),
+            *(self._cross_encoder(cross) if cross else [self._language_model()]),
+            Step(
+                "judged_scorer",
+                "On graphs, the scorer after one more collective round that starts from the verdicts.",
+                "scorer",
+                (*RECORDS, "terms", "first_pass", "dense_candidates", "labels", "scorer", "scored_pairs", "verdicts"),
+                _once_more,
+            ),
+            Step(
+                "judged_pairs",
+                "The probability of each candidate, verdicts included.",
+                "scored",
+                ("judged_scorer", "labels", "verdicts"),
+                lambda training, labels, said: with_verdicts(
+                    score(training, labels), said, training.scorer.cardinality
+                ),
+            ),
+        ]
+
+    def _language_model(self) -> Step:
+        spec = self.spec
+
+        def ask(
+            left: EntitySet, right: EntitySet, rows: pd.DataFrame, training: Training, chat: Chat | None = None
+        ) -> Verdicts:
+            judge = LanguageJudge(left, right, spec, chat or open_chat(spec), self.home.replies)
+            return adjudicate(judge, spec.name, rows, training.scorer.cardinality)
+
+        # An endpoint's step always runs: kept answers cost nothing, and those that failed get another try.
+        settings = partial(fingerprint, spec.local) if spec.local else time.time_ns
+        description = "What the judge said, if it passed its trial."
+        return Step(
+            "verdicts", description, "verdicts", (*RECORDS, "docket", "scorer"), ask, settings, bool(spec.local)
+        )
+
+    def _cross_encoder(self, cross: CrossEncoding) -> list[Step]:
+        def opened(folder: str) -> CrossEncoder:
+            return CrossEncoder(folder or self.locate(cross.model), cross.scheme == "pairwise", cross.max_tokens)
+
+        def ask(
+            a: pd.DataFrame, b: pd.DataFrame, rows: pd.DataFrame, training: Training, tuned: Checkpoint | None = None
+        ) -> Verdicts:
+            judge = PairJudge(opened(tuned.folder if tuned else ""), a, b)
+            return adjudicate(judge, cross.model, rows, training.scorer.cardinality)
+
+        def settings() -> object:
+            return cross, opened("").identity
+
+        written = partial(serialize, scheme=cross.scheme, walks=self.job.walks)
+        steps = [
+            Step(
+                name,
+                f"The {side} entities as the cross-encoder reads them.",
+                "corpus",
+                (f"{side}_records",),
+                written,
+                lambda: (cross.scheme, self.job.walks),
+            )
+            for side, name in zip(SIDES, PAIR_CORPORA, strict=True)
+        ]
+        inputs = [*PAIR_CORPORA, "docket", "scorer"]
+        if cross.fine_tune:
+            inputs.append("cross_encoder_checkpoint")
+            tune = partial(tune_cross_encoder, opened=opened, spec=cross.fine_tune, store=self.home.checkpoints)
+            description = "The cross-encoder fine-tuned on this job. It is used only if it wins on validation."
+            needs = (*PAIR_CORPORA, "terms", "labels", "first_pass")
+            steps.append(Step(inputs[-1], description, "checkpoint", needs, tune, settings, gpu=True))
+        description = "The cross-encoder's scores for the hard cases, if it passed its trial."
+        return [*steps, Step("verdicts", description, "verdicts", tuple(inputs), ask, settings, gpu=True)]
+
+
+def _once_more(
+    left: EntitySet,
+    right: EntitySet,
+    terms: Terms,
+    first: FirstPass,
+    meanings: Meanings,
+    labels: Labels,
+    training: Training,
+    scored: pd.DataFrame,
+    verdicts: Verdicts,
+) -> Training:
+    if not first.collective or not len(verdicts.pairs):
+        return training
+    judged = with_verdicts(scored, verdicts, training.scorer.cardinality)
+    return revised(left, right, terms, first, meanings, labels, training, judged)

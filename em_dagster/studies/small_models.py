@@ -1,0 +1,104 @@
+"""The rankings that Seg-Align starts from, and its segmenter on them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.adjudication.distances import Nearest, by_embedding, by_ranking
+from em_dagster.adjudication.hard_cases import first_is_right, is_hard
+from em_dagster.adjudication.options import Segmenting
+from em_dagster.adjudication.segmenter import train_segmenter
+from em_dagster.encoders.cache import cached_vectors
+from em_dagster.encoders.checkpoints import Checkpoint
+from em_dagster.encoders.pretrained import BiEncoder
+from em_dagster.home import Home
+from em_dagster.job import Settings
+from em_dagster.scoring.rivals import places
+from em_dagster.scoring.scorer import FirstPass
+from em_dagster.studies.catalogue import Dataset
+from em_dagster.studies.cells import job_values
+
+MOST_OPTIONS = 20
+POOL, WHOLE = "test targets", "whole graph"
+
+
+@dataclass(frozen=True)
+class Rankings:
+    """left, right, probability and, for vectors, distance, of the validation and test entities, best first.
+
+    `ranked` is against `pool`, which the segmenter works in, and `other` has the test entities against the other one.
+    """
+
+    pool: str
+    ranked: pd.DataFrame
+    other: pd.DataFrame
+
+
+def by_matcher(home: Home, data: Dataset) -> Rankings:
+    """The validation entities are ranked as they were before their labels were used."""
+    values, test = job_values(home, "scored_pairs", data, Settings()), data.matches("test")
+    rehearsal = values["scorer"].rehearsal
+    scored = values["scored_pairs"][rehearsal.columns]
+    scored = scored[scored["left"].isin(test["left"])]
+    ranked = pd.concat([rehearsal[~rehearsal["left"].isin(test["left"])], scored])
+    return Rankings(WHOLE, _best(ranked), _best(scored[scored["right"].isin(test["right"])]))
+
+
+def sdea_values(home: Home, job: Settings, last: str, data: Dataset, **known: object) -> Any:
+    """With labels alone: no pass of the matcher goes before it."""
+    nothing = pd.DataFrame({"left": [], "right": [], "probability": []}).astype({"left": int, "right": int})
+    first = FirstPass(nothing, "one-to-one", "one-to-one", collective=True)
+    return job_values(home, last, data, job, first_pass=first, **known)[last]
+
+
+def by_sdea(home: Home, job: Settings, data: Dataset, tuned: Checkpoint) -> Rankings:
+    embeddings = sdea_values(home, job, "embeddings", data, encoder_checkpoint=tuned)
+    return _by_vectors(data, embeddings.left_vectors, embeddings.right_vectors)
+
+
+def by_bi_encoder(home: Home, name: str, data: Dataset) -> Rankings:
+    a, b = (cached_vectors(BiEncoder(name), list(side.names), home.vectors) for side in (data.left, data.right))
+    return _by_vectors(data, a, b)
+
+
+def _by_vectors(data: Dataset, a: np.ndarray, b: np.ndarray) -> Rankings:
+    """The validation entities meet a pool as large as the test's, so that the SVM learns the distances it will see."""
+
+    def ranked(entities: pd.Series, targets: np.ndarray) -> pd.DataFrame:
+        left, right = np.unique(entities), np.unique(targets)
+        nearest, found = by_embedding(left, a[left], right, b[right], MOST_OPTIONS)
+        rows = {"left": left.repeat(MOST_OPTIONS), "right": found.ravel(), "distance": nearest.distances.ravel()}
+        # Vectors give no probabilities. These only keep the order, for a verdict to be weighed against.
+        prior = np.tile(0.6 * 0.4 ** np.arange(MOST_OPTIONS), len(left))
+        return pd.DataFrame(rows).assign(probability=prior).query("right >= 0")
+
+    valid, test = data.matches("valid"), data.matches("test")
+    targets = test["right"].to_numpy()
+    pooled = [ranked(valid["left"], np.r_[valid["right"], targets[len(valid) :]]), ranked(test["left"], targets)]
+    return Rankings(POOL, pd.concat(pooled, ignore_index=True), ranked(test["left"], np.arange(len(b))))
+
+
+def _best(ranked: pd.DataFrame) -> pd.DataFrame:
+    kept = ranked[places(ranked["left"].to_numpy(), ranked["probability"].to_numpy()) < MOST_OPTIONS]
+    return kept.sort_values(["left", "probability"], ascending=[True, False], ignore_index=True)
+
+
+def segments(k: int, data: Dataset, rankings: Rankings) -> pd.DataFrame:
+    """left, split, hard, right (its first answer is) and reachable (its partner is among the k), in random order."""
+    ranked = rankings.ranked.groupby("left").head(k)
+    if "distance" in ranked:
+        table = ranked.assign(place=ranked.groupby("left").cumcount()).pivot(index="left", columns="place")
+        first = table["right"][0].to_numpy(int)
+        nearest, guard = Nearest(table.index.to_numpy(), table["distance"].fillna(2).to_numpy(), first), None
+    else:
+        nearest, guard = by_ranking(ranked, k), ranked
+    known = data.matches("valid", "test").drop_duplicates("left")
+    right, valid = first_is_right(nearest, known, None), np.isin(nearest.left, data.matches("valid")["left"])
+    segmenter = train_segmenter(nearest.distances[valid], right[valid], Segmenting(k=k))
+    found = pd.DataFrame({"hard": is_hard(segmenter, nearest, guard), "right": right}, nearest.left)
+    rows = found.reindex(known["left"], fill_value=False).reset_index().assign(split=known["split"].to_numpy())
+    return rows.assign(reachable=rows["left"].isin(ranked.merge(known)["left"]))

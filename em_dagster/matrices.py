@@ -64,6 +64,9 @@ def looked_up(
     a: sparse.csr_array, b: sparse.csr_array, left: np.ndarray, right: np.ndarray
 ) -> Iterator[tuple[slice, np.ndarray, sparse.csr_array, np.ndarray]]:
     """For a chunk of pairs at a time: each entry's pair, the rows of `a`, and what `b` holds at each entry."""
+    if 2 * len(right) < b.shape[0]:  # a few pairs must not cost the whole matrix
+        rows, right = np.unique(right, return_inverse=True)
+        b = b[rows]
     keys = np.append(row_of_entry(b) * b.shape[1] + b.indices, np.iinfo(np.int64).max)
     values = np.append(b.data, b.dtype.type(0))
     for part in chunks(np.diff(a.indptr)[left]):

@@ -20,7 +20,7 @@ from em_dagster.scoring.scorer import Training
 
 FEWEST_HELD_OUT = 100  # entities: fewer have too few errors to learn from, and their quantiles are noise
 # Quantiles take a fixed share of any job for hard. Probabilities say more, so past these they overrule the SVM.
-BEYOND_DOUBT, IN_DOUBT = 0.001, 0.1
+BEYOND_DOUBT, IN_DOUBT = 0.001, 0.2
 
 
 @dataclass(frozen=True)

@@ -44,13 +44,21 @@ def loaded(name: str, load: Callable[[bool], T]) -> T:
     transformers.logging.disable_progress_bar()
     for local in (True, False):
         try:
-            return load(local)
+            return _whole(load(local))
         except Exception as error:  # the hub, its HTTP client and each weight format raise their own kinds
             cause = " ".join(str(error).split())[:200]
     raise InputError(
         f"The model {name} could not be loaded ({cause}). Check its name and your connection, "
         "name a folder that holds it, or match without one: --encoder none."
     )
+
+
+def _whole(model: T) -> T:
+    """From a cache with weights and no tokenizer files, transformers makes up a tokenizer that knows no word."""
+    tokenizer = getattr(model, "tokenizer", model)
+    if hasattr(tokenizer, "get_added_vocab") and len(tokenizer) <= len(tokenizer.get_added_vocab()):
+        raise FileNotFoundError("its tokenizer files are missing")
+    return model
 
 
 def from_pretrained(kind: str, name: str, **options: Any) -> Any:

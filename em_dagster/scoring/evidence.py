@@ -20,17 +20,17 @@ CODE_CREDIT = np.array([0, 0.25, 0.6, 1], np.float32)  # a code one character of
 
 def record_evidence(terms: Terms, pairs: pd.DataFrame) -> pd.DataFrame:
     left, right = ends(pairs)
-    a, b = (unit_rows(side.words.sign(), terms.rarity) for side in (terms.left, terms.right))
+    a, b = terms.unit_words
     evidence = {
         "characters": paired_dot(terms.left.grams, terms.right.grams, left, right),
         "words": paired_dot(a, b, left, right),
     }
-    mine = token_mass(terms, terms.left.tokens_where(terms.left.cells["short"]), terms.right, left, right)
-    theirs = token_mass(terms, terms.right.tokens_where(terms.right.cells["short"]), terms.left, right, left)
+    mine = token_mass(terms, terms.left.short_tokens, terms.right, left, right)
+    theirs = token_mass(terms, terms.right.short_tokens, terms.left, right, left)
     shares = found_share(mine), found_share(theirs)
     evidence["coverage"] = np.nan_to_num(np.sqrt(shares[0] * shares[1]))
     evidence["containment"] = np.nan_to_num(np.fmax(*shares))
-    unit = np.log((len(terms.left) + len(terms.right) + 10) / 2)  # the rarity of a token that only this pair has
+    unit = np.log((terms.records + 10) / 2)  # the rarity of a token that only this pair has
     evidence["shared"] = np.log1p(np.minimum(_credited(mine), _credited(theirs)) / unit)
     for at, kind in enumerate(KINDS):
         x, y = mine[:, at] / unit, theirs[:, at] / unit
@@ -42,7 +42,11 @@ def record_evidence(terms: Terms, pairs: pd.DataFrame) -> pd.DataFrame:
         evidence[f"{kind}s in conflict"] = np.log1p(
             np.minimum(x[:, :2].sum(axis=1), y[:, :2].sum(axis=1)) if at else np.minimum(x[:, 0], y[:, 0])
         )
-    return pd.DataFrame(evidence, dtype=np.float32)
+    return evidence_frame(evidence, len(pairs))
+
+
+def evidence_frame(measures: dict[str, np.ndarray], pairs: int) -> pd.DataFrame:
+    return pd.DataFrame(np.array([*measures.values()], np.float32).reshape(len(measures), pairs).T, columns=[*measures])
 
 
 def token_mass(

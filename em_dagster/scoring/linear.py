@@ -55,13 +55,14 @@ NEWTON_STEPS = 6  # for each fit, which starts from the last one
 
 def _measures(evidence: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
     """Each column of the regression: the evidence, whether it is missing, and products of the main measures."""
-    for name, column in evidence.items():
-        missing = np.isnan(column.to_numpy())
+    columns = dict(zip(evidence.columns, evidence.to_numpy(np.float32).T, strict=True))
+    for name, column in columns.items():
+        missing = np.isnan(column)
         yield name, np.where(missing, np.float32(NEUTRAL), column)
         if missing.any():
             yield name + MISSING, missing
     names = GRAPH_FACTORS if "facts" in evidence else TEXT_FACTORS
-    factors = {name: np.nan_to_num(evidence[name].to_numpy()) for name in names if name in evidence}
+    factors = {name: np.nan_to_num(columns[name]) for name in names if name in columns}
     for a, b in combinations_with_replacement(factors, 2):
         yield f"{a} * {b}", factors[a] * factors[b]
 

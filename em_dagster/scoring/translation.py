@@ -26,7 +26,7 @@ def translations(terms: Terms, anchors: pd.DataFrame) -> tuple[View, View]:
 
 
 def _pieces(side: SideTerms) -> sparse.csr_array:
-    return sparse.hstack([side.tokens_where(side.cells["short"]), side.grams.sign()], format="csr")
+    return sparse.hstack([side.short_tokens, side.grams.sign()], format="csr")
 
 
 def _translated(

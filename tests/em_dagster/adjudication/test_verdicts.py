@@ -83,8 +83,9 @@ def test_on_a_graph_verdicts_anchor_one_more_round():
     plain = match(left, right, encoder="none")
     with serving(knowing) as server:
         result = match(left, right, encoder="none", judge={"endpoint": server.url, "model": "scripted"})
-    gained = (pairs(result.matches) - pairs(plain.matches)) & truth
-    assert gained - pairs(result.matches.query("decided_by == 'judge'")), "neighbours of the judged pairs gain too"
+    assert len(pairs(result.matches) & truth) > len(pairs(plain.matches) & truth) + 20
+    shared = [each.candidates.query("neighbours > 0").pipe(pairs) & truth for each in (plain, result)]
+    assert len(shared[1]) > len(shared[0]) + 10, "the judged pairs count as their neighbours' anchors"
 
 
 def test_a_dry_run_sends_nothing_the_caps_hold_and_the_key_is_stored_nowhere(write, tmp_path, monkeypatch):

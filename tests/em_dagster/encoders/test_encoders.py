@@ -4,6 +4,7 @@ import pytest
 
 from em_dagster import match
 from em_dagster.encoders import choice, embeddings
+from em_dagster import InputError
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.embeddings import embed
 from em_dagster.encoders.pretrained import BiEncoder
@@ -84,3 +85,9 @@ def test_the_encoder_starts_off_graphs_in_different_scripts():
     left, right = ring(list(COUNTRIES)), ring(list(COUNTRIES.values()))
     assert match(left, right, encoder="none").matches.empty
     assert pairs(match(left, right, encoder=choice.MULTILINGUAL).matches) == set(COUNTRIES.items())
+
+
+def test_weights_without_their_tokenizer_are_refused(tmp_path):
+    BiEncoder(SMALL_MODEL).model[0].auto_model.save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="tokenizer files are missing"):
+        BiEncoder(str(tmp_path)).encode(["car"])

@@ -1,0 +1,1 @@
+"""Grouping the records of one or more sources among themselves."""

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint types test-ui test-data test-sssom test-llm2vec test-llm test-gpu lock
+.PHONY: install demo test lint types test-ui test-data test-sssom test-llm2vec test-llm test-postgres test-gpu lock
 
 install: $(INSTALLED)
 
@@ -53,6 +53,11 @@ test-llm2vec: install
 test-llm: install
 	test -x build/llama/bin/llama-server || micromamba create --yes --quiet --prefix $(CURDIR)/build/llama --channel conda-forge 'llama.cpp=*=cpu*'
 	$(BIN)/pytest -m llm
+
+# Databases on a real PostgreSQL, which comes from conda-forge too. The tests start and stop it.
+test-postgres: install
+	test -x build/postgres/bin/postgres || micromamba create --yes --quiet --prefix $(CURDIR)/build/postgres --channel conda-forge postgresql
+	$(BIN)/pytest -m postgres
 
 # The CUDA paths against the CPU's. Skipped without a GPU.
 test-gpu: install

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from pathlib import Path
+
 import dagster as dg
 
 from em_dagster.entities import EntitySet
+from em_dagster.resolution.clusters import read_ledger
 from em_dagster.resolution.matches import Resolution
 from em_dagster.scoring.rivals import limits
 from em_dagster.scoring.scorer import Training
@@ -15,7 +19,27 @@ GOOD_RECALL = 0.95  # below this, search rather than scoring is what limits the 
 def unique_ids(entities: EntitySet) -> dg.AssetCheckResult:
     """No two records have the same id."""
     repeated = int(entities.records["id"].duplicated().sum())
-    return dg.AssetCheckResult(passed=not repeated, metadata={"repeated ids": repeated})
+    return dg.AssetCheckResult(check_name="unique_ids", passed=not repeated, metadata={"repeated ids": repeated})
+
+
+def enough_rows(ledger: Path, source: str) -> Callable[[EntitySet], dg.AssetCheckResult]:
+    def enough_rows(entities: EntitySet) -> dg.AssetCheckResult:
+        """The source has not lost most of the records that it had in the last good run."""
+        counts = read_ledger(ledger).query("present")["source"].value_counts()
+        before, now = int(counts.get(source, counts.sum() if len(counts) == 1 else 0)), int(entities.wanted.sum())
+        lost = (
+            f"{entities.source} has {now:,} records, and had {before:,} in the last run, so the last results stay. "
+            "If that is right, run the job once with --allow-shrinking."
+        )
+        passed = 2 * now >= before
+        return dg.AssetCheckResult(
+            check_name="enough_rows",
+            passed=passed,
+            description=None if passed else lost,
+            metadata={"records": now, "before": before},
+        )
+
+    return enough_rows
 
 
 def cardinality(resolution: Resolution) -> dg.AssetCheckResult:

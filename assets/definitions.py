@@ -1,33 +1,44 @@
-"""Dagster definitions: an asset group and a named job for each job spec, and an asset group for each study profile."""
+"""Dagster definitions. Each job and each study profile has an asset group, and resources under its own name."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import dagster as dg
 
-from em_dagster.assets.jobs import job_assets, job_resources
+from em_dagster.assets.jobs import job_assets
+from em_dagster.assets.studies import study_assets
+from em_dagster.assets.triggers import schedules, sensors
 from em_dagster.home import Home
 from em_dagster.job import Job
 from em_dagster.resources.artifacts import ArtifactStore
+from em_dagster.resources.instance import JobLock
+from em_dagster.resources.llm import ChatEndpoint
 from em_dagster.resources.tracking import Tracking
+from em_dagster.studies.parts import Part
+
+IN_PROCESS = dg.Definitions(executor=dg.in_process_executor)  # a process for each step would cost more than most do
 
 
-def definitions_for(jobs: Iterable[Job], home: Home, studies: Iterable[dg.AssetsDefinition] = ()) -> dg.Definitions:
-    assets, named = list(studies), []
-    judges: dict[str, object] = {}
-    for job in jobs:
-        own = job_assets(job, home)
-        assets += own
-        judges |= job_resources(job)
-        named.append(dg.define_asset_job(job.name, own))
-    return dg.Definitions(
-        assets=assets,
-        jobs=named,
-        resources={
-            **judges,
-            "artifacts": ArtifactStore(folder=str(home.folder("artifacts"))),
-            "tracking": Tracking(folder=str(home.folder("mlflow"))),
-        },
-        executor=dg.in_process_executor,  # a process for each step would cost more than most steps do
-    )
+def definitions_for(job: Job, home: Home, upstream: Mapping[str, dg.AssetKey] | None = None) -> dg.Definitions:
+    assets = job_assets(job, replace(home, job=job.name), upstream or {})
+    named = dg.define_asset_job(job.name, assets, executor_def=dg.in_process_executor)
+    resources = _resources(job.name, home, job.tracking_uri)
+    if job.judge and job.judge.endpoint:
+        resources[f"{job.name}_judge"] = ChatEndpoint.of(job.judge)
+    return dg.Definitions(assets, schedules(job, named), sensors(job, named), [named], resources)
+
+
+def study_definitions(parts: Iterable[Part | None], home: Home) -> dg.Definitions:
+    assets = study_assets(parts, home)
+    groups = {asset.key.path[0] for asset in assets}
+    return dg.Definitions(assets, resources={k: v for group in groups for k, v in _resources(group, home).items()})
+
+
+def _resources(group: str, home: Home, tracking_uri: str | None = None) -> dict[str, object]:
+    return {
+        f"{group}_artifacts": ArtifactStore(folder=str(home.folder("artifacts"))),
+        f"{group}_tracking": Tracking(folder=str(home.folder("mlflow")), experiment=group, uri=tracking_uri),
+        f"{group}_lock": JobLock(home=str(home.root), name=group),
+    }

@@ -19,7 +19,10 @@ from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.entities import EntitySet
 from em_dagster.evaluation.metrics import flat_numbers
+from em_dagster.model.contents import Model
+from em_dagster.model.reuse import Earlier
 from em_dagster.reading.labels import Labels
+from em_dagster.resolution.clusters import Clusters
 from em_dagster.resolution.matches import Resolution
 from em_dagster.scoring.scorer import FirstPass, Training
 from em_dagster.text.terms import Terms
@@ -130,7 +133,17 @@ with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # colum
             attrgetter("matches"),
             [*_text("left_id", "right_id", "decided_by", "reason"), _probability],
         ),
-        "clusters": _shape("Clusters", pd.DataFrame, _itself, _text("source", "id", "cluster_id")),
+        "clusters": _shape("Clusters", Clusters, attrgetter("table"), _text("source", "id", "cluster_id")),
+        "ledger": _shape("EarlierClusters", pd.DataFrame, _itself, _text("source", "id", "cluster_id")),
+        "earlier": _shape(
+            "EarlierModel",
+            Earlier,
+            lambda earlier: pd.DataFrame([earlier.figures()]),
+            [PandasColumn.boolean_column("reused")],
+        ),
+        "model": _shape("Model", Model, attrgetter("serving.index.records"), _text("id", "document")),
+        "table": _shape("Export", pd.DataFrame, _itself, []),
         "metrics": _shape("MetricTable", dict, _figures, [*_text("metric"), PandasColumn.numeric_column("value")]),
-        "files": _shape("Files", pd.DataFrame, _itself, [*_text("file"), *_whole("bytes")]),
+        "files": _shape("Files", pd.DataFrame, _itself, _text("written")),
     }
+    SHAPES["originals"] = SHAPES["pooled"] = SHAPES["records"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,57 +12,97 @@ import dagster as dg
 import pandas as pd
 
 from em_dagster.assets import checks
+from em_dagster.assets.registering import register_checkpoint, register_model
 from em_dagster.assets.stage import Check, Log, as_asset
+from em_dagster.database import write_tables
+from em_dagster.errors import InputError
 from em_dagster.evaluation.metrics import Metrics, flat_numbers
 from em_dagster.home import Home
-from em_dagster.job import Job
-from em_dagster.pipeline.matching import matching_steps
-from em_dagster.pipeline.sources import source_steps
-from em_dagster.pipeline.steps import Step
-from em_dagster.resources.llm import ChatEndpoint
-from em_dagster.resources.registry import local_model, log_checkpoint
+from em_dagster.job import Job, saved_jobs
+from em_dagster.pipeline.deduplication import dedupe_steps
+from em_dagster.pipeline.matching import match_steps
+from em_dagster.pipeline.steps import Context, Step
+from em_dagster.reporting.folder import check_free
+from em_dagster.resolution.clusters import Clusters, write_ledger
+from em_dagster.resources.artifacts import code_version
+from em_dagster.resources.registry import Registry
 from em_dagster.resources.tracking import TrackedRun
 
 
-def job_assets(job: Job, home: Home) -> list[dg.AssetsDefinition]:
-    *steps, result = [
-        *source_steps(job, job.left, job.right, job.labels, job.truth),
-        *matching_steps(job, home, partial(local_model, store=home.folder("mlflow"))),
-    ]
-    steps.append(_report(job, result))
-    checked: dict[str, Check] = {"records": checks.unique_ids, "matches": checks.cardinality}
-    checked |= {"scorer": checks.candidate_recall} if job.labels else {}
-    logged: dict[str, Log] = {
-        "encoder_checkpoint": partial(log_checkpoint, name=f"{job.name}_encoder", settings={"kind": "encoder"}),
-        "scorer": lambda run, training: run.log_value("scorer", training.scorer),
-        "metric_table": partial(_log_run, job),
+def job_assets(job: Job, home: Home, upstream: Mapping[str, dg.AssetKey]) -> list[dg.AssetsDefinition]:
+    """`upstream` has the user's own asset behind any of the sources, the labels or the truth."""
+    registry = Registry(home, job.tracking_uri)
+    model = partial(registry.locate, job.model) if job.model else partial(registry.champion, job.name)
+    context = Context(home, registry.locate, model, bool(job.model), job.retrain, code_version(), home.ledger)
+    if job.left and job.right:
+        *steps, result = match_steps(job, context, job.left, job.right, job.labels, job.truth)
+    else:
+        *steps, result = dedupe_steps(job, context, job.inputs, job.labels, job.truth)
+    steps.append(_report(job, home, result))
+    # Outputs that could not be written must not leave a champion behind.
+    steps = [replace(step, after=("report",)) if step.name == "model" else step for step in steps]
+
+    readers = dict(zip(job.inputs, (step.name for step in steps if step.shape == "records"), strict=True))
+    checked: dict[str, list[Check]] = {
+        "matches": [checks.cardinality],
+        "scorer": [checks.candidate_recall] if job.labels else [],
     }
-    if job.judge and (cross := job.judge.cross_encoder):
-        opening = {"kind": "cross-encoder", "pairwise": cross.scheme == "pairwise", "max_tokens": cross.max_tokens}
-        logged["cross_encoder_checkpoint"] = partial(log_checkpoint, name=f"{job.name}_cross_encoder", settings=opening)
-    lent = {"verdicts": next(iter(job_resources(job)), None)}
-    shapes = {step.name: step.shape for step in steps}
+    for source, name in readers.items():
+        checked[name] = [checks.unique_ids, *([] if job.allow_shrinking else [checks.enough_rows(home.ledger, source)])]
+    readers |= {"labels": "labels", "truth": "truth"}
+    if unknown := upstream.keys() - readers.keys():
+        raise InputError(f"The job {job.name} has no input '{min(unknown)}'. It has {', '.join(readers)}.")
+    outside = {readers[source]: key for source, key in upstream.items()}
+
+    shapes, logs = {step.name: step.shape for step in steps}, _logs(job, home, registry)
+    lent = {"verdicts": ["judge"] if job.judge and job.judge.endpoint else []}
     return [
-        as_asset(job.name, step, shapes, checked.get(step.shape), logged.get(step.name), lent.get(step.name))
+        as_asset(
+            job.name,
+            step,
+            shapes,
+            checked.get(step.name, []),
+            logs.get(step.name),
+            lent.get(step.name, []),
+            outside.get(step.name),
+        )
         for step in steps
     ]
 
 
-def job_resources(job: Job) -> dict[str, ChatEndpoint]:
-    return {f"judge_of_{job.name}": ChatEndpoint.of(job.judge)} if job.judge and job.judge.endpoint else {}
-
-
-def _report(job: Job, result: Step) -> Step:
-    def write(*inputs: Any) -> pd.DataFrame:
-        paths = result.compute(*inputs).write(job.out)
-        return pd.DataFrame([(str(path), path.stat().st_size) for path in paths], columns=["file", "bytes"])
+def _report(job: Job, home: Home, result: Step) -> Step:
+    def write(clusters: Clusters, *inputs: Any) -> pd.DataFrame:
+        made = result.compute(clusters, *inputs)
+        check_free(job.out, [f"{name}.csv" for name in made.tables])
+        tables = write_tables(made.tables, job.write_to, job.name) if job.write_to else []
+        paths = made.write(job.out)
+        write_ledger(clusters.ledger, home.ledger)  # last, so that a run that failed has changed no id
+        return pd.DataFrame({"written": [*map(str, paths), *tables]})
 
     # It always runs: the folder is the user's, and may have been emptied since.
-    description = "The files in the output folder."
+    description = "The files in the output folder, and the tables in the database."
     return replace(result, name="report", description=description, shape="files", compute=write, settings=time.time_ns)
 
 
-def _log_run(job: Job, run: TrackedRun, metrics: Metrics) -> None:
-    chosen = {f"chosen.{key}": value for key, value in metrics.items() if isinstance(value, str)}
-    run.log_settings(job.model_dump(mode="json") | chosen)
-    run.log_metrics(flat_numbers(metrics))
+def _logs(job: Job, home: Home, registry: Registry) -> dict[str, Log]:
+    def figures(run: TrackedRun, metrics: Metrics, _: object) -> None:
+        chosen = {f"chosen.{key}": value for key, value in metrics.items() if isinstance(value, str)}
+        run.log_settings(job.model_dump(mode="json") | chosen)
+        run.log_metrics(flat_numbers(metrics))
+
+    def checkpoint(suffix: str, **settings: Any) -> Log:
+        return lambda run, value, _: register_checkpoint(registry, f"{job.name}_{suffix}", settings, run, value)
+
+    def model(*given: Any) -> dict[str, Any]:
+        in_use = {name for each in [job, *saved_jobs(home)[0]] for name in each.models}
+        return register_model(registry, job, in_use, *given)
+
+    logs: dict[str, Log] = {
+        "metric_table": figures,
+        "model": model,
+        "encoder_checkpoint": checkpoint("encoder", kind="encoder"),
+    }
+    if job.judge and (cross := job.judge.cross_encoder):
+        opening = {"kind": "cross-encoder", "pairwise": cross.scheme == "pairwise", "max_tokens": cross.max_tokens}
+        logs["cross_encoder_checkpoint"] = checkpoint("cross_encoder", **opening)
+    return logs

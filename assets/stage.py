@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -18,38 +19,43 @@ from em_dagster.resources.tracking import TrackedRun
 PREVIEW_ROWS, PREVIEW_CHARACTERS = 40, 200
 REMEDY = "remedy"  # metadata of a failure that is the user's to mend
 Check = Callable[[Any], dg.AssetCheckResult]
-Log = Callable[[TrackedRun, Any], object]
+Log = Callable[[TrackedRun, Any, Path], dict[str, Any] | None]  # takes a value and where it is stored; gives metadata
 
 
 def as_asset(
-    job: str, step: Step, shapes: dict[str, str], check: Check | None, log: Log | None, resource: str | None
+    job: str,
+    step: Step,
+    shapes: dict[str, str],
+    checks: list[Check],
+    log: Log | None,
+    lent: list[str],
+    outside: dg.AssetKey | None,
 ) -> dg.AssetsDefinition:
-    """If `resource` names one, the step takes it after its inputs."""
-    key, shape, checks = dg.AssetKey([job, step.name]), SHAPES[step.shape], [check] if check else []
-    lent = [resource] if resource else []
+    """The step takes the resources in `lent` after its inputs. `outside` is an asset of the user's that it follows."""
+    key, shape = dg.AssetKey([job, step.name]), SHAPES[step.shape]
     upstream = {name: dg.AssetKey([job, name]) for name in step.inputs if name != SECONDS}
 
     @dg.asset(
         key=key,
         description=step.description,
         ins={name: dg.AssetIn(key=at, dagster_type=SHAPES[shapes[name]].dagster_type) for name, at in upstream.items()},
+        deps=[*(dg.AssetKey([job, name]) for name in step.after), *([outside] if outside else [])],
         dagster_type=shape.dagster_type,
         check_specs=[dg.AssetCheckSpec(c.__name__, asset=key, description=c.__doc__, blocking=True) for c in checks],
-        io_manager_key="artifacts",
+        io_manager_key=f"{job}_artifacts",
         **common_options(job, step.gpu, *lent),
     )
     def run(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[dg.Output[Any] | dg.AssetCheckResult]:
-        artifacts, tracked = context.resources.artifacts, context.resources.tracking
+        artifacts, tracked, *others = resources(context, job, "artifacts", "tracking", *lent)
 
         def compute(seconds: dict[str, float]) -> Any:
-            values = [(inputs | {SECONDS: seconds})[name] for name in step.inputs]
-            return step.compute(*values, *(getattr(context.resources, name) for name in lent))
+            return step.compute(*((inputs | {SECONDS: seconds})[name] for name in step.inputs), *others)
 
         with as_failure(), working(step.name.replace("_", " ")):
-            reused = artifacts.resolve(key, list(upstream.values()), step.settings, compute)
+            reused = artifacts.resolve(key, list(upstream.values()), step.settings, compute, step.digest)
             value = artifacts.value(key, shape.dagster_type.typing_type)
-            if log:
-                log(tracked, value)
+            logged = log(tracked, value, artifacts.keep(key)) if log else None
+            results = [check(value) for check in checks]
         manifest = artifacts.manifest(key)
         metadata = {
             "dagster/row_count": len(shape.frame(value)),
@@ -57,17 +63,22 @@ def as_asset(
             "mlflow": dg.MetadataValue.url(tracked.url),
             "seconds": manifest.seconds[step.name],
             "reused": reused,
+            **(logged or {}),
         }
         with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # data versions are beta
             output = dg.Output(value, data_version=dg.DataVersion(manifest.version), metadata=metadata)
         yield output
-        yield from (check(value) for check in checks)
+        yield from results
 
     return run
 
 
-def common_options(group: str, gpu: bool, *resources: str) -> dict[str, Any]:
-    needed = {"artifacts", "tracking", *resources}
+def resources(context: dg.AssetExecutionContext, group: str, *kinds: str) -> list[Any]:
+    return [context.resources.original_resource_dict[f"{group}_{kind}"] for kind in kinds]
+
+
+def common_options(group: str, gpu: bool, *lent: str) -> dict[str, Any]:
+    needed = {f"{group}_{kind}" for kind in ("artifacts", "tracking", "lock", *lent)}
     options = {"group_name": group, "code_version": code_version(), "required_resource_keys": needed}
     return options | ({"pool": "gpu", "tags": {"compute": "gpu"}, "op_tags": {"compute": "gpu"}} if gpu else {})
 

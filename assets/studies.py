@@ -9,11 +9,12 @@ from typing import Any
 import dagster as dg
 import pandas as pd
 
-from em_dagster.assets.stage import as_failure, common_options, preview
+from em_dagster.assets.registering import register_checkpoint
+from em_dagster.assets.stage import as_failure, common_options, preview, resources
 from em_dagster.home import Home
 from em_dagster.progress import progress
 from em_dagster.resources.artifacts import Artifacts
-from em_dagster.resources.registry import log_checkpoint
+from em_dagster.resources.registry import Registry
 from em_dagster.resources.tracking import TrackedRun
 from em_dagster.studies.catalogue import CATALOGUE
 from em_dagster.studies.charts import chart
@@ -49,7 +50,7 @@ def _asset(parts: list[Part], home: Home) -> dg.AssetsDefinition:
         **common_options(first.group, first.gpu),
     )
     def run(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
-        artifacts, tracked = context.resources.artifacts, context.resources.tracking
+        artifacts, tracked = resources(context, first.group, "artifacts", "tracking")
         for key in progress(context.partition_keys if first.key else [""], first.asset.replace("_", " ")):
             part = by_key[key]
             with as_failure():
@@ -86,7 +87,7 @@ def _materialized(part: Part, artifacts: Artifacts, tracked: TrackedRun, home: H
     metadata = {"reused": reused, "seconds": manifest.seconds["/".join(part.path[1:])], "version": manifest.version}
     if part.registered:
         name = f"{part.group}_{part.key}".replace(".", "_")
-        log_checkpoint(tracked, artifacts.value(_key(part), part.kind), name, part.registered)
+        register_checkpoint(Registry(home), name, part.registered, tracked, artifacts.value(_key(part), part.kind))
     elif part.asset.endswith("cells"):
         metadata["figures"] = preview(artifacts.value(_key(part), part.kind))
     elif part.asset in STUDIES:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from em_dagster.errors import InputError
 
 if TYPE_CHECKING:
-    from em_dagster.api import match
+    from em_dagster.api import dedupe, match
     from em_dagster.reporting.result import Result
 
-__all__ = ["InputError", "Result", "match"]
+__all__ = ["InputError", "Result", "dedupe", "match"]
 
 
 def __getattr__(name: str) -> object:

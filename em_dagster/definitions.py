@@ -1,37 +1,51 @@
-"""What `dagster dev` loads: every job saved in the home folder, and the studies."""
+"""What `dagster dev` loads, and the call that adds a job to a Dagster project of your own."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
 import dagster as dg
 
-from em_dagster.assets.definitions import definitions_for
-from em_dagster.assets.studies import study_assets
+from em_dagster.assets.definitions import IN_PROCESS, definitions_for, study_definitions
 from em_dagster.errors import InputError
 from em_dagster.home import Home
-from em_dagster.job import Job, load_job
+from em_dagster.job import load_job, saved_jobs
 from em_dagster.studies.catalogue import CATALOGUE
 from em_dagster.studies.index import STUDIES, study
 from em_dagster.studies.parts import Plan
 from em_dagster.studies.profile import BUILT_IN, load_profile
 
 
+def job_definitions(path: str | PathLike[str], upstream: Mapping[str, Any] | None = None) -> dg.Definitions:
+    """A job file's assets, checks, job, schedule, sensor and resources, for `dagster.Definitions.merge`.
+
+    `upstream` maps left, right, a source's name, labels or truth to the asset, or asset key, that writes it.
+    """
+    keys = {name: dg.AssetDep(asset).asset_key for name, asset in (upstream or {}).items()}
+    return definitions_for(load_job(Path(path)), Home.find(), keys)
+
+
 @dg.definitions
 def defs() -> dg.Definitions:
-    home = Home.find()
-    jobs: dict[str, Job] = {}
-    for path in sorted(home.folder("jobs").glob("*.yaml")):
+    """Every job saved in the home folder, and the studies. A broken file is left out."""
+    home, loaded = Home.find(), []
+    jobs, faults = saved_jobs(home)
+    for job in jobs:
         try:
-            job = load_job(path)
-            if jobs.setdefault(job.name, job) is not job:
-                raise InputError(f"{path}: another job is named {job.name} too. Rename one.")
+            loaded.append(definitions_for(job, home))
         except InputError as error:
-            dg.get_dagster_logger().warning("A job was left out. %s", error)
+            faults.append(error)
     profiles = {name: load_profile(name) for name in BUILT_IN}
     for path in sorted(home.folder("studies").glob("*.yaml")):
         try:
             profiles[path.stem] = load_profile(str(path))
         except InputError as error:
-            dg.get_dagster_logger().warning("A study profile was left out. %s", error)
+            faults.append(error)
+    for fault in faults:
+        dg.get_dagster_logger().warning("A file was left out. %s", fault)
     plans = [Plan(profile, home) for profile in profiles.values()]
     parts = [*map(plans[0].raw, CATALOGUE), *(study(name, plan) for plan in plans for name in STUDIES)]
-    return definitions_for(jobs.values(), home, study_assets(parts, home))
+    return dg.Definitions.merge(IN_PROCESS, study_definitions(parts, home), *loaded)

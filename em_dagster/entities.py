@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ class EntitySet:
     attributes: entity, column, value, language. Nesting is a dotted column, and a list is several rows
     edges:      head, relation, tail
     columns:    every column and relation, in the source's order with the ignored ones
+    aliases:    the column of each header that was renamed when sources were pooled; the records then have a source
     """
 
     source: str
@@ -28,6 +30,7 @@ class EntitySet:
     attributes: pd.DataFrame
     edges: pd.DataFrame
     columns: list[str]
+    aliases: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.edges["relation"] = self.edges["relation"].astype("category")  # Parquet forgets it of an empty column
@@ -38,6 +41,32 @@ class EntitySet:
     @property
     def ids(self) -> np.ndarray:
         return self.records["id"].to_numpy()
+
+    @cached_property
+    def has_several_sources(self) -> bool:
+        return "source" in self.records and self.records["source"].nunique() > 1
+
+    @cached_property
+    def shown_ids(self) -> np.ndarray:
+        """Unique, even over several sources."""
+        return (self.records["source"] + ":" + self.records["id"]).to_numpy() if self.has_several_sources else self.ids
+
+    @cached_property
+    def id_order(self) -> np.ndarray:
+        """Each record's place when they are sorted by id."""
+        return np.argsort(np.argsort(self.shown_ids, kind="stable"))
+
+    @cached_property
+    def digests(self) -> np.ndarray:
+        """Equal for records with the same values in the same columns."""
+        total, cells = np.zeros(len(self), np.uint64), self.attributes
+        np.add.at(total, cells["entity"], pd.util.hash_pandas_object(cells[["column", "value"]], index=False))
+        return total
+
+    @cached_property
+    def fingerprints(self) -> np.ndarray:
+        """Changes with a record's id or any of its values."""
+        return pd.util.hash_array(pd.util.hash_array(self.shown_ids, categorize=False) + self.digests)
 
     @property
     def wanted(self) -> np.ndarray:

@@ -5,21 +5,32 @@ from __future__ import annotations
 import hashlib
 import keyword
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from em_dagster.adjudication.options import Judging, Segmenting
-from em_dagster.options import Embedding, FineTuning, LLM2Vec, Reading, Sdea, Spec, Walks
+from em_dagster.errors import InputError
+from em_dagster.home import Home
+from em_dagster.operation import Destination, Place, Schedule, Table, Watch
+from em_dagster.options import Cutting, Embedding, FineTuning, LLM2Vec, Reading, Rules, Sdea, Spec, Walks
 
 FORMAT_VERSION = 1
 Cardinality = Literal["one-to-one", "many-to-one", "one-to-many", "many-to-many"]
 RESERVED = re.compile(
     r"context|conf|config|meta|dict|(input_|output_)?arg_dict|int|str|float|bool|input|output|type|__.*"
+    r"|catalogue|study_.*"
 )
 Side = Literal["left", "right"]
 SIDES: tuple[Side, Side] = ("left", "right")
+DEDUPE_ONLY = ("one_per_source", "merged")
+MATCH_ONLY = (
+    *(f"{side}_{key}" for side in SIDES for key in ("id", "type", "sheet", "vectors")),
+    *("type", "cardinality", "embed_limit", "fine_tune", "sdea", "judge"),
+)
+T = TypeVar("T")
 
 
 class Settings(Spec):
@@ -33,6 +44,7 @@ class Settings(Spec):
     left_sheet: str | None = None
     right_sheet: str | None = None
     type: str | None = None
+    sheet: str | None = None
     ignore: tuple[str, ...] = ()
     encoding: str | None = None
     cardinality: Literal["auto"] | Cardinality = "auto"
@@ -47,6 +59,12 @@ class Settings(Spec):
     right_vectors: Path | None = None
     segmenter: Segmenting = Segmenting()
     judge: Judging | None = None
+    cut: float | None = Field(default=None, gt=0, lt=1)
+    precision: float | None = Field(default=None, gt=0, lt=1)
+    rules: Rules = Rules()
+    one_per_source: bool = False
+    joined: bool = False
+    merged: bool = False
 
     @field_validator("ignore", mode="before")
     @classmethod
@@ -86,12 +104,27 @@ class Settings(Spec):
         return {"cross_encoder": True} if judge in ("cross-encoder", "cross_encoder") else judge
 
     @model_validator(mode="after")
-    def _one_source_of_vectors(self) -> Self:
+    def _consistent(self) -> Self:
         if (self.left_vectors is None) != (self.right_vectors is None):
             raise ValueError("give both left_vectors and right_vectors, which may be one file")
         if sum(map(bool, (self.left_vectors, self.sdea, self.fine_tune or self.llm2vec))) > 1:
             raise ValueError("vectors from files, sdea, and fine_tune or llm2vec exclude each other")
+        if self.cut and self.precision:
+            raise ValueError("give either cut or precision")
         return self
+
+    def check_kind(self, dedupe: bool) -> None:
+        """A setting that would do nothing is refused."""
+        for key in MATCH_ONLY if dedupe else DEDUPE_ONLY:
+            if getattr(self, key) != Settings.model_fields[key].default:
+                raise InputError(f"{key} is a setting of {'match' if dedupe else 'dedupe'} jobs. Leave it out.")
+        named = [*self.rules.must_agree, *self.rules.must_not_differ]
+        if dedupe and (self.scheme == "auto" or not all(isinstance(column, str) for column in named)):
+            raise InputError("A dedupe job has no scheme auto, and its rules name one column each.")
+
+    @property
+    def cutting(self) -> Cutting:
+        return Cutting(cut=self.cut, precision=self.precision)
 
     @property
     def embedding(self) -> Embedding:
@@ -101,7 +134,7 @@ class Settings(Spec):
         return Reading(
             id=getattr(self, f"{side}_id") or self.id,
             type=getattr(self, f"{side}_type") or self.type,
-            sheet=getattr(self, f"{side}_sheet"),
+            sheet=getattr(self, f"{side}_sheet") or self.sheet,
             ignore=self.ignore,
             encoding=self.encoding,
         )
@@ -110,11 +143,56 @@ class Settings(Spec):
 class Job(Settings):
     version: Literal[1] = 1
     name: str = Field(default="", pattern=r"^[A-Za-z0-9_]{0,80}$")
-    left: Path
-    right: Path
+    left: Place | None = None
+    right: Place | None = None
+    sources: tuple[Place, ...] | dict[str, Place] = ()
     out: Path
-    labels: Path | None = None
-    truth: Path | None = None
+    labels: Place | None = None
+    truth: Place | None = None
+    write_to: Destination | None = None
+    schedule: Schedule | None = None
+    watch: Watch | None = None
+    allow_shrinking: bool = False
+    model: str | None = Field(default=None, pattern=r"^models:/")
+    retrain: bool = False
+    keep_versions: int = Field(default=5, ge=1)
+    tracking_uri: str | None = Field(default=None, pattern=r"^https?://[^@?]+$")
+
+    @field_validator("sources", mode="before")
+    @classmethod
+    def _one_source_or_many(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, str | Path) or (isinstance(value, dict) and "url" in value) else value
+
+    @field_validator("watch", mode="before")
+    @classmethod
+    def _switch(cls, spec: Any) -> Any:
+        return {} if spec is True else None if spec is False else spec
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if [bool(self.left), bool(self.right)] != [not self.sources] * 2:
+            raise ValueError("give left and right to match them, or sources to deduplicate")
+        if self.model and self.retrain:
+            raise ValueError("a job that names its model cannot retrain")
+        if self.watch and not self.files:
+            raise ValueError("watch follows files, and this job has none. Use schedule")
+        self.check_kind(dedupe=bool(self.sources))
+        return self
+
+    @property
+    def inputs(self) -> dict[str, Path | Table]:
+        """The sources by name."""
+        return {"left": self.left, "right": self.right} if self.left and self.right else named_sources(self.sources)
+
+    @property
+    def models(self) -> list[str]:
+        """The names that may be of registered models."""
+        return [self.model or "", self.encoder, self.judge.name if self.judge else ""]
+
+    @property
+    def files(self) -> list[Path]:
+        given = [*self.inputs.values(), self.labels, self.truth, self.left_vectors, self.right_vectors]
+        return [path for path in given if isinstance(path, Path)]
 
     @field_validator("name", mode="before")
     @classmethod
@@ -125,7 +203,7 @@ class Job(Settings):
     @classmethod
     def _not_reserved(cls, name: str) -> str:
         if keyword.iskeyword(name) or RESERVED.fullmatch(name):
-            raise ValueError(f"Dagster reserves the name '{name}'; choose another")
+            raise ValueError(f"Dagster or the studies reserve the name '{name}'; choose another")
         return name
 
     @model_validator(mode="before")
@@ -138,10 +216,18 @@ class Job(Settings):
 
     def anchored(self, folder: Path) -> Job:
         """The same job with absolute paths and a name, so that it means the same from any folder."""
-        paths = {key: (folder / path.expanduser()).resolve() for key, path in self if isinstance(path, Path)}
-        inputs = paths["left"], paths["right"]
-        stems = (re.sub(r"[^a-z0-9]+", "_", path.name.split(".")[0].lower())[:24] for path in inputs)
-        digest = hashlib.sha256(b"\0".join(map(bytes, inputs))).hexdigest()[:8]
+
+        def placed(value: Any) -> Any:
+            if isinstance(value, Path):
+                return (folder / value.expanduser()).resolve()
+            return value.anchored(folder) if isinstance(value, Table | Destination) else value
+
+        paths = {key: placed(value) for key, value in self if isinstance(value, Path | Table | Destination)}
+        paths["sources"] = {name: placed(source) for name, source in self.inputs.items()} if self.sources else ()
+        inputs = self.but(**paths).inputs.values()
+        stems = [re.sub(r"[^a-z0-9]+", "_", _stem(source).lower())[:24] for source in inputs][:2]
+        listed = b"\0".join(bytes(each) if isinstance(each, Path) else repr(each).encode() for each in inputs)
+        digest = hashlib.sha256(b"dedupe" * bool(self.sources) + listed).hexdigest()[:8]
 
         def model(name: str) -> str:
             local = folder / Path(name).expanduser()
@@ -153,10 +239,47 @@ class Job(Settings):
             judge = judge.but(local=model(judge.local))
         elif judge and judge.cross_encoder:
             judge = judge.but(cross_encoder=judge.cross_encoder.but(model=model(judge.cross_encoder.model)))
-        name = self.name or "_".join([*stems, digest])
+        name = self.name or re.sub(r"^(study_|__)", r"job_\1", "_".join([*stems, digest]))
         return self.but(**paths, name=name, encoder=model(self.encoder), llm2vec=recipe, judge=judge)
+
+
+def _stem(source: object) -> str:
+    return (
+        source.name.split(".")[0] if isinstance(source, Path) else source.stem if isinstance(source, Table) else "rows"
+    )
+
+
+def named_sources(sources: Sequence[T] | Mapping[str, T]) -> dict[str, T]:
+    """A dedupe job's sources, by their file or table names. Equal names get -2, -3 and so on."""
+    if not sources:
+        raise InputError("There is no source to deduplicate. Give at least one.")
+    if isinstance(sources, Mapping):
+        return dict(sources)
+    stems = [*map(_stem, sources)]
+    turns = [stems[: at + 1].count(stem) for at, stem in enumerate(stems)]
+    named = {
+        stem if turn == 1 else f"{stem}-{turn}": source
+        for stem, turn, source in zip(stems, turns, sources, strict=True)
+    }
+    if len(named) < len(sources):
+        raise InputError(f"The sources' names ({', '.join(stems)}) clash. Give sources as a mapping from names.")
+    return named
 
 
 def load_job(path: Path) -> Job:
     """Read a job file. Its relative paths start from its own folder."""
     return Job.from_yaml(path).anchored(path.parent)
+
+
+def saved_jobs(home: Home) -> tuple[list[Job], list[InputError]]:
+    """The jobs in the home folder, and what is wrong with each file that is left out."""
+    jobs: dict[str, Job] = {}
+    faults = []
+    for path in sorted(home.folder("jobs").glob("*.yaml")):
+        try:
+            job = load_job(path)
+            if jobs.setdefault(job.name, job) is not job:
+                raise InputError(f"{path}: another job is named {job.name} too. Rename one.")
+        except InputError as error:
+            faults.append(error)
+    return list(jobs.values()), faults

@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import difflib
+import re
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from em_dagster.errors import InputError
 
 Objective = Literal["mntp", "simcse", "supervised"]
+
+
+def _a_name_and_no_secret(name: str) -> str:
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+        raise ValueError("give the name of an environment variable, in capitals, and not the secret itself")
+    return name
+
+
+Variable = Annotated[str, AfterValidator(_a_name_and_no_secret)]
 
 
 class Spec(BaseModel):
@@ -39,9 +49,11 @@ class Spec(BaseModel):
     def _keys_under(cls, path: list[str]) -> list[str]:
         for at, name in enumerate(path):
             if field := cls.model_fields.get(name):
-                for kind in (field.annotation, *get_args(field.annotation)):
+                kinds = [field.annotation]
+                for kind in kinds:
                     if isinstance(kind, type) and issubclass(kind, Spec):
                         return kind._keys_under(path[at + 1 :])
+                    kinds += get_args(kind)
         return list(cls.model_fields)
 
     @classmethod
@@ -132,3 +144,22 @@ class Embedding(Spec):
     limit: int | None = None
     llm2vec: LLM2Vec | None = None
     max_tokens: int | None = None
+
+
+class Rules(Spec):
+    """Each is a column, or its left and right names. A blank breaks `must_agree`, and not `must_not_differ`."""
+
+    must_agree: tuple[str | tuple[str, str], ...] = ()
+    must_not_differ: tuple[str | tuple[str, str], ...] = ()
+
+    @field_validator("must_agree", "must_not_differ", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, str) else value
+
+
+class Cutting(Spec):
+    """A fixed cut, or the estimated precision to keep to. With neither, the cut is the best for F1."""
+
+    cut: float | None = None
+    precision: float | None = None

@@ -14,8 +14,8 @@ from typing import Any
 import dagster as dg
 
 import em_dagster
+from em_dagster import formats
 from em_dagster.errors import InputError
-from em_dagster.resources import formats
 
 KEPT_VERSIONS = 2  # the one before stays, for a run that may still be reading it
 
@@ -32,7 +32,14 @@ class Manifest:
 @cache
 def code_version() -> str:
     package, here = Path(em_dagster.__file__).parent, Path(__file__).parent
-    files = sorted({*package.rglob("*.py"), *package.rglob("*.html"), *here.with_name("assets").glob("*.py")})
+    files = sorted(
+        {
+            *package.rglob("*.py"),
+            *package.rglob("*.html"),
+            *package.rglob("*.tsv"),
+            *here.with_name("assets").glob("*.py"),
+        }
+    )
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
 
 
@@ -66,8 +73,12 @@ class Artifacts(dg.IOManager):
         inputs: list[dg.AssetKey],
         settings: Callable[[], object],
         compute: Callable[[dict[str, float]], Any],
+        digest: Callable[[Any], object] | None = None,
     ) -> bool:
-        """Settle this run's value of the asset, and say whether it was stored. `compute` takes the seconds upstream."""
+        """Settle this run's value of the asset, and say whether it was stored. `compute` takes the seconds upstream.
+
+        With a `digest`, the value is always computed, and its version comes from the value.
+        """
         upstream, own = [self.manifest(earlier) for earlier in inputs], "/".join(key.path[1:])
         lineage: dict[str, str] = {}
         for name, version in (item for manifest in upstream for item in manifest.lineage.items()):
@@ -75,16 +86,17 @@ class Artifacts(dg.IOManager):
                 raise InputError(
                     f"The inputs of {own} come from different versions of {name}. Materialize the whole job."
                 )
-        before = settings()
-        recipe = code_version(), own, before, [manifest.version for manifest in upstream]
+        seconds = {name: spent for manifest in upstream for name, spent in manifest.seconds.items()}
+        before, started = settings(), time.monotonic()
+        if digest:
+            self._values[key] = compute(seconds)
+        recipe = code_version(), own, before, digest and digest(self._values[key]), [each.version for each in upstream]
         version = hashlib.sha256(repr(recipe).encode()).hexdigest()[:24]
         if stored := self.stored(key, version):
             self._manifests[key] = stored
             return True
-
-        seconds = {name: spent for manifest in upstream for name, spent in manifest.seconds.items()}
-        started = time.monotonic()
-        self._values[key] = compute(seconds)
+        if not digest:
+            self._values[key] = compute(seconds)
         if not inputs and settings() != before:
             raise InputError(f"The file behind {own} changed while it was being read. Run again once it is complete.")
         spent = round(time.monotonic() - started, 2)
@@ -102,8 +114,8 @@ class Artifacts(dg.IOManager):
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
         self.keep(context.asset_key)
 
-    def keep(self, key: dg.AssetKey) -> None:
-        """Store the resolved value, and make it the latest."""
+    def keep(self, key: dg.AssetKey) -> Path:
+        """Store the resolved value, make it the latest, and say where it is."""
         manifest, folder = self._manifests[key], self._folder(key)
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=folder) as name:
@@ -122,6 +134,7 @@ class Artifacts(dg.IOManager):
         for old in versions[:-KEPT_VERSIONS]:
             (old / "manifest.json").unlink(missing_ok=True)
             shutil.rmtree(old, ignore_errors=True)
+        return folder / manifest.version / "value"
 
 
 class ArtifactStore(dg.ConfigurableIOManagerFactory[Artifacts]):

@@ -1,8 +1,8 @@
 """The Dagster instance in the home folder, and runs of a job on it."""
 
-from __future__ import annotations
-
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
@@ -43,6 +43,18 @@ def open_instance(home: Home) -> dg.DagsterInstance:
 
 def job_lock(home: Home, name: str) -> FileLock:
     return FileLock(home.folder("locks") / f"{name}.job", is_singleton=True)
+
+
+class JobLock(dg.ConfigurableResource[None]):
+    """Runs of one job take turns, however they were started, so that each sees the last one's cluster ids."""
+
+    home: str
+    name: str
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[None]:
+        with job_lock(Home(Path(self.home)), self.name):
+            yield
 
 
 def close_killed_runs(home: Home, instance: dg.DagsterInstance) -> None:

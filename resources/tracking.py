@@ -1,22 +1,21 @@
-"""MLflow on SQLite in the home folder: one experiment for each job, and one run for each Dagster run."""
+"""MLflow, in the home folder or on a server: one experiment for each job, and one run for each Dagster run."""
 
 import os
-import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import dagster as dg
 from filelock import FileLock
 
 from em_dagster.home import MLFLOW_PORT, MLFLOW_PORT_VARIABLE
-from em_dagster.resources import formats
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+LONGEST_SETTING = 6000  # characters that MLflow takes
 QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_LOGGING_LEVEL": "WARNING", "MLFLOW_DISABLE_AGENT_HINT": "1"}
 
 
@@ -24,33 +23,40 @@ def store_uri(folder: Path) -> str:
     return f"sqlite:///{folder / 'mlflow.db'}"
 
 
-def open_client(folder: Path) -> "MlflowClient":
-    """Always the home's own store: a tracking URI in the environment is not a place for users' records."""
+def open_client(folder: Path, uri: str | None = None) -> "MlflowClient":
+    """The home's own store, unless the job names a server: one found in the environment is no place for records."""
     os.environ.update(QUIET)
     from mlflow import MlflowClient
 
     with FileLock(folder / "mlflow.lock"):  # two processes that create the database at once crash one
-        if not (folder / "mlflow.db").exists():
+        if not uri and not (folder / "mlflow.db").exists():
             MlflowClient(store_uri(folder), store_uri(folder)).search_experiments(max_results=1)
-    return MlflowClient(store_uri(folder), store_uri(folder))
+    return MlflowClient(uri or store_uri(folder), uri or store_uri(folder))
 
 
 class TrackedRun:
-    def __init__(self, folder: Path, job: str, dagster_run: str) -> None:
-        self.client = client = open_client(folder)
+    def __init__(self, folder: Path, uri: str | None, job: str, dagster_run: str) -> None:
+        self.client = client = open_client(folder, uri)
         with FileLock(folder / "mlflow.lock"):
             found = client.get_experiment_by_name(job)
             if found and found.lifecycle_stage != "active":
                 client.restore_experiment(found.experiment_id)
-            experiment = found.experiment_id if found else client.create_experiment(job, (folder / job).as_uri())
-        self.id = client.create_run(experiment, tags={"dagster.run_id": dagster_run}).info.run_id
-        port = os.environ.get(MLFLOW_PORT_VARIABLE, MLFLOW_PORT)
-        self.url = f"http://127.0.0.1:{port}/#/experiments/{experiment}/runs/{self.id}"
+            artifacts = None if uri else (folder / job).as_uri()
+            experiment = found.experiment_id if found else client.create_experiment(job, artifacts)
+            # Under an executor with a process for each step, they all find the one run.
+            begun = client.search_runs([experiment], f"tags.`dagster.run_id` = '{dagster_run}'")
+            self.id = (
+                begun[0] if begun else client.create_run(experiment, tags={"dagster.run_id": dagster_run})
+            ).info.run_id
+        server = uri or f"http://127.0.0.1:{os.environ.get(MLFLOW_PORT_VARIABLE, MLFLOW_PORT)}"
+        self.url = f"{server.rstrip('/')}/#/experiments/{experiment}/runs/{self.id}"
 
     def log_settings(self, settings: Mapping[str, object]) -> None:
         from mlflow.entities import Param
 
-        self.client.log_batch(self.id, params=[Param(key, str(value)) for key, value in settings.items()])
+        self.client.log_batch(
+            self.id, params=[Param(key, str(value)[:LONGEST_SETTING]) for key, value in settings.items()]
+        )
 
     def log_metrics(self, metrics: Mapping[str, float]) -> None:
         self._log_points((key, value, 0) for key, value in metrics.items())
@@ -64,26 +70,24 @@ class TrackedRun:
         now = int(1000 * time.time())
         self.client.log_batch(self.id, metrics=[Metric(key, value, now, step) for key, value, step in points])
 
-    def log_value(self, name: str, value: Any) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            formats.save(value, Path(folder, name))
-            self.client.log_artifacts(self.id, folder)
-
     def end(self, failed: bool) -> None:
         self.client.set_terminated(self.id, "FAILED" if failed else "FINISHED")
 
 
 class Tracking(dg.ConfigurableResource[TrackedRun]):
     folder: str
+    experiment: str
+    uri: str | None = None
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[TrackedRun]:
         run, instance = context.run, context.instance
         assert run and instance, "assets only run inside a Dagster run"
-        selected = run.asset_selection
-        tracked = TrackedRun(Path(self.folder), next(iter(selected)).path[0] if selected else run.job_name, run.run_id)
+        tracked = TrackedRun(Path(self.folder), self.uri, self.experiment, run.run_id)
         try:
             yield tracked
         finally:
             steps = instance.get_run_step_stats(run.run_id)
-            tracked.end(failed=any(step.status is None or step.status.value != "SUCCESS" for step in steps))
+            tracked.end(
+                failed=any(step.status is None or step.status.value not in ("SUCCESS", "IN_PROGRESS") for step in steps)
+            )

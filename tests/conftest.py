@@ -1,10 +1,14 @@
 import csv
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from tests.servers import PATIENCE
 
 
 @pytest.fixture(autouse=True)
@@ -47,3 +51,17 @@ def command(tmp_path):
         return subprocess.run(line, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True)
 
     return command
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import expect, sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 2400, "height": 1100})
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+        page.set_default_timeout(1000 * PATIENCE)
+        expect.set_options(timeout=1000 * PATIENCE)
+        yield page
+        browser.close()

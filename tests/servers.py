@@ -1,5 +1,6 @@
 """Starting real servers on loopback, and waiting for them."""
 
+import os
 import signal
 import socket
 import subprocess
@@ -30,13 +31,19 @@ def wait_for(condition):
 
 
 @contextmanager
-def serving(line, ports, cwd):
-    process = subprocess.Popen(line, cwd=cwd, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+def serving(line, ports, cwd, **options):
+    process = subprocess.Popen(
+        line,
+        cwd=cwd,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        start_new_session=True,
+        **options,
+    )
     try:
         wait_for(lambda: all(map(listening, ports)) or process.poll() is not None)
         assert process.poll() is None
         yield
     finally:
-        process.send_signal(signal.SIGINT)
+        os.killpg(process.pid, signal.SIGINT)  # as Ctrl-C does
         process.wait(PATIENCE)
     wait_for(lambda: not any(map(listening, ports)))

@@ -4,24 +4,12 @@ import re
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.servers import BIN, PATIENCE, free_port, serving, wait_for
-from tests.worlds import EXAMPLES
+from tests.servers import BIN, free_port, serving, wait_for
+from tests.worlds import EXAMPLES, SMALL_MODEL, deepmatcher_folder, read
 
 pytestmark = pytest.mark.ui
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 2400, "height": 1100})
-        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-        page.set_default_timeout(1000 * PATIENCE)
-        expect.set_options(timeout=1000 * PATIENCE)
-        yield page
-        browser.close()
 
 
 @pytest.fixture
@@ -75,3 +63,23 @@ def test_dagster_dev_loads_the_workspace(ports, page, tmp_path):
     with serving([BIN / "dagster", "dev", "-w", "workspace.yaml", "--port", str(ports[0])], ports[:1], tmp_path):
         page.goto(f"http://127.0.0.1:{ports[0]}/locations/em_dagster/jobs/suppliers")
         see_lineage(page)
+
+
+def test_a_study_is_backfilled_from_the_ui_and_shows_its_chart(page, write, tmp_path, home, monkeypatch):
+    monkeypatch.setenv("EM_DAGSTER_DATA", str(tmp_path / "data"))
+    deepmatcher_folder(tmp_path / "data/deepmatcher/dirty_walmart_amazon")
+    model = f"{{name: {SMALL_MODEL}, kind: bi-encoder, sets: [D4], studies: [table9], sample: {{test: 3}}}}"
+    write("home/studies/tiny.yaml", f"{{name: tiny, models: {{small: {model}}}}}")
+    ports = free_port(), free_port()
+    dagster = f"http://127.0.0.1:{ports[0]}"
+    with serving([BIN / "em-dagster", "ui", "--port", str(ports[0]), "--mlflow-port", str(ports[1])], ports, tmp_path):
+        page.goto(f"{dagster}/assets/study_tiny/table9?view=lineage&lineageScope=upstream&lineageDepth=9")
+        page.get_by_role("button", name=re.compile("Materialize all")).click()
+        page.screenshot(path=tmp_path / "dialog.png")
+        page.get_by_role("button", name=re.compile("^Launch")).click()
+        wait_for((home / "studies/tiny/table9.png").exists)
+        assert len(read(home / "studies/tiny/table9.csv").query("note != 'not run'")) == 5
+        page.goto(f"{dagster}/assets/study_tiny/table9")
+        page.get_by_role("row", name=re.compile("^chart")).get_by_text("Show Markdown").first.click()
+        expect(page.get_by_role("img", name="chart", exact=True)).to_be_visible()
+        page.screenshot(path=tmp_path / "study.png")

@@ -157,3 +157,22 @@ def look_alikes(count=300, seed=0):
     left["tag"] = [f"{n + 1000}" for n in range(count)]
     right["mark"] = [mark_of(f"{n + 1000}") for n in range(count + 60)]
     return left, right, {(a, b) for a, b in truth if a[1:] == b[1:]}
+
+
+def with_duplicates(count=120, seed=0):
+    """One table in which person n appears n % 4 + 1 times. An id is the person's number and the copy's."""
+    rng = random.Random(seed)
+    return pd.DataFrame(
+        {"id": f"{n}-{copy}", **(retyped(person, rng) if copy else person)}
+        for n, person in enumerate(people(count, seed))
+        for copy in range(n % 4 + 1)
+    )
+
+
+def groups(clusters):
+    """The clusters of more than one record, as sets of ids."""
+    return {frozenset(ids) for _, ids in clusters.groupby("cluster_id")["id"] if len(ids) > 1}
+
+
+def read(path):
+    return pd.read_csv(path, dtype=str, keep_default_na=False)

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from em_dagster.options import FineTuning, Spec
+from em_dagster.options import FineTuning, Spec, Variable
 
 Prompt = Literal["default", "paper", "yes-no", "yes-no-neighbours"]
 Scheme = Literal["values", "fixed", "random", "pairwise", "valid", "plain", "span", "json", "walks"]
@@ -49,7 +49,7 @@ class Judging(Spec):
 
     endpoint: str | None = None
     model: str | None = None
-    key_variable: str | None = None
+    key_variable: Variable | None = None
     local: str | None = None
     cross_encoder: CrossEncoding | None = None
     prompt: Prompt = "default"
@@ -75,13 +75,6 @@ class Judging(Spec):
         if url.username or url.password or url.query:
             raise ValueError("it is saved with the job, so it may hold no password or query. Use key_variable")
         return endpoint
-
-    @field_validator("key_variable")
-    @classmethod
-    def _a_name_and_no_key(cls, name: str | None) -> str | None:
-        if name is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
-            raise ValueError("give the name of an environment variable, such as OPENAI_API_KEY, and not the key itself")
-        return name
 
     @model_validator(mode="after")
     def _one_judge(self) -> Self:

@@ -8,6 +8,7 @@ import numpy as np
 
 from em_dagster.adjudication.options import Segmenting
 
+MOST = 5000  # hard examples; an SVM's time grows faster than their number
 FEWEST = 3  # examples of each class; with fewer, the gap alone decides
 
 
@@ -29,7 +30,7 @@ def train_segmenter(distances: np.ndarray, right: np.ndarray | None, spec: Segme
     alpha, beta = (_level(gap, setting) for setting in (spec.alpha, spec.beta))
     simple, hard = gap > alpha, gap <= beta
     simple, hard = (simple & ~hard, hard) if right is None else (simple & right, hard & ~right)
-    rows = [np.flatnonzero(hard), np.flatnonzero(simple)[: spec.theta]]
+    rows = [np.flatnonzero(hard)[:MOST], np.flatnonzero(simple)[: spec.theta]]
     counts = [len(chosen) for chosen in rows]
     if min(counts) < FEWEST:
         return Segmenter(np.r_[1.0, -1.0, np.zeros(distances.shape[1] - 2)], beta + 1e-9, counts)

@@ -31,9 +31,13 @@ def build_indexes(embeddings: Embeddings) -> Indexes:
     return Indexes(_index(_centred(embeddings.left_vectors)), _index(_centred(embeddings.right_vectors)))
 
 
-def _centred(vectors: np.ndarray) -> np.ndarray:
+def _centre(vectors: np.ndarray) -> np.ndarray:
+    return vectors.sum(axis=0) / (len(vectors) + CENTRE_DOUBT)
+
+
+def _centred(vectors: np.ndarray, centre: np.ndarray | None = None) -> np.ndarray:
     """Without the side's mean, which carries its language and house style."""
-    centred = np.ascontiguousarray(vectors - vectors.sum(axis=0) / (len(vectors) + CENTRE_DOUBT), np.float32)
+    centred = np.ascontiguousarray(vectors - (_centre(vectors) if centre is None else centre), np.float32)
     faiss.normalize_L2(centred)
     return centred
 
@@ -56,6 +60,16 @@ class Meanings:
     embeddings: Embeddings
     left_crowd: np.ndarray
     right_crowd: np.ndarray
+    centres: np.ndarray
+    size: int  # of the job's embeddings
+
+    def of_one(self, vector: np.ndarray, index: faiss.Index) -> Meanings:
+        """With a new record, as the left one at 0, in place of the left side. `index` is the right side's."""
+        (_, hits), crowd = _nearest(_centred(vector, self.centres[0]), index)
+        own = replace(self.embeddings, left=np.zeros(1, int), left_vectors=vector)
+        return replace(
+            self, pairs=pd.DataFrame({"left": 0, "right": own.right[hits]}), embeddings=own, left_crowd=crowd
+        )
 
     def unless_blind(self, settled: pd.DataFrame) -> Meanings:
         """Nothing, if the encoder cannot find even the settled pairs: on names like Q42 its cosines are noise."""
@@ -71,14 +85,15 @@ class Meanings:
         left, right = ends(pairs)
         a, b = pd.Index(own.left).get_indexer(left), pd.Index(own.right).get_indexer(right)
         known = np.flatnonzero((a >= 0) & (b >= 0))
-        x, y = _centred(own.left_vectors), _centred(own.right_vectors)
         cosine, lead = np.full((2, len(pairs)), np.nan, np.float32)
-        for part in chunks(np.full(len(known), x.shape[1])):
+        for part in chunks(np.full(len(known), self.centres.shape[1])):
             at = known[part]
-            cosine[at] = np.einsum("ij,ij->i", own.left_vectors[a[at]], own.right_vectors[b[at]])
-            lead[at] = 2 * np.einsum("ij,ij->i", x[a[at]], y[b[at]]) - self.left_crowd[a[at]] - self.right_crowd[b[at]]
+            x, y = own.left_vectors[a[at]], own.right_vectors[b[at]]
+            cosine[at] = np.einsum("ij,ij->i", x, y)
+            centred = np.einsum("ij,ij->i", _centred(x, self.centres[0]), _centred(y, self.centres[1]))
+            lead[at] = 2 * centred - self.left_crowd[a[at]] - self.right_crowd[b[at]]
         evidence = pd.DataFrame({"meaning": cosine, "meaning lead": lead})
-        if own.across_scripts and len(own) <= FEW_VECTORS:  # too few to learn a cosine's worth, so the prior weighs it
+        if own.across_scripts and self.size <= FEW_VECTORS:  # too few to learn a cosine's worth, so the prior weighs it
             evidence["meaning across scripts"] = np.fmax(cosine - np.float32(UNRELATED), 0)
         return evidence
 
@@ -87,7 +102,8 @@ def search_indexes(embeddings: Embeddings, indexes: Indexes) -> Meanings:
     (a, b), left_crowd = _nearest(_centred(embeddings.left_vectors), indexes.right)
     (d, c), right_crowd = _nearest(_centred(embeddings.right_vectors), indexes.left)
     pairs = union((embeddings.left[a], embeddings.right[b]), (embeddings.left[c], embeddings.right[d]))
-    return Meanings(pairs, embeddings, left_crowd, right_crowd)
+    centres = np.array([_centre(embeddings.left_vectors), _centre(embeddings.right_vectors)])
+    return Meanings(pairs, embeddings, left_crowd, right_crowd, centres, len(embeddings))
 
 
 def _nearest(queries: np.ndarray, index: faiss.Index) -> tuple[Found, np.ndarray]:

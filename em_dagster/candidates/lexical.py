@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from em_dagster.candidates.search import nearest, union
+from em_dagster.candidates.search import Found, nearest, union
 from em_dagster.matrices import row_of_entry
-from em_dagster.text.terms import Terms
+from em_dagster.text.terms import SideTerms, Terms
 
 K1, B, EPSILON = 1.5, 0.75, 0.25  # rank-bm25's BM25Okapi defaults
 BY_GRAMS, BY_WORDS = 8, 5  # kept for each record; recall barely rises beyond
@@ -27,11 +27,18 @@ def bm25_weights(counts: sparse.csr_array) -> sparse.csr_array:
     return weights
 
 
-def lexical_candidates(terms: Terms) -> pd.DataFrame:
-    left, right = terms.left, terms.right
+def lexical_candidates(terms: Terms, left: np.ndarray, right: np.ndarray) -> pd.DataFrame:
+    """Of these records of each side, among all of the other."""
+    if terms.within:  # each record also finds itself
+        return union(*_found(terms.left, left, terms.right, 1))
     return union(
-        nearest(left.grams, right.grams, BY_GRAMS),
-        nearest(right.grams, left.grams, BY_GRAMS)[::-1],
-        nearest(left.words, bm25_weights(right.words), BY_WORDS),
-        nearest(right.words, bm25_weights(left.words), BY_WORDS)[::-1],
+        *_found(terms.left, left, terms.right), *(hits[::-1] for hits in _found(terms.right, right, terms.left))
     )
+
+
+def _found(side: SideTerms, asked: np.ndarray, other: SideTerms, spare: int = 0) -> list[Found]:
+    if not len(asked):
+        return [(asked, asked)]
+    by_grams = nearest(side.grams[asked], other.grams, BY_GRAMS + spare)
+    by_words = nearest(side.words[asked], bm25_weights(other.words), BY_WORDS + spare)
+    return [(asked[query], document) for query, document in (by_grams, by_words)]

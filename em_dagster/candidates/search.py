@@ -16,7 +16,10 @@ Found = tuple[np.ndarray, np.ndarray]  # the query and the document of each hit
 
 
 def nearest(queries: sparse.csr_array, documents: sparse.csr_array, k: int) -> Found:
-    postings = _capped(documents.T.tocsr())
+    return search(queries, postings_of(documents), k)
+
+
+def search(queries: sparse.csr_array, postings: sparse.csr_array, k: int) -> Found:
     hits = top_products(_rarest_terms(queries, np.diff(postings.indptr)), postings, k)
     return row_of_entry(hits), hits.indices
 
@@ -26,11 +29,12 @@ def top_products(a: sparse.csr_array, b: sparse.csr_array, k: int) -> sparse.csr
     if not a.nnz or not b.nnz:
         return sparse.csr_array((a.shape[0], b.shape[1]), dtype=np.float32)
     x, y = (sparse.csr_matrix((m.data, m.indices, m.indptr), m.shape, np.float32) for m in (a, b))
-    return sparse.csr_array(sp_matmul_topn(x, y, top_n=k, n_threads=os.cpu_count()))
+    return sparse.csr_array(sp_matmul_topn(x, y, top_n=k, n_threads=os.cpu_count() if a.shape[0] > 1 else None))
 
 
-def _capped(postings: sparse.csr_array) -> sparse.csr_array:
-    """Cut each list to what one query can afford, so that a record made only of common terms still finds some."""
+def postings_of(documents: sparse.csr_array) -> sparse.csr_array:
+    """Each list is cut to what one query can afford, so that a record made only of common terms still finds some."""
+    postings = documents.T.tocsr()
     postings.data[np.arange(postings.nnz) - postings.indptr[row_of_entry(postings)] >= POSTINGS] = 0
     postings.eliminate_zeros()
     return postings

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from em_dagster.home import MLFLOW_PORT, MLFLOW_PORT_VARIABLE, Home
 
 PATH = click.Path(path_type=Path)
 PORT = click.IntRange(1, 65535)
+SCHEMES = "auto, values, fixed, random, valid, plain, span, json or walks"
 CARDINALITIES = click.Choice(["auto", "one-to-one", "many-to-one", "one-to-many", "many-to-many"], case_sensitive=False)
 
 
@@ -34,57 +37,127 @@ def main() -> None:
     """
 
 
+def _options(*options: Any) -> Any:
+    return lambda command: reduce(lambda wrapped, option: option(wrapped), reversed(options), command)
+
+
+def _flag(name: str, text: str) -> Any:
+    return click.option(name, is_flag=True, default=None, help=text)
+
+
+ONCE = _options(
+    _flag("--retrain", "Train anew, though the registered model could be reused."),
+    _flag("--allow-shrinking", "Accept a source that has lost most of its records since the last run."),
+)
+COMMON = _options(
+    click.option("--out", type=PATH, required=True, help="Folder for the results."),
+    click.option("--labels", type=PATH, help="Known pairs, left_id,right_id[,label]. They train and bind."),
+    click.option("--truth", type=PATH, help="True pairs, only to score the result against."),
+    click.option("--name", help="The job's name.  [default: made from the paths]"),
+    click.option("--id", metavar="COLUMN", help="The id column.  [default: id, else a hash of the record]"),
+    click.option("--ignore", metavar="COLUMN", multiple=True, help="A column or predicate to leave out. Repeatable."),
+    click.option("--encoder", metavar="auto|none|MODEL", help="A Hugging Face name or a folder.  [default: auto]"),
+    click.option("--scheme", metavar="NAME", help=f"What is embedded: {SCHEMES}.  [default: values]"),
+    click.option("--cut", type=float, metavar="PROBABILITY", help="Match above this.  [default: the best for F1]"),
+    click.option("--precision", type=float, metavar="SHARE", help="Raise the cut to this estimated precision."),
+    _flag("--joined", "Also write joined.csv, with the sources' own columns."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook that has several."),
+    click.option("--encoding", metavar="NAME", help="The encoding of text files.  [default: detected]"),
+    ONCE,
+)
+TRACKING = click.option("--tracking-uri", metavar="URL", help="An MLflow server.  [default: the home's own store]")
+
+
 @main.command()
 @click.argument("left", type=PATH)
 @click.argument("right", type=PATH)
-@click.option("--out", type=PATH, required=True, help="Folder for the results.")
-@click.option("--labels", type=PATH, help="Known pairs, left_id,right_id[,label]. They train and bind.")
-@click.option("--truth", type=PATH, help="True pairs, only to score the result against.")
-@click.option("--name", help="The job's name.  [default: made from the two paths]")
-@click.option("--id", metavar="COLUMN", help="The id column.  [default: id, else a hash of the record]")
+@COMMON
 @click.option("--left-id", metavar="COLUMN", help="The id column of LEFT alone.")
 @click.option("--right-id", metavar="COLUMN", help="The id column of RIGHT alone.")
-@click.option("--ignore", metavar="COLUMN", multiple=True, help="A column or predicate to leave out. Repeatable.")
 @click.option(
     "--cardinality", type=CARDINALITIES, help="many-to-one: several left records to one right.  [default: auto]"
 )
-@click.option("--encoder", metavar="auto|none|MODEL", help="A Hugging Face name or a folder.  [default: auto]")
 @click.option("--embed-limit", type=int, metavar="COUNT", help="Embed at most this many entities, the most doubtful.")
-@click.option(
-    "--scheme",
-    metavar="NAME",
-    help="What is embedded: auto, values, fixed, random, valid, plain, span, json or walks.  [default: values]",
-)
-@click.option("--fine-tune", is_flag=True, default=None, help="Tune the encoder on labels or confident pairs.")
+@_flag("--fine-tune", "Tune the encoder on labels or confident pairs.")
 @click.option("--judge", type=click.Choice(["cross-encoder"]), help="Rerank the hard cases. LLMs need a job file.")
 @click.option("--type", metavar="CLASS", help="Match only graph entities of this rdf:type.")
 @click.option("--left-type", metavar="CLASS", help="The rdf:type for LEFT alone.")
 @click.option("--right-type", metavar="CLASS", help="The rdf:type for RIGHT alone.")
-@click.option("--left-sheet", metavar="NAME", help="The sheet of LEFT, if it has several.")
-@click.option("--right-sheet", metavar="NAME", help="The sheet of RIGHT, if it has several.")
-@click.option("--encoding", metavar="NAME", help="The encoding of text files.  [default: detected]")
+@click.option("--left-sheet", metavar="NAME", help="The sheet of LEFT alone.")
+@click.option("--right-sheet", metavar="NAME", help="The sheet of RIGHT alone.")
 def match(**flags: Any) -> None:
     """Match the records or entities of LEFT with those of RIGHT."""
-    from em_dagster.job import Job
+    _run("em-dagster match", **flags)
 
-    given = {key: value for key, value in flags.items() if value is not None}
-    _run(Job.checked(given, "em-dagster match").anchored(Path.cwd()))
+
+@main.command()
+@click.argument("sources", metavar="FILE...", type=PATH, nargs=-1, required=True)
+@COMMON
+@_flag("--merged", "Also write merged.csv, with one record for each cluster.")
+@_flag("--one-per-source", "No file has duplicates of its own.")
+def dedupe(**flags: Any) -> None:
+    """Group the records of one or more files that are the same thing."""
+    _run("em-dagster dedupe", **flags)
 
 
 @main.command()
 @click.argument("job", type=PATH)
-@click.option("--dry-run", is_flag=True, help="Print the calls and tokens that the judge would get, and send nothing.")
-def run(job: Path, dry_run: bool) -> None:
+@_flag("--dry-run", "Print the calls and tokens that the judge would get, and send nothing.")
+@ONCE
+def run(job: Path, **flags: Any) -> None:
     """Run the job in a YAML file."""
-    from em_dagster.job import load_job
-
-    _run(load_job(job), dry_run)
+    _run(job, **flags)
 
 
-def _run(job: Any, dry: bool = False) -> None:
-    from em_dagster.cli.running import dry_run, run_job
+def _run(origin: str | Path, dry_run: bool | None = None, **flags: Any) -> None:
+    """`origin` is a job file, or the command whose flags make the job."""
+    from em_dagster.job import Job, load_job
 
-    click.echo((dry_run if dry else run_job)(job, Home.find()))
+    given = {key: value for key, value in flags.items() if value is not None}
+    once = {key: given.pop(key) for key in ("retrain", "allow_shrinking") if key in given}
+    job = load_job(origin) if isinstance(origin, Path) else Job.checked(given, origin).anchored(Path.cwd())
+    from em_dagster.cli import running
+
+    click.echo((running.dry_run if dry_run else running.run_job)(job, Home.find(), **once))
+
+
+@main.command()
+@click.argument("model", metavar="MODEL_URI")
+@click.argument("fields", metavar="COLUMN=VALUE...", nargs=-1, required=True)
+@click.option("--top", type=click.IntRange(1), default=5, show_default=True, help="How many records to show.")
+@TRACKING
+def lookup(model: str, fields: tuple[str, ...], top: int, tracking_uri: str | None) -> None:
+    """Print, as JSON, the records of a job's model that one record is likeliest to be."""
+    from em_dagster.cli.models import look_up
+
+    click.echo(look_up(_registry(model.removeprefix("models:/"), tracking_uri), model, fields, top))
+
+
+@main.command()
+@click.argument("job")
+@click.option("--champion", type=click.IntRange(1), metavar="VERSION", help="Make this version the champion.")
+@TRACKING
+def models(job: str, champion: int | None, tracking_uri: str | None) -> None:
+    """List a job's registered models, or roll back to one."""
+    from em_dagster.cli.models import list_versions
+
+    click.echo(list_versions(_registry(job, tracking_uri), job, champion))
+
+
+def _registry(name: str, uri: str | None) -> Any:
+    from em_dagster.resources.registry import Registry
+
+    return Registry(Home(Home.find().root, re.split(r"\W", name)[0]), uri)
+
+
+@main.command()
+@click.argument("job")
+@click.confirmation_option(prompt="This deletes the job's cluster ids, models and runs for good. Go on?")
+def forget(job: str) -> None:
+    """Remove all that the home holds of a job."""
+    from em_dagster.cli import forgetting
+
+    click.echo(forgetting.forget(job, Home.find()))
 
 
 @main.command()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 import dagster as dg
 
@@ -18,21 +20,30 @@ from em_dagster.resources.instance import LOCK_TAG, close_killed_runs, job_lock,
 NO_CONSOLE_LOG = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # the UI still has every event
 
 
-def run_job(job: Job, home: Home) -> str:
-    """Run it, and return the closing summary."""
+def run_job(job: Job, home: Home, **once: Any) -> str:
+    """Run it, and return the closing summary. The settings in `once` hold for this run, and are not saved."""
     check_free(job.out, ALWAYS_WRITTEN)
-    result = _materialized(job, home)
+    result = _materialized(job, home, once)
+    said = {
+        event.asset_key.path[1]: event.materialization.metadata
+        for event in result.get_asset_materialization_events()
+        if event.asset_key
+    }
     lines = [summary(result.asset_value([job.name, "metric_table"]))]
-    if all(event.materialization.metadata["reused"].value for event in result.get_asset_materialization_events()[:-1]):
+    if said["matches"]["reused"].value:
         lines.append("Nothing had changed, so nothing was recomputed.")
+    if not said["model"]["champion"].value:
+        lines.append(
+            f"{said['model']['registered'].value} made these results, but is worse than the champion, which stays."
+        )
     return "\n".join([*lines, f"Wrote {job.out}. Open report.html there, or see job {job.name} with: em-dagster ui"])
 
 
-def dry_run(job: Job, home: Home) -> str:
+def dry_run(job: Job, home: Home, **once: Any) -> str:
     """Run as far as the judge, and say what it would be asked."""
     if not job.judge:
         raise InputError("A dry run counts a judge's calls, and this job has no judge. Run it without --dry-run.")
-    result = _materialized(job, home, "docket")
+    result = _materialized(job, home, once, "docket")
     rows, hard = (result.asset_value([job.name, name]) for name in ("docket", "hard_cases"))
     asked = rows[rows["purpose"] == "hard"]
     return (
@@ -42,22 +53,19 @@ def dry_run(job: Job, home: Home) -> str:
     )
 
 
-def _materialized(job: Job, home: Home, last: str | None = None) -> dg.ExecuteInProcessResult:
-    for path in (job.left, job.right, job.labels, job.truth):
-        if path and not path.exists():
+def _materialized(job: Job, home: Home, once: dict[str, Any], last: str | None = None) -> dg.ExecuteInProcessResult:
+    for path in job.files:
+        if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
-    definitions = definitions_for([job], home)
-    keys = last and dg.AssetSelection.assets([job.name, last]).upstream().resolve(definitions.resolve_asset_graph())
+    definitions, keys = definitions_for(job.but(**once), home), None
+    if last:
+        keys = list(dg.AssetSelection.assets([job.name, last]).upstream().resolve(definitions.resolve_asset_graph()))
     with job_lock(home, job.name), open_instance(home) as instance:
         if not last:  # a job that was only tried must not be run from the UI, or by its schedule
             write_whole(home.folder("jobs") / f"{job.name}.yaml", job.as_yaml())
         close_killed_runs(home, instance)
         result = definitions.resolve_job_def(job.name).execute_in_process(
-            NO_CONSOLE_LOG,
-            instance,
-            raise_on_error=False,
-            tags={LOCK_TAG: job.name},
-            asset_selection=list(keys) if keys else None,
+            NO_CONSOLE_LOG, instance, raise_on_error=False, tags={LOCK_TAG: job.name}, asset_selection=keys
         )
     if not result.success:
         raise failure(result)
@@ -65,12 +73,20 @@ def _materialized(job: Job, home: Home, last: str | None = None) -> dg.ExecuteIn
 
 
 def failure(result: dg.ExecuteInProcessResult) -> Exception:
+    for check in result.get_asset_check_evaluations():
+        if not check.passed and check.description and check.severity == dg.AssetCheckSeverity.ERROR:
+            return InputError(check.description)
     for event in result.get_step_failure_events():
         data = event.step_failure_data
         if data.user_failure_data and REMEDY in data.user_failure_data.metadata:
             return InputError(data.user_failure_data.metadata[REMEDY].value)
-        if data.error:
-            cause = (data.error.cause or data.error).message.strip()
-            return click.ClickException(f"{event.step_key} failed: {cause}\nThe run's log is in: em-dagster ui")
-    last = result.all_events[-1]
-    return click.ClickException(f"The run did not finish: {last.message}\nThe run's log is in: em-dagster ui")
+    for event in result.all_events:
+        if error := getattr(event.event_specific_data, "error", None):
+            while error.cause:
+                error = error.cause
+            return click.ClickException(
+                f"{event.step_key or 'The run'} failed: {error.message.strip()}\nThe run's log is in: em-dagster ui"
+            )
+    return click.ClickException(
+        f"The run did not finish: {result.all_events[-1].message}\nIts log is in: em-dagster ui"
+    )

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import dagster as dg
 
-from em_dagster.assets.definitions import definitions_for
-from em_dagster.assets.studies import results_folder, study_assets
+from em_dagster.assets.definitions import IN_PROCESS, study_definitions
+from em_dagster.assets.studies import results_folder
 from em_dagster.cli.running import NO_CONSOLE_LOG, failure
 from em_dagster.errors import InputError
 from em_dagster.home import Home
@@ -56,7 +56,7 @@ def _studies(name: str) -> list[str]:
 
 
 def _materialize(table: Part, home: Home, instance: dg.DagsterInstance) -> None:
-    job = definitions_for([], home, study_assets([table], home)).resolve_implicit_global_asset_job_def()
+    job = dg.Definitions.merge(IN_PROCESS, study_definitions([table], home)).resolve_implicit_global_asset_job_def()
     for parts in upstream_first([table]):
         first = parts[0]
         span = dict(zip(RANGE_TAGS, (first.key, parts[-1].key), strict=True)) if first.key else {}

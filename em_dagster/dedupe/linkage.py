@@ -48,7 +48,9 @@ def agglomerate(
         cluster = target[cluster]
 
 
-def _proposals(a: np.ndarray, b: np.ndarray, sizes: np.ndarray, crowded: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _proposals(
+    a: np.ndarray, b: np.ndarray, sizes: np.ndarray, crowded: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Of merges in falling order of merit: those to try now, each with the cluster that moves and its host."""
     at, best = np.arange(len(a)), np.full(len(sizes), len(a))
     np.minimum.at(best, np.concatenate([a, b]), np.concatenate([at, at]))
@@ -58,7 +60,9 @@ def _proposals(a: np.ndarray, b: np.ndarray, sizes: np.ndarray, crowded: bool) -
     return chosen, mover[chosen], host[chosen]
 
 
-def _linkage(cluster: np.ndarray, sizes: np.ndarray, a: np.ndarray, b: np.ndarray, probability: Probability) -> np.ndarray:
+def _linkage(
+    cluster: np.ndarray, sizes: np.ndarray, a: np.ndarray, b: np.ndarray, probability: Probability
+) -> np.ndarray:
     members, first = np.argsort(cluster, kind="stable"), np.cumsum(sizes) - sizes
     counts = np.minimum(sizes[a] * sizes[b], DRAWN)
     merge = np.repeat(np.arange(len(a)), counts)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +34,11 @@ class Embeddings:
     left_vectors: np.ndarray
     right_vectors: np.ndarray
 
+    @classmethod
+    def none(cls) -> Embeddings:
+        nobody, nothing = np.zeros(0, np.int64), np.zeros((0, 1), np.float32)
+        return cls("none", "none", False, nobody, nobody, nothing, nothing)
+
     def __len__(self) -> int:
         return len(self.left) + len(self.right)
 
@@ -61,8 +66,7 @@ def embed_chosen(
     chosen = chosen[texts[chosen] != ""]
     on_left = chosen < len(left)
     if spec.encoder == "none" or on_left.all() or not on_left.any():
-        nobody, nothing = np.zeros(0, np.int64), np.zeros((0, 1), np.float32)
-        return Embeddings("none", "none", False, nobody, nobody, nothing, nothing)
+        return Embeddings.none()
     encoder = open_encoder(spec, left, right)
     vectors = cached_vectors(encoder, list(texts[chosen]), cache)
     across = scripts_differ(left["text"], right["text"])
@@ -75,6 +79,30 @@ def embed_chosen(
         vectors[on_left],
         vectors[~on_left],
     )
+
+
+def embed_more(
+    left: pd.DataFrame,
+    right: pd.DataFrame,
+    known: Embeddings,
+    fresh: tuple[np.ndarray, np.ndarray],
+    spec: Embedding,
+    cache: Path | None,
+) -> Embeddings:
+    """Adds the fresh records if every other has a vector. Past the limit, new records do without."""
+    sides = [(corpus["text"].to_numpy(), new) for corpus, new in zip((left, right), fresh, strict=True)]
+    others = sum((texts != "").sum() - (texts[new] != "").sum() for texts, new in sides)
+    if known.model == "none" or len(known) < others:
+        return known
+    encoder, parts = open_encoder(spec.but(encoder=known.model)), []
+    for (texts, new), old, vectors in zip(
+        sides, (known.left, known.right), (known.left_vectors, known.right_vectors), strict=True
+    ):
+        new = new[texts[new] != ""]
+        order = np.argsort(both := np.r_[old, new])
+        added = cached_vectors(encoder, list(texts[new]), cache).reshape(len(new), vectors.shape[1])
+        parts.append((both[order], np.concatenate([vectors, added])[order]))
+    return replace(known, left=parts[0][0], right=parts[1][0], left_vectors=parts[0][1], right_vectors=parts[1][1])
 
 
 def embeddings_from(left_file: Path, right_file: Path, left: EntitySet, right: EntitySet) -> Embeddings:

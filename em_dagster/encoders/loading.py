@@ -55,7 +55,7 @@ def loaded(name: str, load: Callable[[bool], T]) -> T:
 
 def _whole(model: T) -> T:
     """From a cache with weights and no tokenizer files, transformers makes up a tokenizer that knows no word."""
-    tokenizer = getattr(model, "tokenizer", model)
+    tokenizer: Any = getattr(model, "tokenizer", model)
     if hasattr(tokenizer, "get_added_vocab") and len(tokenizer) <= len(tokenizer.get_added_vocab()):
         raise FileNotFoundError("its tokenizer files are missing")
     return model

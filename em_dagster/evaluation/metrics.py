@@ -32,13 +32,30 @@ def measure(
     resolution: Resolution,
     hard: pd.DataFrame,
 ) -> Metrics:
+    counts = {"left": int(left.wanted.sum()), "right": int(right.wanted.sum())}
+    metrics = common_figures(counts, labels, truth, embeddings, training, scored, resolution, hard)
+    true_pairs = truth.pairs[left.wanted[truth.pairs["left"]] & right.wanted[truth.pairs["right"]]]
+    if len(true_pairs):
+        metrics["measured"] = _measured(resolution.pairs, scored, labels.pairs, true_pairs)
+        metrics["measured"]["segmenter"] = measured_separation(hard, scored, true_pairs)
+    return metrics
+
+
+def common_figures(
+    counts: dict[str, int],
+    labels: Labels,
+    truth: Labels,
+    embeddings: Embeddings,
+    training: Training,
+    scored: pd.DataFrame,
+    resolution: Resolution,
+    hard: pd.DataFrame,
+) -> Metrics:
     matches = resolution.matches
-    right_ones = float(matches["probability"].sum())
     metrics: Metrics = {
         "version": FORMAT_VERSION,
         "counts": {
-            "left": int(left.wanted.sum()),
-            "right": int(right.wanted.sum()),
+            **counts,
             "labels": len(labels.pairs),
             "unknown_labels": len(labels.unknown),
             "unknown_truth": len(truth.unknown),
@@ -52,26 +69,16 @@ def measure(
         "scorer": "boosted trees" if training.scorer.boosted else "self-trained",
         "cardinality": resolution.cardinality,
         "cut": resolution.cut,
-        "estimated": _quality(right_ones, len(matches), resolution.expected),
+        "estimated": quality(float(matches["probability"].sum()), len(matches), resolution.expected),
     }
     if len(labels.unknown):
-        metrics["unknown_labels"] = labels.unknown.head(UNKNOWN_SHOWN).to_numpy().tolist()
+        metrics["unknown_labels"] = labels.unknown[["left_id", "right_id"]].head(UNKNOWN_SHOWN).to_numpy().tolist()
     if len(training.validation):
         metrics["validation"] = _validation(training.validation, resolution.cut)
-    true_pairs = truth.pairs[left.wanted[truth.pairs["left"]] & right.wanted[truth.pairs["right"]]]
-    if len(true_pairs):
-        found = pd.DataFrame(
-            {
-                "left": pd.Index(left.ids).get_indexer(matches["left_id"]),
-                "right": pd.Index(right.ids).get_indexer(matches["right_id"]),
-            }
-        )
-        metrics["measured"] = _measured(found, scored, labels.pairs, true_pairs)
-        metrics["measured"]["segmenter"] = measured_separation(hard, scored, true_pairs)
     return metrics
 
 
-def _quality(right: float, found: float, true: float) -> dict[str, float | None]:
+def quality(right: float, found: float, true: float) -> dict[str, float | None]:
     return {
         "precision": right / found if found else None,
         "recall": right / true if true else None,
@@ -81,11 +88,11 @@ def _quality(right: float, found: float, true: float) -> dict[str, float | None]
 
 def _validation(held_out: pd.DataFrame, cut: float) -> Metrics:
     true, found = held_out["label"] == 1, held_out["probability"] > cut
-    quality = _quality(int((true & found).sum()), int(found.sum()), int(true.sum()))
+    scores = quality(int((true & found).sum()), int(found.sum()), int(true.sum()))
     return {
         "pairs": len(held_out),
         "candidate_recall": float(held_out["probability"][true].notna().mean()) if true.any() else None,
-        **({"recall": quality["recall"]} if true.all() else quality),  # matches alone say nothing of precision
+        **({"recall": scores["recall"]} if true.all() else scores),  # matches alone say nothing of precision
     }
 
 
@@ -96,10 +103,10 @@ def _measured(found: pd.DataFrame, scored: pd.DataFrame, labels: pd.DataFrame, t
         found = found[_among(found, truth)]
     true = truth[truth["label"] == 1]
     right = int(_among(found, true).sum())
-    measured: Metrics = {"pairs": len(true), **_quality(right, len(found), len(true))}
+    measured: Metrics = {"pairs": len(true), **quality(right, len(found), len(true))}
     if len(true):
         measured["candidate_recall"] = float(_among(true, scored).mean())
-        measured["on_truth_entities"] = _quality(right, int(found["left"].isin(true["left"]).sum()), len(true))
+        measured["on_truth_entities"] = quality(right, int(found["left"].isin(true["left"]).sum()), len(true))
         measured["against_whole_source"] = ranking_metrics(scored, true)
         measured["against_test_targets"] = ranking_metrics(scored[scored["right"].isin(true["right"])], true)
     return measured

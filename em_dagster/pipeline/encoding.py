@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,15 +13,15 @@ from em_dagster.candidates.seeds import seed_pairs
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.choice import open_encoder, scripts_differ
-from em_dagster.encoders.embeddings import Embeddings, embed, embeddings_from
+from em_dagster.encoders.embeddings import Embeddings, embed, embed_more, embeddings_from
 from em_dagster.encoders.loading import fingerprint
 from em_dagster.encoders.sdea import with_neighbours
 from em_dagster.encoders.tuning import fine_tune, known_matches, tune_text_stage
 from em_dagster.entities import EntitySet
-from em_dagster.home import Home
 from em_dagster.job import SIDES, Settings, Side
+from em_dagster.model.reuse import Earlier
 from em_dagster.options import Embedding, FineTuning, Sdea
-from em_dagster.pipeline.steps import RECORDS, Step
+from em_dagster.pipeline.steps import RECORDS, Context, Step
 from em_dagster.reading.files import content_digest
 from em_dagster.reading.labels import Labels
 from em_dagster.scoring.scorer import FirstPass
@@ -30,14 +29,11 @@ from em_dagster.serialization.choice import compare_schemes
 from em_dagster.serialization.corpus import serialize
 from em_dagster.text.terms import Terms
 
-Locate = Callable[[str], str]  # from a model's name in a job to its name on the hub or its folder
-
 
 @dataclass(frozen=True)
 class Encoding:
     job: Settings
-    home: Home
-    locate: Locate
+    context: Context
 
     def steps(self) -> list[Step]:
         job, corpora = self.job, tuple(f"{side}_{self.job.scheme}_corpus" for side in SIDES)
@@ -67,7 +63,7 @@ class Encoding:
                 "encoder_checkpoint",
                 "The encoder fine-tuned on this job. It is used only if it wins on validation.",
                 "checkpoint",
-                (*corpora, "terms", "labels", "first_pass"),
+                (*corpora, "terms", "labels", "first_pass", "earlier_model"),
                 self._tune,
                 also=job.fine_tune or job.sdea,
             )
@@ -83,16 +79,16 @@ class Encoding:
             inputs = (*RECORDS, *corpora, "labels", "first_pass", "encoder_checkpoint")
             description = "SDEA's vectors for every entity: its text, and its neighbours if they help on validation."
             return self._on_gpu("embeddings", description, "embeddings", inputs, partial(self._sdea, job.sdea))
-        inputs = (*corpora, "first_pass", *(["encoder_checkpoint"] if job.fine_tune else []))
+        inputs = (*corpora, "first_pass", "earlier_model", *(["encoder_checkpoint"] if job.fine_tune else []))
         description = "The encoder's vectors: for every entity or, on large inputs, for those in doubt."
         return self._on_gpu("embeddings", description, "embeddings", inputs, self._embed)
 
     def _spec(self) -> Embedding:
         """Resolved when a step runs, since an alias in the registry can move."""
-        return self.job.embedding.but(encoder=self.locate(self.job.encoder))
+        return self.job.embedding.but(encoder=self.context.locate(self.job.encoder))
 
     def _with_encoder(self, compute: Any, *inputs: Any, spec: Embedding | None = None, **settings: Any) -> Any:
-        cache = None if self.job.encoder == "none" else self.home.vectors
+        cache = None if self.job.encoder == "none" else self.context.home.vectors
         return compute(*inputs, **settings, spec=spec or self._spec(), cache=cache)
 
     def _on_gpu(
@@ -115,12 +111,14 @@ class Encoding:
         return Step(name, description, "corpus", inputs, texts, settings=lambda: job.walks)
 
     def _tune(
-        self, left: pd.DataFrame, right: pd.DataFrame, terms: Terms, labels: Labels, first: FirstPass
+        self, left: pd.DataFrame, right: pd.DataFrame, terms: Terms, labels: Labels, first: FirstPass, earlier: Earlier
     ) -> Checkpoint:
+        if earlier.folder and (tuned := earlier.checkpoint()):
+            return tuned
         given = left, right, terms, labels, first.ranked, self._spec()
         if self.job.sdea:
-            return tune_text_stage(*given, self.job.sdea, self.home.checkpoints)
-        return fine_tune(*given, self.job.fine_tune or FineTuning(), self.home.checkpoints)
+            return tune_text_stage(*given, self.job.sdea, self.context.home.checkpoints)
+        return fine_tune(*given, self.job.fine_tune or FineTuning(), self.context.home.checkpoints)
 
     def _sdea(
         self,
@@ -134,7 +132,7 @@ class Encoding:
         tuned: Checkpoint,
     ) -> Embeddings:
         encoder = open_encoder(Embedding(encoder=tuned.model))
-        vectors = [cached_vectors(encoder, list(corpus["text"]), self.home.vectors) for corpus in (a, b)]
+        vectors = [cached_vectors(encoder, list(corpus["text"]), self.context.home.vectors) for corpus in (a, b)]
         if first.collective:
             vectors = with_neighbours((left, right), vectors, known_matches(labels, first.ranked)[1], spec.neighbours)
         everyone = np.arange(len(left)), np.arange(len(right))
@@ -142,7 +140,14 @@ class Encoding:
         return Embeddings(f"SDEA on {tuned.base}", a["scheme"][0], across, *everyone, vectors[0], vectors[1])
 
     def _embed(
-        self, left: pd.DataFrame, right: pd.DataFrame, first: FirstPass, tuned: Checkpoint | None = None
+        self,
+        left: pd.DataFrame,
+        right: pd.DataFrame,
+        first: FirstPass,
+        earlier: Earlier,
+        tuned: Checkpoint | None = None,
     ) -> Embeddings:
         spec = tuned.applied_to(self._spec()) if tuned else self._spec()
+        if earlier.folder:
+            return self._with_encoder(embed_more, left, right, earlier.embedded(), earlier.fresh, spec=spec)
         return self._with_encoder(embed, left, right, first.ranked, first.collective, spec=spec)

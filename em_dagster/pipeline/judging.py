@@ -20,10 +20,8 @@ from em_dagster.encoders.cross import CrossEncoder
 from em_dagster.encoders.loading import fingerprint
 from em_dagster.encoders.tuning import tune_cross_encoder
 from em_dagster.entities import EntitySet
-from em_dagster.home import Home
 from em_dagster.job import SIDES, Settings
-from em_dagster.pipeline.encoding import Locate
-from em_dagster.pipeline.steps import RECORDS, Step
+from em_dagster.pipeline.steps import RECORDS, Context, Step
 from em_dagster.reading.labels import Labels
 from em_dagster.scoring.scorer import FirstPass, Training, revised, score
 from em_dagster.serialization.corpus import serialize
@@ -32,7 +30,7 @@ from em_dagster.text.terms import Terms
 PAIR_CORPORA = ("left_pair_corpus", "right_pair_corpus")
 
 
-def segmenting_steps(job: Settings) -> list[Step]:
+def segmenting_steps(job: Settings, left: str) -> list[Step]:
     return [
         Step(
             "segmenter",
@@ -46,7 +44,7 @@ def segmenting_steps(job: Settings) -> list[Step]:
             "hard_cases",
             "The left entities whose answer is in doubt, the most doubtful first.",
             "hard_cases",
-            ("left_records", "segmenter", "scored_pairs", "embeddings"),
+            (left, "segmenter", "scored_pairs", "embeddings"),
             partial(hard_cases, spec=job.segmenter),
         ),
     ]
@@ -56,8 +54,7 @@ def segmenting_steps(job: Settings) -> list[Step]:
 class Hearing:
     job: Settings
     spec: Judging
-    home: Home
-    locate: Locate
+    context: Context
 
     def steps(self) -> list[Step]:
         cross = self.spec.cross_encoder
@@ -82,12 +79,13 @@ class Hearing:
                 "judged_pairs",
                 "The probability of each candidate, verdicts included.",
                 "scored",
-                ("judged_scorer", "labels", "verdicts"),
-                lambda training, labels, said: with_verdicts(
-                    score(training, labels), said, training.scorer.cardinality
-                ),
+                ("judged_scorer", "labels", "terms", "verdicts"),
+                self._judged,
             ),
         ]
+
+    def _judged(self, training: Training, labels: Labels, terms: Terms, verdicts: Verdicts) -> pd.DataFrame:
+        return with_verdicts(score(training, labels, terms, self.job.rules), verdicts, training.scorer.cardinality)
 
     def _language_model(self) -> Step:
         spec = self.spec
@@ -95,7 +93,7 @@ class Hearing:
         def ask(
             left: EntitySet, right: EntitySet, rows: pd.DataFrame, training: Training, chat: Chat | None = None
         ) -> Verdicts:
-            judge = LanguageJudge(left, right, spec, chat or open_chat(spec), self.home.replies)
+            judge = LanguageJudge(left, right, spec, chat or open_chat(spec), self.context.home.replies)
             return adjudicate(judge, spec.name, rows, training.scorer.cardinality)
 
         # An endpoint's step always runs: kept answers cost nothing, and those that failed get another try.
@@ -107,7 +105,9 @@ class Hearing:
 
     def _cross_encoder(self, cross: CrossEncoding) -> list[Step]:
         def opened(folder: str) -> CrossEncoder:
-            return CrossEncoder(folder or self.locate(cross.model), cross.scheme == "pairwise", cross.max_tokens)
+            return CrossEncoder(
+                folder or self.context.locate(cross.model), cross.scheme == "pairwise", cross.max_tokens
+            )
 
         def ask(
             a: pd.DataFrame, b: pd.DataFrame, rows: pd.DataFrame, training: Training, tuned: Checkpoint | None = None
@@ -133,7 +133,7 @@ class Hearing:
         inputs = [*PAIR_CORPORA, "docket", "scorer"]
         if cross.fine_tune:
             inputs.append("cross_encoder_checkpoint")
-            tune = partial(tune_cross_encoder, opened=opened, spec=cross.fine_tune, store=self.home.checkpoints)
+            tune = partial(tune_cross_encoder, opened=opened, spec=cross.fine_tune, store=self.context.home.checkpoints)
             description = "The cross-encoder fine-tuned on this job. It is used only if it wins on validation."
             needs = (*PAIR_CORPORA, "terms", "labels", "first_pass")
             steps.append(Step(inputs[-1], description, "checkpoint", needs, tune, settings, gpu=True))

@@ -1,36 +1,58 @@
-"""The steps of a match job, from its records to its result."""
+"""The steps of a match job, from its sources to its result."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from em_dagster.candidates.dense import build_indexes, search_indexes
+from em_dagster.candidates.dense import Meanings, build_indexes, search_indexes
 from em_dagster.candidates.lexical import lexical_candidates
 from em_dagster.entities import EntitySet
-from em_dagster.evaluation.metrics import Metrics, measure
-from em_dagster.home import Home
+from em_dagster.evaluation.metrics import measure
 from em_dagster.job import Settings
-from em_dagster.pipeline.encoding import Encoding, Locate
+from em_dagster.model.reuse import Earlier
+from em_dagster.pipeline.closing import closing_steps, earlier_step
+from em_dagster.pipeline.encoding import Encoding
 from em_dagster.pipeline.judging import Hearing, segmenting_steps
-from em_dagster.pipeline.steps import RECORDS, SECONDS, Step
-from em_dagster.reading.sources import check_settings_apply
-from em_dagster.reporting.result import Result
-from em_dagster.resolution.clusters import cluster
-from em_dagster.resolution.matches import Resolution, ranking, resolve
-from em_dagster.scoring.scorer import Training, first_pass, score, train
+from em_dagster.pipeline.sources import label_steps, record_steps
+from em_dagster.pipeline.steps import RECORDS, Context, Step
+from em_dagster.reading.labels import Labels, read_labels
+from em_dagster.reading.sources import Source, check_settings_apply
+from em_dagster.reporting.exports import joined_matches
+from em_dagster.resolution.matches import resolve
+from em_dagster.scoring.cardinality import found_in_labels
+from em_dagster.scoring.rivals import looser
+from em_dagster.scoring.rounds import of_one_kind, text_evidence
+from em_dagster.scoring.rules import resolved
+from em_dagster.scoring.scorer import FirstPass, Scorer, Training, first_pass, score, train
 from em_dagster.text.terms import Terms, terms_of
 
 
-def matching_steps(job: Settings, home: Home, locate: Locate) -> list[Step]:
+def match_steps(
+    job: Settings, context: Context, left: Source, right: Source, labels: Source | None, truth: Source | None
+) -> list[Step]:
+    reading = record_steps(job, {"left": left, "right": right}) + label_steps(job, labels, truth, read_labels, RECORDS)
+    return reading + matching_steps(job, context)
+
+
+def matching_steps(job: Settings, context: Context) -> list[Step]:
     """They follow the steps left_records, right_records, labels and truth, and end in `result`."""
     reported = {"encoder_checkpoint": "fine_tune"} if job.fine_tune or job.sdea else {}
-    reported |= {"segmenter": "segmenter"} | ({"verdicts": "judge"} if job.judge else {})
+    reported |= {"earlier_model": "model", "segmenter": "segmenter"} | ({"verdicts": "judge"} if job.judge else {})
     final = ("judged_scorer", "judged_pairs") if job.judge else ("scorer", "scored_pairs")
+    joined = Step(
+        "joined",
+        "The matches with all the columns of both records.",
+        "table",
+        ("matches", "left_originals", "right_originals"),
+        lambda resolution, left, right: joined_matches(resolution.matches, left, right),
+    )
     return [
-        *Encoding(job, home, locate).steps(),
+        earlier_step(job, context, RECORDS),
+        *Encoding(job, context).steps(),
         Step(
             "terms",
             "Both sides' values in normal form, as words and character n-grams.",
@@ -39,15 +61,55 @@ def matching_steps(job: Settings, home: Home, locate: Locate) -> list[Step]:
             partial(_terms, job),
             settings=lambda: (job.reading("left"), job.reading("right")),
         ),
-        Step("lexical_candidates", "Pairs found by BM25 and by n-grams.", "pairs", ("terms",), lexical_candidates),
+        lexical_step(),
         Step(
             "first_pass",
             "Probabilities from cheap evidence. They give the cardinality, and say what is still in doubt.",
             "first_pass",
-            (*RECORDS, "terms", "lexical_candidates", "seeds", "labels"),
-            partial(first_pass, asked=job.cardinality),
+            (*RECORDS, "terms", "lexical_candidates", "seeds", "labels", "earlier_model"),
+            partial(_first_pass, job),
             settings=lambda: job.cardinality,
         ),
+        *dense_steps(),
+        Step(
+            "scorer",
+            "The model learned from all the evidence; on graphs, over collective rounds.",
+            "scorer",
+            (*RECORDS, "terms", "first_pass", "dense_candidates", "labels", "earlier_model"),
+            _scorer,
+        ),
+        Step(
+            "scored_pairs",
+            "The probability of each candidate.",
+            "scored",
+            ("scorer", "labels", "terms"),
+            partial(score, rules=job.rules),
+            settings=lambda: job.rules,
+        ),
+        *segmenting_steps(job, "left_records"),
+        *(Hearing(job, job.judge, context).steps() if job.judge else []),
+        Step(
+            "matches",
+            "The best set of pairs above the cut, each with its reason.",
+            "matches",
+            (*RECORDS, "terms", *final),
+            partial(resolve, spec=job.cutting),
+            settings=lambda: job.cutting,
+        ),
+        *closing_steps(job, context, RECORDS, final, measure, reported, [joined] if job.joined else []),
+    ]
+
+
+def lexical_step() -> Step:
+    def found(terms: Terms, earlier: Earlier) -> pd.DataFrame:
+        return lexical_candidates(terms, *earlier.fresh)
+
+    description = "Pairs found by BM25 and by n-grams. With a reused model, only the new records are searched for."
+    return Step("lexical_candidates", description, "pairs", ("terms", "earlier_model"), found)
+
+
+def dense_steps() -> list[Step]:
+    return [
         Step("candidate_index", "A FAISS index of each side's vectors.", "indexes", ("embeddings",), build_indexes),
         Step(
             "dense_candidates",
@@ -56,66 +118,54 @@ def matching_steps(job: Settings, home: Home, locate: Locate) -> list[Step]:
             ("embeddings", "candidate_index"),
             search_indexes,
         ),
-        Step(
-            "scorer",
-            "The model learned from all the evidence; on graphs, over collective rounds.",
-            "scorer",
-            (*RECORDS, "terms", "first_pass", "dense_candidates", "labels"),
-            train,
-        ),
-        Step("scored_pairs", "The probability of each candidate.", "scored", ("scorer", "labels"), score),
-        *segmenting_steps(job),
-        *(Hearing(job, job.judge, home, locate).steps() if job.judge else []),
-        Step(
-            "matches",
-            "The best set of pairs above the cut, each with its reason.",
-            "matches",
-            (*RECORDS, "terms", *final),
-            resolve,
-        ),
-        Step(
-            "clusters",
-            "Every record once, with its cluster.",
-            "clusters",
-            (*RECORDS, "matches"),
-            lambda left, right, resolution: cluster(left, right, resolution.matches),
-        ),
-        Step(
-            "metric_table",
-            "Counts, seconds, and estimated and measured quality.",
-            "metrics",
-            (*reported, *RECORDS, "labels", "truth", "embeddings", *final, "matches", "hard_cases", SECONDS),
-            partial(_metrics, list(reported.values())),
-        ),
-        Step(
-            "result",
-            "All that the job yields.",
-            "result",
-            (*RECORDS, *final, "matches", "clusters", "metric_table"),
-            _result,
-        ),
     ]
 
 
 def _terms(job: Settings, left: EntitySet, right: EntitySet) -> Terms:
     check_settings_apply(left, right, job)
-    return terms_of(left, right)
+    terms = terms_of(left, right)
+    resolved(job.rules, terms)  # a misspelt column is refused now, and not after the training
+    return terms
 
 
-def _metrics(keys: list[str], *inputs: Any) -> Metrics:
-    """Takes a value with figures of its own for each key, the arguments of `measure`, and the seconds."""
-    own = {key: value.figures() for key, value in zip(keys, inputs, strict=False)}
-    return measure(*inputs[len(keys) : -1]) | own | {"seconds": dict(inputs[-1])}
-
-
-def _result(
+def _first_pass(
+    job: Settings,
     left: EntitySet,
     right: EntitySet,
-    training: Training,
-    scored: pd.DataFrame,
-    resolution: Resolution,
-    clusters: pd.DataFrame,
-    metrics: Metrics,
-) -> Result:
-    candidates = ranking(left, right, training, scored)
-    return Result(resolution.matches, clusters, candidates, metrics, training.columns, training.relations, left, right)
+    terms: Terms,
+    found: pd.DataFrame,
+    seeds: pd.DataFrame,
+    labels: Labels,
+    earlier: Earlier,
+) -> FirstPass:
+    if not earlier.folder:
+        return first_pass(left, right, terms, found, seeds, labels, job.cardinality)
+    scorer: Scorer = earlier.stored(Scorer, "training/scorer")
+    pairs, base = of_one_kind(found, left, right), scorer.base
+    log_odds = base.linear.log_odds(text_evidence(terms, pairs, earlier.stored(pd.DataFrame, "training/columns")))
+    probability = base.probability(pairs, log_odds, np.full(len(pairs), np.nan), base.shape)
+    cardinality = looser(scorer.cardinality, found_in_labels(labels.matches))
+    return FirstPass(
+        pairs.assign(probability=probability, unlabelled=probability),
+        base.shape,
+        cardinality if job.cardinality == "auto" else job.cardinality,
+        False,
+    )
+
+
+def _scorer(
+    left: EntitySet,
+    right: EntitySet,
+    terms: Terms,
+    first: FirstPass,
+    meanings: Meanings,
+    labels: Labels,
+    earlier: Earlier,
+) -> Training:
+    if not earlier.folder:
+        return train(left, right, terms, first, meanings, labels)
+    found = pd.concat(
+        [first.ranked, of_one_kind(earlier.touching_fresh(meanings.pairs), left, right), labels.pairs], join="inner"
+    )
+    training = earlier.extended(found, lambda pairs, columns: text_evidence(terms, pairs, columns, meanings))
+    return replace(training, scorer=replace(training.scorer, cardinality=first.cardinality))

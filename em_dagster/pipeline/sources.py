@@ -1,41 +1,80 @@
-"""The steps that read a job's files."""
+"""The steps that read a job's files and tables."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from em_dagster.job import SIDES, Settings, Side
-from em_dagster.pipeline.steps import RECORDS, Step
+from em_dagster.entities import EntitySet
+from em_dagster.job import Settings, Side
+from em_dagster.model.contents import digest
+from em_dagster.operation import Table
+from em_dagster.pipeline.steps import Step
 from em_dagster.reading.files import content_digest
-from em_dagster.reading.labels import read_labels
+from em_dagster.reading.labels import Labels
 from em_dagster.reading.sources import Source, read_source
 
 
-def source_steps(job: Settings, left: Source, right: Source, labels: Source | None, truth: Source | None) -> list[Step]:
+def record_steps(job: Settings, sources: Mapping[str, Source]) -> list[Step]:
+    """NAME_records for each source and, for an export with the ignored columns too, NAME_originals."""
+    steps = []
+    for name, source in sources.items():
+        side: Side = "right" if name == "right" else "left"
+        readings = {"records": job.reading(side)} | (
+            {"originals": job.reading(side).but(ignore=())} if job.joined else {}
+        )
+        for kind, reading in readings.items():
+            description = f"The {name} as read: ids, attributes and edges.".replace("The source_", "Source ")
+            read = partial(read_source, source, side, reading)
+            steps.append(_reading(f"{name}_{kind}", description, kind, (), read, source, reading, _of_records))
+    return steps
+
+
+def label_steps(
+    job: Settings, labels: Source | None, truth: Source | None, read: Callable[..., Labels], inputs: tuple[str, ...]
+) -> list[Step]:
     return [
-        *(_records(job, side, source) for side, source in zip(SIDES, (left, right), strict=True)),
-        _pairs("labels", "Pairs that train the scorer and bind the result.", labels, job.encoding),
-        _pairs("truth", "Pairs that the result is only scored against.", truth, job.encoding),
+        _reading(
+            name,
+            description,
+            "labels",
+            inputs,
+            partial(read, source, encoding=job.encoding),
+            source,
+            job.encoding,
+            lambda told: told.digest,
+        )
+        for name, description, source in (
+            ("labels", "Pairs that train the scorer and bind the result.", labels),
+            ("truth", "Pairs that the result is only scored against.", truth),
+        )
     ]
 
 
-def _records(job: Settings, side: Side, source: Source) -> Step:
-    reading = job.reading(side)
+def _reading(
+    name: str,
+    description: str,
+    shape: str,
+    inputs: tuple[str, ...],
+    read: Any,
+    source: Source | None,
+    how: object,
+    of_value: Callable[[Any], object],
+) -> Step:
+    def settings() -> object:
+        return source, content_digest(source) if isinstance(source, Path) else None, how
+
     return Step(
-        f"{side}_records",
-        f"The {side} source as read: ids, attributes and edges.",
-        "records",
-        (),
-        partial(read_source, source, side, reading),
-        settings=lambda: (source, _digest(source), reading),
+        name, description, shape, inputs, read, settings, digest=of_value if isinstance(source, Table) else None
     )
 
 
-def _pairs(name: str, description: str, source: Source | None, encoding: str | None) -> Step:
-    read = partial(read_labels, source, encoding=encoding)
-    return Step(name, description, "labels", RECORDS, read, settings=lambda: (_digest(source), encoding))
-
-
-def _digest(source: Source | None) -> str | None:
-    return content_digest(source) if isinstance(source, Path) else None
+def _of_records(entities: EntitySet) -> str:
+    return digest(
+        entities.fingerprints,
+        entities.columns,
+        entities.records["row"].to_numpy(),
+        entities.edges.astype(str).to_numpy().tolist(),
+    )

@@ -1,11 +1,15 @@
-"""One step of a job, and running a list of them."""
+"""One step of a job, what steps know of the world outside, and running a list of them."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+from em_dagster.errors import InputError
+from em_dagster.home import Home
 
 RECORDS = ("left_records", "right_records")
 SECONDS = "seconds"  # an input that is no step: the time of each step upstream
@@ -15,7 +19,8 @@ SECONDS = "seconds"  # an input that is no step: the time of each step upstream
 class Step:
     """`compute` takes the values of `inputs`, in order. `settings` gives all else that the value depends on.
 
-    `shape` names the kind of value, by which it is checked, stored and shown.
+    `shape` names the kind of value, by which it is checked, stored and shown. A step that reads what cannot be hashed
+    beforehand, such as a database, has a `digest` of its value, and always runs.
     """
 
     name: str
@@ -25,6 +30,27 @@ class Step:
     compute: Callable[..., Any]
     settings: Callable[[], object] = lambda: None
     gpu: bool = False
+    digest: Callable[[Any], object] | None = None
+    after: tuple[str, ...] = ()  # steps that must succeed first, though their values are not needed
+
+
+def _unregistered(model: str) -> str:
+    if model.startswith("models:"):
+        raise InputError(f"{model} is in MLflow, which this call does not use. Run the job with em-dagster run.")
+    return model
+
+
+@dataclass(frozen=True)
+class Context:
+    """The defaults are those of a job with no past: the Python call's."""
+
+    home: Home
+    locate: Callable[[str], str] = _unregistered  # from a model's name in a job to its name on the hub or its folder
+    model: Callable[[], str] = str  # the folder of the model to reuse, if there is one
+    pinned: bool = False
+    retrain: bool = False
+    release: str = ""
+    ledger: Path | None = None  # of the cluster ids
 
 
 def run_steps(steps: Sequence[Step], last: str, **known: Any) -> dict[str, Any]:

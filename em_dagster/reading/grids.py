@@ -107,7 +107,9 @@ def _sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
             name for name in book.sheet_names if book.get_sheet_by_name(name, load_merged_cells=False).start is not None
         ]
         if sheet is None and len(filled) > 1:
-            raise InputError(f"{path} has the sheets {', '.join(filled)}. Pick one with --left-sheet or --right-sheet.")
+            raise InputError(
+                f"{path} has the sheets {', '.join(filled)}. Pick one with --sheet, or --left-sheet and --right-sheet."
+            )
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"{path} has no sheet '{sheet}'. Pick one of {', '.join(book.sheet_names)}.")
         chosen = sheet or next(iter(filled), None)

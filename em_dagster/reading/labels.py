@@ -7,10 +7,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from em_dagster.database import read_table
 from em_dagster.entities import EntitySet
 from em_dagster.errors import InputError
+from em_dagster.operation import Table
 from em_dagster.reading import rdf
 from em_dagster.reading.cells import as_text
 from em_dagster.reading.documents import json_records
@@ -24,7 +27,9 @@ from em_dagster.reading.triples import numbering, tab_rows
 from em_dagster.text.spreadsheets import unescaped
 
 COLUMNS = ["left_id", "right_id", "label"]
-ALIASES = {"leftid": "left_id", "ltableid": "left_id", "rightid": "right_id", "rtableid": "right_id", "label": "label"}
+SOURCES = ["left_source", "right_source"]
+ALIASES = {name.replace("_", ""): name for name in [*COLUMNS, *SOURCES, "reviewed"]}
+ALIASES |= {"ltableid": "left_id", "rtableid": "right_id"}
 VERDICTS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], 1) | dict.fromkeys(["0", "0.0", "false", "no", "n"], 0)
 VALIDATION_FOLDS = 5  # one labelled entity in five is kept for validation
 LINKS = {"sameAs": 1, "exactMatch": 1, "differentFrom": 0}
@@ -32,10 +37,14 @@ LINKS = {"sameAs": 1, "exactMatch": 1, "differentFrom": 0}
 
 @dataclass(frozen=True)
 class Labels:
-    """`pairs` has left, right (entity positions), label and held_out. `unknown` has the pairs that name no record."""
+    """`pairs` has left, right (entity positions), label, reviewed and held_out. `unknown` names no record.
+
+    `digest` is of the labels as written, and so stays the same when records come and go.
+    """
 
     pairs: pd.DataFrame
     unknown: pd.DataFrame
+    digest: str = ""
 
     @property
     def matches(self) -> pd.DataFrame:
@@ -43,12 +52,72 @@ class Labels:
 
 
 def read_labels(source: Source | None, left: EntitySet, right: EntitySet, encoding: str | None = None) -> Labels:
+    name, told = _told(source, left, right, encoding)
+    told = told.drop(columns=SOURCES, errors="ignore")
+    places = [
+        pd.Index(entities.ids).get_indexer(told[column])
+        for entities, column in zip((left, right), COLUMNS, strict=False)
+    ]
+    return _labels(name, told, places[0], places[1], left, f"both {left.source} and {right.source}")
+
+
+def read_labels_within(source: Source | None, records: EntitySet, encoding: str | None = None) -> Labels:
+    """Pairs of one set's records, the lower first. An id needs its source only if several sources have it."""
+    name, told = _told(source, records, records, encoding)
+    ids, places = pd.Index(records.ids), []
+    shared, alone = ids[ids.duplicated()], np.flatnonzero(~ids.duplicated(keep=False))
+    told = told.reindex(
+        columns=[*told.columns.difference(SOURCES, sort=False), *SOURCES * records.has_several_sources], fill_value=""
+    )
+    for column, origin in zip(COLUMNS, SOURCES, strict=False):
+        named = told.get(origin, pd.Series("", told.index)).to_numpy(object)
+        for key in told[column][(named == "") & told[column].isin(shared)][:1]:
+            raise InputError(f"{name}: several sources have the id '{key}'. Say which in a column {origin}.")
+        by_id = np.append(alone, -1)[ids[alone].get_indexer(told[column])]
+        places.append(
+            np.where(
+                named == "", by_id, pd.Index(records.shown_ids).get_indexer(named + ":" + told[column].to_numpy(object))
+            )
+        )
+    a, b = np.sort(places, axis=0)
+    apart = (a != b) | (a < 0)
+    return _labels(name, told[apart], a[apart], b[apart], records, records.source)
+
+
+def _labels(name: str, told: pd.DataFrame, a: np.ndarray, b: np.ndarray, left: EntitySet, where: str) -> Labels:
+    known = (a >= 0) & (b >= 0)
+    if len(told) and not known.any():
+        first = told.iloc[0]
+        raise InputError(
+            f"{name}: no pair names a record of {where}; the first is {first.left_id}, {first.right_id}. "
+            "Check the order of the two columns, and --id."
+        )
+    pairs = (
+        told.assign(left=a, right=b)[known]
+        .astype({"label": "int64", "reviewed": bool})
+        .drop_duplicates(["left", "right", "label"])
+    )
+    for first in pairs[pairs.duplicated(["left", "right"])][:1].itertuples():
+        raise InputError(f"{name}: the pair {first.left_id}, {first.right_id} is labelled both 1 and 0. Keep one.")
+    pairs = pairs[["left", "right", "label", "reviewed"]].sort_values(["left", "right"], ignore_index=True)
+    # By entity, so that no record is both learned from and validated on. A review's answers were picked for their
+    # doubt, and so are no sample to validate on.
+    held_out = left.records["content"].to_numpy()[pairs["left"]] % VALIDATION_FOLDS == 0
+    held_out &= ~pairs["left"].isin(pairs["left"][pairs["reviewed"]]).to_numpy()
+    written = told.astype({"label": "int64", "reviewed": "int64"}).drop_duplicates()
+    unknown = told[~known].astype({"label": "int64", "reviewed": "int64"}).drop_duplicates()
+    digest = f"{pd.util.hash_pandas_object(written, index=False).to_numpy().sum():x}"
+    return Labels(pairs.assign(held_out=held_out), unknown.sort_values(COLUMNS, ignore_index=True), digest)
+
+
+def _told(source: Source | None, left: EntitySet, right: EntitySet, encoding: str | None) -> tuple[str, pd.DataFrame]:
+    """The source's name, and its left_id, right_id, label and reviewed, with the ids' sources if it has them."""
     name = "the DataFrame of pairs" if isinstance(source, pd.DataFrame) else str(source)
     left_ids, right_ids = pd.Index(left.ids), pd.Index(right.ids)
     if source is None:
         told = pd.DataFrame(columns=COLUMNS)
-    elif isinstance(source, pd.DataFrame):
-        told = _from_table(name, numbered(source))
+    elif isinstance(source, pd.DataFrame | Table):
+        told = _from_table(name, numbered(read_table(source) if isinstance(source, Table) else source))
     elif not source.is_file():
         raise InputError(f"{source} is not a file. Check the path.")
     elif is_split(source, Path(left.source)):
@@ -69,31 +138,7 @@ def read_labels(source: Source | None, left: EntitySet, right: EntitySet, encodi
         told = _from_table(name, read_grid(source, COLUMNS[:2], encoding))
         for column, ids in (("left_id", left_ids), ("right_id", right_ids)):
             told[column] = told[column].where(told[column].isin(ids), told[column].map(unescaped))
-
-    told = told.drop_duplicates()
-    clash = told[told.duplicated(["left_id", "right_id"])]
-    if len(clash):
-        first = clash.iloc[0]
-        raise InputError(f"{name}: the pair {first.left_id}, {first.right_id} is labelled both 1 and 0. Keep one.")
-    pairs = pd.DataFrame(
-        {
-            "left": left_ids.get_indexer(told["left_id"]),
-            "right": right_ids.get_indexer(told["right_id"]),
-            "label": told["label"].to_numpy("int64"),
-        }
-    )
-    known = ((pairs["left"] >= 0) & (pairs["right"] >= 0)).to_numpy()
-    if len(told) and not known.any():
-        first = told.iloc[0]
-        raise InputError(
-            f"{name}: no pair names a record of both {left.source} and {right.source}; the first is "
-            f"{first.left_id}, {first.right_id}. Check the order of the two columns, and --id."
-        )
-    unknown = told.loc[~known, COLUMNS[:2]].sort_values(COLUMNS[:2], ignore_index=True)
-    pairs = pairs[known].sort_values(["left", "right"], ignore_index=True)
-    # By entity, so that no record is both learned from and validated on.
-    held_out = left.records["content"].to_numpy()[pairs["left"]] % VALIDATION_FOLDS == 0
-    return Labels(pairs.assign(held_out=held_out), unknown)
+    return name, told.assign(reviewed=told.get("reviewed", False))
 
 
 def _from_table(name: str, table: pd.DataFrame) -> pd.DataFrame:
@@ -111,7 +156,9 @@ def _from_table(name: str, table: pd.DataFrame) -> pd.DataFrame:
     if verdicts.isna().any():
         row = verdicts.index[verdicts.isna()][0]
         raise InputError(f"{name}, row {row}: the label is '{table['label'][row]}'. Write 1 for a match, else 0.")
-    return table.assign(label=verdicts)[COLUMNS]
+    reviewed = table["reviewed"].map(str.casefold).map(VERDICTS) == 1 if "reviewed" in table else False
+    kept = [*COLUMNS, "reviewed", *(column for column in SOURCES if column in table)]
+    return table.assign(label=verdicts, reviewed=reviewed)[kept]
 
 
 def _from_rdf(path: Path) -> pd.DataFrame:

@@ -8,9 +8,11 @@ from typing import TypeAlias
 
 import pandas as pd
 
+from em_dagster.database import read_table
 from em_dagster.entities import EntitySet
 from em_dagster.errors import InputError
 from em_dagster.job import Settings, Side
+from em_dagster.operation import Table
 from em_dagster.options import Reading
 from em_dagster.reading import rdf
 from em_dagster.reading.documents import json_records, line_records
@@ -20,7 +22,7 @@ from em_dagster.reading.layouts import layout_of, layout_records
 from em_dagster.reading.tables import from_frame, from_records, is_ignored, numbered, read_parquet
 from em_dagster.reading.triples import from_triple_table, read_layout, triple_columns
 
-Source: TypeAlias = Path | pd.DataFrame
+Source: TypeAlias = Path | Table | pd.DataFrame
 GRIDS = (".csv", ".tsv", ".tab", ".psv", *SPREADSHEETS)
 PARQUET = (".parquet", ".pq")
 INLINE_CONTEXT = re.compile(r'"@context"\s*:\s*\{')  # scraped records that only point at schema.org stay records
@@ -30,6 +32,8 @@ JSON = (".json", ".jsonl", ".ndjson")
 def read_source(source: Source, side: Side, reading: Reading) -> EntitySet:
     if isinstance(source, pd.DataFrame):
         return _from_table(f"the {side} DataFrame", numbered(source), reading)
+    if isinstance(source, Table):
+        return _from_table(str(source), numbered(read_table(source)), reading)
     name, extension = str(source), kind(source)
     if not source.exists():
         raise InputError(f"{source} does not exist. Check the path.")

@@ -1,62 +1,70 @@
-"""report.html: one page with no script and no link to the network."""
+"""report.html: one page that needs no network, and may run no script but its own."""
 
 from __future__ import annotations
+
+import base64
+import hashlib
+import json
+from importlib.resources import files
 
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader
 
-from em_dagster.entities import EntitySet
 from em_dagster.evaluation.metrics import Metrics, flat_numbers
+from em_dagster.reporting.review import Review
 from em_dagster.reporting.summary import summary
 
-SHOWN = 30  # rows in each list
-FIELDS, CHARACTERS = 12, 200  # of a record that are shown
+SHOWN = 30  # relations
 BINS = 20
-DOUBT = (0.1, 0.9)  # probabilities between which a pair is worth a look
+LARGE = 10  # clusters of this size and more share a bar
+QUALITY = {"estimated": "Estimated by the model", "validation": "On held-out labels", "measured": "Against the truth"}
 
 
 def report_html(
-    left: EntitySet,
-    right: EntitySet,
-    matches: pd.DataFrame,
+    sources: list[str],
+    tables: dict[str, pd.DataFrame],
     candidates: pd.DataFrame,
     columns: pd.DataFrame,
-    relations: pd.DataFrame,
     metrics: Metrics,
+    shown: Review,
 ) -> str:
-    ranked = candidates[["left_id", "right_id", "probability"]]
-    doubtful = ranked[ranked["probability"].between(*DOUBT)]
-    doubtful = doubtful.loc[(doubtful["probability"] - metrics["cut"]).abs().nsmallest(SHOWN).index]
-    doubtful = doubtful.merge(matches[["left_id", "right_id", "reason"]], how="left").fillna({"reason": ""})
-    sample = matches.iloc[:: len(matches) // SHOWN + 1]
-    best = np.histogram(candidates["probability"][candidates["rank"] == 1], BINS, (0, 1))[0]
-    template = Environment(loader=PackageLoader("em_dagster.reporting", "."), autoescape=True).get_template(
-        "report.html"
-    )
-    return template.render(
-        left=left.source,
-        right=right.source,
+    script = (files(__package__) / "review.js").read_text("utf-8")
+    sizes = tables["clusters"]["cluster_id"].value_counts().clip(upper=LARGE).value_counts().sort_index()
+    ids = [card["ids"] for card in shown.doubtful]
+    environment = Environment(loader=PackageLoader("em_dagster.reporting", "."), autoescape=True)
+    return environment.get_template("report.html").render(
+        sources=sources,
         summary=summary(metrics).splitlines(),
         cut=metrics["cut"],
-        histogram=list(zip(best, np.sqrt(best / max(best.max(), 1)), strict=True)),
-        doubtful=_side_by_side(left, right, doubtful),
-        matches=_side_by_side(left, right, sample),
-        columns=columns.to_dict("records"),
-        relations=relations.head(SHOWN).to_dict("records"),
+        histogram=np.histogram(candidates["probability"][candidates["rank"] == 1], BINS, (0, 1))[0].tolist(),
+        quality={title: metrics[key] for key, title in QUALITY.items() if key in metrics},
+        sizes={f"{size}+" if size == LARGE else size: count for size, count in sizes.items()},
+        stages=_stages(metrics, tables["matches"]),
+        review=shown,
+        labels={
+            "key": hashlib.sha256(json.dumps(sources).encode()).hexdigest(),
+            "columns": list(shown.known),
+            "known": shown.known.astype(str).to_numpy().tolist(),
+            "asked": [list(pair.values()) for pair in ids],
+        },
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        columns=columns.to_dict("records") if "left" in metrics["counts"] else [],
+        relations=tables["relations"].head(SHOWN).to_dict("records") if "relations" in tables else [],
         figures=flat_numbers(metrics),
     )
 
 
-def _side_by_side(left: EntitySet, right: EntitySet, pairs: pd.DataFrame) -> list[dict[str, object]]:
-    shown = pairs.assign(left=_fields(left, pairs["left_id"]), right=_fields(right, pairs["right_id"]))
-    return list(shown.to_dict("records"))
-
-
-def _fields(entities: EntitySet, ids: pd.Series) -> list[list[tuple[str, str]]]:
-    positions = pd.Index(entities.ids).get_indexer(ids)
-    cells = entities.attributes[entities.attributes["entity"].isin(positions)].groupby("entity").head(FIELDS)
-    fields: dict[int, list[tuple[str, str]]] = {position: [] for position in positions}
-    for entity, column, value in cells[["entity", "column", "value"]].itertuples(index=False):
-        fields[entity].append((column, value[:CHARACTERS]))
-    return [fields[position] for position in positions]
+def _stages(metrics: Metrics, matches: pd.DataFrame) -> dict[str, str]:
+    counts, by = metrics["counts"], matches["decided_by"].value_counts()
+    stages = {
+        "Search": f"found {counts['candidates']:,} candidate pairs",
+        "Labels": f"decided {by.get('label', 0):,} matches",
+        "Encoder": f"embedded {counts['embedded']:,} records with {metrics['encoder']}"
+        if counts["embedded"]
+        else "was not used",
+        "Scorer": f"decided {by.get('model', 0):,} matches ({metrics['scorer']})",
+        "Segmenter": f"called {counts['hard_cases']:,} records hard",
+    }
+    return stages | ({"Judge": f"decided {by.get('judge', 0):,} matches"} if "judge" in metrics else {})

@@ -7,10 +7,17 @@ from typing import Any
 
 def summary(metrics: dict[str, Any]) -> str:
     counts = metrics["counts"]
-    lines = [
-        f"{counts['matches']:,} matches between {counts['left']:,} left and {counts['right']:,} right records "
-        f"({metrics['cardinality']}, cut at {metrics['cut']:.2f})."
-    ]
+    if "records" in counts:
+        largest = f"the largest has {counts['largest_cluster']:,}, cut at {metrics['cut']:.2f}"
+        lines = [f"{counts['records']:,} records in {counts['clusters']:,} clusters ({largest})."]
+    else:
+        lines = [
+            f"{counts['matches']:,} matches between {counts['left']:,} left and {counts['right']:,} right records "
+            f"({metrics['cardinality']}, cut at {metrics['cut']:.2f})."
+        ]
+    if (model := metrics["model"])["reused"]:
+        fresh = model["fresh_left"] + model["fresh_right"] * ("records" not in counts)
+        lines.append(f"The registered model was reused, for {fresh:,} new or changed records.")
     for title, key in (
         ("Estimated", "estimated"),
         ("On held-out labels", "validation"),

@@ -21,6 +21,13 @@ def best_cut(probability: np.ndarray) -> float:
     return max(float(expected.max(initial=0)) / 2, LOWEST_CUT)
 
 
+def cut_for_precision(probability: np.ndarray, target: float | None, lowest: float) -> float:
+    """The lowest cut, from `lowest` up, above which the mean probability reaches the target."""
+    ordered = np.sort(probability[probability > lowest])[::-1]
+    reached = np.cumsum(ordered) / np.arange(1, len(ordered) + 1) >= (target or 0)
+    return lowest if reached.all() else float(ordered[reached.sum()])
+
+
 def pooled(pairs: pd.DataFrame, left_content: np.ndarray, right_content: np.ndarray) -> np.ndarray:
     """The probability that a pair is right, or that it would be with an identical record in place of either end.
 

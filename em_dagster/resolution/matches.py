@@ -6,56 +6,97 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.sparse.csgraph import connected_components
 
 from em_dagster.candidates.search import ends
 from em_dagster.entities import EntitySet
 from em_dagster.job import Cardinality
-from em_dagster.resolution.assignment import assign, best_cut, pooled
-from em_dagster.resolution.reasons import reasons
+from em_dagster.matrices import incidence
+from em_dagster.options import Cutting
+from em_dagster.resolution.assignment import assign, best_cut, cut_for_precision, pooled
+from em_dagster.resolution.reasons import agreeing_neighbours, reasons
 from em_dagster.scoring.scorer import Training
 from em_dagster.text.terms import Terms
 
 
 @dataclass(frozen=True)
 class Resolution:
-    """`expected` is the number of true pairs among the candidates, by the probabilities."""
+    """`pairs` are the matches by position, and `groups` the cluster of each left record and then of each right.
+
+    `expected` is the number of true pairs among the candidates, by the probabilities.
+    """
 
     matches: pd.DataFrame
+    pairs: pd.DataFrame
+    groups: np.ndarray
     cut: float
     cardinality: Cardinality
     expected: float
 
 
-def resolve(left: EntitySet, right: EntitySet, terms: Terms, training: Training, scored: pd.DataFrame) -> Resolution:
-    wanted = scored[left.wanted[scored["left"]] & right.wanted[scored["right"]]]
-    cut, cardinality = best_cut(wanted["probability"].to_numpy()), training.scorer.cardinality
+def resolve(
+    left: EntitySet, right: EntitySet, terms: Terms, training: Training, scored: pd.DataFrame, spec: Cutting
+) -> Resolution:
+    wanted, cardinality = (
+        scored[left.wanted[scored["left"]] & right.wanted[scored["right"]]],
+        training.scorer.cardinality,
+    )
     belief = wanted["probability"].to_numpy()
-    if not left.is_graph and not right.is_graph:  # in a graph, equal values do not make two entities alike
+    cut = spec.cut or cut_for_precision(belief[wanted["told"].isna()], spec.precision, best_cut(belief))
+    if not (left.is_graph or right.is_graph or spec.cut or spec.precision):  # equal values make only records alike
         belief = pooled(wanted, left.records["content"].to_numpy(), right.records["content"].to_numpy())
     above = wanted[belief > cut]
     chosen = above[assign(above, belief[belief > cut] - cut, cardinality)]
     remark = np.where(chosen["probability"] > cut, "", "; an identical record would do as well")
-    remark = np.where(chosen["verdict"] > 0, "; chosen by the judge", remark)
-    decided_by = np.select([chosen["told"] == 1, chosen["verdict"] > 0], ["label", "judge"], "model")
-    matches = _by_id(left, right, chosen).assign(
+    matches = described_matches(left, right, terms, training.columns, chosen, scored, remark)
+    (a, b), size = ends(chosen), len(left) + len(right)
+    groups = connected_components(incidence(a, b + len(left), (size, size)), directed=False)[1]
+    pairs = chosen[["left", "right"]].reset_index(drop=True)
+    return Resolution(matches, pairs, groups, cut, cardinality, float(wanted["probability"].sum()))
+
+
+def described_matches(
+    left: EntitySet,
+    right: EntitySet,
+    terms: Terms,
+    columns: pd.DataFrame,
+    chosen: pd.DataFrame,
+    scored: pd.DataFrame,
+    remark: np.ndarray,
+) -> pd.DataFrame:
+    labelled, judged = (chosen["told"] == 1).to_numpy(), (chosen["verdict"] > 0).to_numpy()
+    around = agreeing_neighbours(left, right, chosen, scored) if len(left.edges) and len(right.edges) else None
+    opening, closing = np.where(labelled, "labelled a match; ", ""), np.where(judged, "; chosen by the judge", remark)
+    named = by_id(left, right, chosen)
+    matches = named[["left_id", "right_id"]].assign(
         probability=chosen["probability"].to_numpy(),
-        decided_by=decided_by.astype(object),
-        reason=reasons(left, right, terms, training.columns, chosen, scored) + remark.astype(object),
+        decided_by=np.select([labelled, judged], ["label", "judge"], "model").astype(object),
+        reason=opening.astype(object) + reasons(terms, columns, chosen, around) + closing.astype(object),
+        **named.drop(columns=["left_id", "right_id"]),
     )
     for side, entities, at in zip(("left", "right"), (left, right), ends(chosen), strict=True):
         if entities.records["row"].any():
             matches[f"{side}_row"] = entities.records["row"].to_numpy()[at]
-    matches = matches.sort_values(["left_id", "right_id"], ignore_index=True)
-    return Resolution(matches, cut, cardinality, float(wanted["probability"].sum()))
+    return matches.iloc[np.lexsort((right.id_order[chosen["right"]], left.id_order[chosen["left"]]))].reset_index(
+        drop=True
+    )
 
 
 def ranking(left: EntitySet, right: EntitySet, training: Training, scored: pd.DataFrame) -> pd.DataFrame:
     """left_id, right_id, rank and probability, then the evidence. Equal probabilities share the better rank."""
-    table = _by_id(left, right, scored).assign(rank=0, probability=scored["probability"].to_numpy())
-    table = pd.concat([table, training.evidence], axis=1)[left.wanted[scored["left"]] & right.wanted[scored["right"]]]
-    table["rank"] = table.groupby("left_id")["probability"].rank(method="min", ascending=False).astype("int64")
-    return table.sort_values(["left_id", "rank", "right_id"], ignore_index=True)
+    rows = np.flatnonzero(left.wanted[scored["left"]] & right.wanted[scored["right"]])
+    pairs = scored.iloc[rows]
+    rank = pairs.groupby("left")["probability"].rank(method="min", ascending=False).to_numpy("int64")
+    order = np.lexsort((right.id_order[pairs["right"]], rank, left.id_order[pairs["left"]]))
+    table = by_id(left, right, pairs.iloc[order])
+    table.insert(2, "rank", rank[order])
+    table.insert(3, "probability", pairs["probability"].to_numpy()[order])
+    return pd.concat([table, training.evidence.take(rows[order]).reset_index(drop=True)], axis=1)
 
 
-def _by_id(left: EntitySet, right: EntitySet, pairs: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame({"left_id": left.ids[pairs["left"]], "right_id": right.ids[pairs["right"]]}, dtype=object)
+def by_id(left: EntitySet, right: EntitySet, pairs: pd.DataFrame) -> pd.DataFrame:
+    """left_id and right_id and, if the records come from several sources, left_source and right_source."""
+    named = {"left_id": left.ids[pairs["left"]], "right_id": right.ids[pairs["right"]]}
+    if left.has_several_sources:
+        named |= {f"{side}_source": left.records["source"].to_numpy()[pairs[side]] for side in ("left", "right")}
+    return pd.DataFrame(named, dtype=object)

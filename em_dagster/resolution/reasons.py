@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -25,37 +26,39 @@ MAX_CHARACTERS = 400
 
 
 def reasons(
-    left: EntitySet, right: EntitySet, terms: Terms, columns: pd.DataFrame, chosen: pd.DataFrame, scored: pd.DataFrame
+    terms: Terms, columns: pd.DataFrame, pairs: pd.DataFrame, around: Sequence[str] | None = None
 ) -> np.ndarray:
-    a, b = ends(chosen)
+    """`around` has what each pair's neighbours say."""
+    a, b = ends(pairs)
     names = np.array([local_name(name) for name in columns["left"]], object)
-    spelling = np.array(
+    likeness = np.array(
         [compared(terms, x, y, a, b)[0] for x, y in zip(columns["left"], columns["right"], strict=True)]
     )
-    spelling = spelling.reshape(len(columns), len(chosen)).T
-    shared = terms.left.words[a].sign().multiply(terms.right.offers[b] == EXACT)
+    levels = np.select([likeness == 1, likeness >= SIMILAR, likeness < SIMILAR], [3, 2, 1]).astype(np.int8)
+    shared = terms.left.words[a].sign().multiply((terms.right.offers == EXACT)[b])
     tokens = _named(weighted(shared.tocsr(), terms.rarity), terms.vocabulary)
-    neighbours = (
-        _agreeing_neighbours(left, right, chosen, scored) if len(left.edges) and len(right.edges) else [""] * len(a)
-    )
+
+    @cache
+    def verdicts(pattern: bytes) -> tuple[str, list[str], bool]:
+        level = np.frombuffer(pattern, np.int8)
+        same, similar, different = (
+            [*dict.fromkeys(" ".join(n.split()) for n in names[level == at])] for at in (3, 2, 1)
+        )
+        agreeing = _listed("same", same), _listed("similar", [name for name in similar if name not in same])
+        return (
+            "; ".join(filter(None, agreeing)),
+            [n for n in different if n not in same + similar],
+            0 < len(same) == len(names),
+        )
 
     lines = []
-    for labelled, likeness, words, around in zip(chosen["told"] == 1, spelling, tokens, neighbours, strict=True):
-        same, similar = (
-            dict.fromkeys(names[likeness == 1]),
-            dict.fromkeys(names[(likeness >= SIMILAR) & (likeness < 1)]),
-        )
-        different = [name for name in dict.fromkeys(names[likeness < SIMILAR]) if name not in same | similar]
-        parts = [
-            "labelled a match" if labelled else "",
-            _listed("same", list(same)),
-            _listed("similar", [name for name in similar if name not in same]),
-            f"both have {words}" if words and not (same and len(same) == len(names)) else "",
-            around,
-            _listed("other wording in" if words else "different", different),
-        ]
-        line = "; ".join(filter(None, parts)) or "closest in spelling and meaning"
-        lines.append(" ".join(line.split())[:MAX_CHARACTERS])
+    for pattern, words, neighbours in zip(
+        levels.reshape(len(columns), len(pairs)).T, tokens, around or [""] * len(pairs), strict=True
+    ):
+        agreeing, different, alike = verdicts(pattern.tobytes())
+        shared_words = f"both have {words}" if words and not alike else ""
+        parts = agreeing, shared_words, neighbours, _listed("other wording in" if words else "different", different)
+        lines.append("; ".join(filter(None, parts))[:MAX_CHARACTERS] or "closest in spelling and meaning")
     return np.array(lines, object)
 
 
@@ -63,13 +66,15 @@ def _listed(verdict: str, columns: Sequence[str]) -> str:
     return f"{verdict} {', '.join(columns)}" if columns else ""
 
 
-def _agreeing_neighbours(left: EntitySet, right: EntitySet, chosen: pd.DataFrame, scored: pd.DataFrame) -> list[str]:
+def agreeing_neighbours(left: EntitySet, right: EntitySet, chosen: pd.DataFrame, scored: pd.DataFrame) -> list[str]:
     mine, theirs = ends(confident(scored))
     near_left, near_right = adjacency(left), adjacency(right)
     a, b = ends(chosen)
     agreeing = near_left[:, mine][a].multiply(near_right[:, theirs][b]).tocsr()
     specific = 1 / np.maximum(np.diff(near_left.indptr)[mine], 1)
-    names = _named(weighted(agreeing, specific), left.names[mine])
+    names = _named(
+        weighted(agreeing, specific), np.array([" ".join(name.split()) for name in left.names[mine]], object)
+    )
     return [
         "" if not count else f"1 neighbour agrees: {named}" if count == 1 else f"{count} neighbours agree: {named}"
         for count, named in zip(np.diff(agreeing.indptr), names, strict=True)

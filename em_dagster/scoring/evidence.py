@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from em_dagster.candidates.search import ends
-from em_dagster.matrices import looked_up, paired_dot, unit_rows
+from em_dagster.matrices import looked_up, paired_dot
 from em_dagster.text.terms import SideTerms, Terms
 from em_dagster.text.tokens import EXACT, KINDS
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
@@ -50,6 +51,7 @@ GRAPH_FACTORS = (
 )
 FEW_MATCHES = 200  # with fewer, the prior pulls ever harder, or the weights would learn each pair by heart
 BIAS_PULL = 0.1  # the base rate varies most between jobs, so it is held the least
+AVERAGED = 2000  # pairs that stand for the average one
 NEWTON_STEPS = 6  # for each fit, which starts from the last one
 
 
@@ -77,6 +79,21 @@ class Linear:
             if name in self.weights:
                 total += column * self.weights[name]
         return total
+
+    def contributions(self, evidence: pd.DataFrame, among: pd.DataFrame) -> pd.DataFrame:
+        """What each kind of evidence adds to each pair's log-odds, beyond what it adds to the average one."""
+        both = pd.concat([evidence, among.iloc[:: len(among) // AVERAGED + 1]])
+        totals: dict[str, np.ndarray] = {}
+        for name, column in _measures(both):
+            pull = column * self.weights.get(name, 0)
+            # A column's measures count as one, and the two factors of a product share it.
+            kinds = [
+                re.sub(r"^(?:left |right )?(.*?)(?: ~ .*)?: \w+$", r"\1", part)
+                for part in name.removesuffix(MISSING).split(" * ")
+            ]
+            for kind in kinds if len(evidence) else ():
+                totals[kind] = totals.get(kind, 0) + (pull[: len(evidence)] - pull[len(evidence) :].mean()) / len(kinds)
+        return pd.DataFrame(totals)
 
 
 class Regression:

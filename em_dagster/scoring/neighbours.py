@@ -18,6 +18,19 @@ PARALLEL = 4  # relations between the same two entities that count towards the a
 BRIDGE_DEGREE = 20  # two-hop paths run only through entities with at most this many neighbours
 FAR_NEIGHBOURS = 60  # kept for each entity, the most specific first
 BY_NEIGHBOURS = 5  # candidates for each entity from each view
+NO_NEIGHBOURS = (  # the measures that are 0 for an entity with no edges
+    *("neighbours", "neighbours shared", "neighbours contained", "neighbours only left", "neighbours only right"),
+    *(
+        "neighbours in conflict",
+        "facts",
+        "facts shared",
+        "two hops",
+        "relations",
+        "degree gap",
+        "degree",
+        "translation",
+    ),
+)
 
 
 def adjacency(entities: EntitySet) -> sparse.csr_array:

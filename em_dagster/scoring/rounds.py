@@ -54,6 +54,13 @@ def confident(ranked: pd.DataFrame) -> pd.DataFrame:
     return likely.drop_duplicates("left").drop_duplicates("right").sort_index()
 
 
+def text_evidence(
+    terms: Terms, pairs: pd.DataFrame, columns: pd.DataFrame, meanings: Meanings | None = None
+) -> pd.DataFrame:
+    parts = record_evidence(terms, pairs), column_evidence(terms, pairs, columns)
+    return pd.concat([*parts, meanings.evidence(pairs) if meanings else None], axis=1)
+
+
 @dataclass(frozen=True)
 class Matcher:
     """All that stays the same from round to round."""
@@ -97,8 +104,7 @@ class Matcher:
         else:
             pairs, structure = union(ends(ranked), ends(labels)), None
         columns = align_columns(self.terms, anchors)
-        parts = [record_evidence(self.terms, pairs), column_evidence(self.terms, pairs, columns), structure]
-        evidence = pd.concat([*parts, self.meanings.evidence(pairs) if self.meanings else None], axis=1)
+        evidence = pd.concat([text_evidence(self.terms, pairs, columns, self.meanings), structure], axis=1)
 
         told = told_about(pairs, labels)
         iterations = ROUND_ITERATIONS if self.collective else TABLE_ITERATIONS

@@ -13,6 +13,7 @@ from em_dagster.candidates.dense import Meanings
 from em_dagster.candidates.search import ends, union
 from em_dagster.entities import EntitySet
 from em_dagster.job import Cardinality
+from em_dagster.options import Rules
 from em_dagster.reading.labels import Labels
 from em_dagster.scoring.boosted import Boosted, boost, enough_labels
 from em_dagster.scoring.cardinality import COMMON, bulk_shape, check_labels_fit, found_by_model, found_in_labels
@@ -20,6 +21,7 @@ from em_dagster.scoring.evidence import record_evidence
 from em_dagster.scoring.neighbours import align_relations, named_relations
 from em_dagster.scoring.rivals import among_best, balanced, capped, limits, looser, tighter
 from em_dagster.scoring.rounds import SETTLED, Matcher, Round, confident, of_one_kind, told_about
+from em_dagster.scoring.rules import barred, resolved
 from em_dagster.scoring.self_training import SelfTrained, bound
 from em_dagster.text.terms import Terms
 
@@ -154,10 +156,14 @@ def revised(
     return replace(training, scorer=scorer, pairs=pairs, evidence=result.evidence, columns=result.columns)
 
 
-def score(training: Training, labels: Labels) -> pd.DataFrame:
-    """left, right, probability, told and a judge's verdict (none yet), a row for each row of the evidence."""
+def score(training: Training, labels: Labels, terms: Terms, rules: Rules) -> pd.DataFrame:
+    """left, right, probability, told and a judge's verdict (none yet), a row for each row of the evidence.
+
+    A pair that breaks a rule is 0, and leaves its probability to its rivals. A label outranks a rule.
+    """
     told = told_about(training.pairs, labels.pairs)
-    probability = training.scorer.probability(training.pairs, training.evidence, told)
+    binding = np.where(np.isnan(told) & barred(resolved(rules, terms), terms, training.pairs), 0, told)
+    probability = training.scorer.probability(training.pairs, training.evidence, binding)
     return training.pairs.assign(probability=probability, told=told, verdict=0.0)
 
 
@@ -190,7 +196,7 @@ def _validated(
         scorer = _fitted(result, training, cardinality, trees)
         ranked = result.ranked.assign(probability=scorer.probability(result.ranked, result.evidence, told))
         # A held-out pair that search did not find counts as a miss.
-        validation = held_out.merge(ranked, how="left").drop(columns="held_out")
+        validation = held_out.merge(ranked, how="left")[["left", "right", "label", "probability"]]
         options.append((scorer, validation, ranked[ranked["left"].isin(held_out["left"])].reset_index(drop=True)))
     if len(options) == 1:
         return options[0]

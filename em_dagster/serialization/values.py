@@ -12,10 +12,9 @@ MAX_VALUES = 50  # of one entity; a hub's first few already fill that text
 PROSE_CHARACTERS = 100  # a column whose values average more is a description
 
 
-def value_texts(entities: EntitySet) -> np.ndarray:
+def column_order(entities: EntitySet) -> list[str]:
     """The name or the most telling column leads and descriptions close, in whatever order the file had them."""
-    cells = entities.attributes
-    by_column = cells.groupby("column")["value"]
+    by_column = entities.attributes.groupby("column")["value"]
     length = by_column.agg(lambda values: values.str.len().mean()).astype(float)
     columns = pd.DataFrame(
         {
@@ -24,7 +23,12 @@ def value_texts(entities: EntitySet) -> np.ndarray:
             "dull": -length * by_column.nunique(),
         }
     )
-    place = pd.Index(columns.sort_values(list(columns), kind="stable").index).get_indexer(cells["column"])
+    return list(columns.sort_values(list(columns), kind="stable").index)
+
+
+def value_texts(entities: EntitySet) -> np.ndarray:
+    cells = entities.attributes
+    place = pd.Index(column_order(entities)).get_indexer(cells["column"])
     cells = cells.iloc[np.lexsort((place, cells["entity"]))].drop_duplicates(["entity", "value"])
     cells = cells.groupby("entity").head(MAX_VALUES)
     return joined(cells["entity"].to_numpy(), cells["value"].to_numpy(), len(entities), " ", MAX_CHARACTERS)

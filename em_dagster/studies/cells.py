@@ -18,7 +18,7 @@ from em_dagster.evaluation.ranking import HITS, ranks_in_pool
 from em_dagster.home import Home
 from em_dagster.job import Settings
 from em_dagster.pipeline.matching import matching_steps
-from em_dagster.pipeline.steps import run_steps
+from em_dagster.pipeline.steps import Context, run_steps
 from em_dagster.studies.catalogue import Dataset
 from em_dagster.studies.corpora import sampled
 from em_dagster.studies.profile import Model
@@ -83,7 +83,7 @@ def timing_cell(model: Model, rows: list[str], *corpora: pd.DataFrame) -> pd.Dat
 def job_values(home: Home, last: str, data: Dataset, job: Settings, **known: object) -> dict[str, Any]:
     """A job on the training and validation labels, as far as the step `last`. `known` stands in for steps."""
     known |= {"left_records": data.left, "right_records": data.right, "labels": data.labels("train", "valid")}
-    return run_steps(matching_steps(job, home, str), last, **known)
+    return run_steps(matching_steps(job, Context(home)), last, **known)
 
 
 def matcher_cell(home: Home, data: Dataset, lists: pd.DataFrame) -> pd.DataFrame:

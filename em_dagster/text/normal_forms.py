@@ -54,14 +54,14 @@ def folded(text: str) -> str:
 def normal_cells(attributes: pd.DataFrame) -> pd.DataFrame:
     """entity, column, value and text. A date that its column leaves ambiguous gives a row for each reading."""
     columns = [
-        cells.assign(text=cells["value"].map(_readings(list(cells["value"].unique()))))
+        cells.assign(text=cells["value"].map(readings(list(cells["value"].unique()))))
         for _, cells in attributes.groupby("column")
     ]
     cells = pd.concat(columns).sort_index().explode("text") if columns else attributes.assign(text="")
     return cells.dropna(subset="text").drop_duplicates(["entity", "column", "text"], ignore_index=True)
 
 
-def _readings(values: list[str]) -> dict[str, list[str]]:
+def readings(values: list[str]) -> dict[str, list[str]]:
     """The values of one column are read together: 13/02/2001 tells what 01/02/2001 means, and 2,50 what 1.234 does."""
     texts = [folded(CURRENCY.sub("", value)) for value in values]
     dates = [found for text in texts if (found := YEAR_LAST.fullmatch(text))]
@@ -75,19 +75,17 @@ def _readings(values: list[str]) -> dict[str, list[str]]:
 
 
 def _dates(text: str, day_first: bool, month_first: bool) -> list[str]:
-    readings: list[tuple[str, int, int]] = []
+    days: list[tuple[str, int, int]] = []
     if found := YEAR_FIRST.fullmatch(text):
-        readings = [(found[1], int(found[2]), int(found[3]))]
+        days = [(found[1], int(found[2]), int(found[3]))]
     elif found := YEAR_LAST.fullmatch(text):
-        readings += [(found[3], int(found[2]), int(found[1]))] if day_first or not month_first else []
-        readings += [(found[3], int(found[1]), int(found[2]))] if month_first or not day_first else []
+        days += [(found[3], int(found[2]), int(found[1]))] if day_first or not month_first else []
+        days += [(found[3], int(found[1]), int(found[2]))] if month_first or not day_first else []
     elif found := DAY_MONTH.fullmatch(text):
-        readings = [(found[3], MONTHS.index(found[2][:3]) + 1, int(found[1]))]
+        days = [(found[3], MONTHS.index(found[2][:3]) + 1, int(found[1]))]
     elif found := MONTH_DAY.fullmatch(text):
-        readings = [(found[3], MONTHS.index(found[1][:3]) + 1, int(found[2]))]
-    return sorted(
-        {f"{_full_year(year)}{month:02}{day:02}" for year, month, day in readings if month <= 12 and day <= 31}
-    )
+        days = [(found[3], MONTHS.index(found[1][:3]) + 1, int(found[2]))]
+    return sorted({f"{_full_year(year)}{month:02}{day:02}" for year, month, day in days if month <= 12 and day <= 31})
 
 
 def _full_year(year: str) -> str:

@@ -2,8 +2,12 @@
 
 import re
 
+import numpy as np
+import pandas as pd
+
 # Apostrophes already in front count too, or '=1 and =1 would be written alike.
 FORMULA = re.compile(r"'*(?![+-]\d+(\.\d+)?\Z)[=+\-@\t\r]")
+STARTS = set("'=+-@\t\r")
 
 
 def escaped(cell: str) -> str:
@@ -12,3 +16,10 @@ def escaped(cell: str) -> str:
 
 def unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
+def escaped_column(cells: pd.Series) -> pd.Series:
+    suspect = np.flatnonzero([cell[:1] in STARTS for cell in cells])
+    safe = cells.copy()
+    safe.iloc[suspect] = [escaped(cell) for cell in cells.iloc[suspect]]
+    return safe

@@ -75,7 +75,7 @@ class SideTerms:
 @dataclass(frozen=True)
 class Terms:
     left: SideTerms
-    right: SideTerms
+    other: SideTerms | None  # None if the left records are matched with each other
     records: int  # among which the rarities were counted
     texts: np.ndarray  # the distinct values in normal form
     vocabulary: np.ndarray
@@ -83,6 +83,14 @@ class Terms:
     rarity: np.ndarray  # each token's inverse document frequency
     grams: np.ndarray
     gram_rarity: np.ndarray
+
+    @property
+    def right(self) -> SideTerms:
+        return self.left if self.other is None else self.other
+
+    @property
+    def within(self) -> bool:
+        return self.other is None
 
     @cached_property
     def unit_words(self) -> list[sparse.csr_array]:
@@ -141,7 +149,7 @@ def terms_from(
         sides.append(SideTerms(side.assign(code=text_of[at]), filled[at], *matrices))
     return Terms(
         sides[0],
-        sides[-1],
+        sides[1] if len(sides) > 1 else None,
         records,
         texts,
         np.array(list(vocabulary), object),

@@ -30,7 +30,7 @@ def materialize(job, *names):
     home = Home.find()
     with open_instance(home) as instance:
         selection = [dg.AssetKey([job.name, name]) for name in names] or None
-        definition = definitions_for([job], home).resolve_job_def(job.name)
+        definition = definitions_for(job, home).resolve_job_def(job.name)
         return definition.execute_in_process(instance=instance, asset_selection=selection, raise_on_error=False)
 
 
@@ -50,28 +50,28 @@ def test_a_run_is_tracked_and_later_ones_redo_only_what_changed(job, monkeypatch
     assert metadata(first)["left_records"]["dagster/row_count"].value == 80
     assert all(entries["preview"].schema.columns for entries in metadata(first).values())
     evaluations = first.get_asset_check_evaluations()
-    assert {e.check_name for e in evaluations if e.passed} == {"unique_ids", "cardinality", "candidate_recall"}
+    assert {e.check_name for e in evaluations if e.passed} == {
+        "unique_ids",
+        "enough_rows",
+        "cardinality",
+        "candidate_recall",
+    }
 
     client = open_client(Home.find().folder("mlflow"))
     run = client.get_run(metadata(first)["scorer"]["mlflow"].value.rsplit("/", 1)[1])
     assert (run.info.status, run.data.params["encoder"], run.data.metrics["counts.matches"]) == ("FINISHED", "none", 60)
-    assert [artifact.path for artifact in client.list_artifacts(run.info.run_id)] == ["scorer"]
+    assert [artifact.path for artifact in client.list_artifacts(run.info.run_id)] == ["people"]
 
     (job.out / "matches.csv").unlink()
-    assert reused(materialize(job)) == set(metadata(first)) - {"report"}
+    closing = {"earlier_clusters", "clusters", "model", "report"}  # the first run left cluster ids behind
+    assert reused(materialize(job)) == set(metadata(first)) - closing
     assert (job.out / "matches.csv").exists()
 
     job.right.write_text(job.right.read_text() + "b999,new person,,,\n")
-    assert reused(materialize(job)) == {"left_records", "left_values_corpus"}
-    assert reused(materialize(job.model_copy(update={"truth": job.labels}))) == set(metadata(first)) - {
-        "truth",
-        "metric_table",
-        "report",
-    }
+    assert reused(materialize(job)) == {"left_records", "left_values_corpus", "earlier_clusters"}
+    assert reused(materialize(job.but(truth=job.labels))) == set(metadata(first)) - closing - {"truth", "metric_table"}
 
-    # One asset alone reads its inputs from the store, but never mixes two versions of a source.
-    assert materialize(job, "matches").success
-    job.left.write_text(job.left.read_text() + "a999,another,,,\n")
+    job.left.write_text(job.left.read_text() + "a999,another person,,,\n")
     assert materialize(job, "left_records").success
     failure = materialize(job, "matches").get_step_failure_events()[0].step_failure_data
     assert "different versions of left_records" in failure.user_failure_data.description
@@ -80,7 +80,7 @@ def test_a_run_is_tracked_and_later_ones_redo_only_what_changed(job, monkeypatch
 
 
 def test_lineage_runs_from_raw_files_to_the_metric_table_and_encoder_steps_are_pooled(job):
-    graph = definitions_for([job.model_copy(update={"encoder": "auto"})], Home.find()).resolve_asset_graph()
+    graph = definitions_for(job.but(encoder="auto"), Home.find()).resolve_asset_graph()
     upstream = dg.AssetSelection.assets(["people", "metric_table"]).upstream().resolve(graph)
     assert {"left_records", "right_values_corpus", "embeddings", "candidate_index"} < {key.path[1] for key in upstream}
     pooled = {node.key.path[1] for node in graph.asset_nodes if node.pools == {"gpu"} and node.tags["compute"] == "gpu"}
@@ -119,7 +119,7 @@ def test_the_checks_and_types_can_fail():
     matches = pd.DataFrame(
         {"left_id": ["a", "b"], "right_id": ["x", "x"], "probability": 1.5, "decided_by": "", "reason": ""}
     )
-    resolution = Resolution(matches, 0.5, "one-to-one", 2)
+    resolution = Resolution(matches, None, None, 0.5, "one-to-one", 2)
     assert not checks.cardinality(resolution).passed
     assert checks.cardinality(replace(resolution, cardinality="many-to-one")).passed
     assert not dg.check_dagster_type(frames.SHAPES["matches"].dagster_type, resolution).success

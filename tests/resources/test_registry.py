@@ -9,7 +9,7 @@ from em_dagster.cli.running import run_job
 from em_dagster.encoders.pretrained import BiEncoder
 from em_dagster.home import Home
 from em_dagster.job import Job
-from em_dagster.resources.registry import local_model
+from em_dagster.resources.registry import Registry
 from em_dagster.resources.tracking import open_client, store_uri
 from tests.worlds import SMALL_MODEL, as_labels, code_book
 
@@ -48,4 +48,4 @@ def test_a_tuned_encoder_is_used_registered_once_and_gives_the_same_scores_by_it
 @pytest.mark.parametrize(("uri", "message"), [(URI, "not in the registry"), ("models:/x", "should read")])
 def test_a_model_that_is_not_there(uri, message):
     with pytest.raises(InputError, match=message):
-        local_model(uri, Home.find().folder("mlflow"))
+        Registry(Home.find()).locate(uri)

@@ -2,9 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from em_dagster import match
+from em_dagster import InputError, match
 from em_dagster.encoders import choice, embeddings
-from em_dagster import InputError
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.embeddings import embed
 from em_dagster.encoders.pretrained import BiEncoder

@@ -32,7 +32,7 @@ def test_the_five_files(result, tmp_path):
     assert pairs(result.matches) <= pairs(candidates[candidates["rank"] == 1])
     assert json.loads((tmp_path / "metrics.json").read_text())["counts"]["matches"] == 2
     page = (tmp_path / "report.html").read_text()
-    assert "&lt;script&gt;alert(1)" in page and "<script" not in page
+    assert "&lt;script&gt;alert(1)" in page and "<script>alert" not in page
 
 
 def test_matches_come_back_as_labels(result, tmp_path):

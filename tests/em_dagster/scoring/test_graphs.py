@@ -18,7 +18,7 @@ def test_neighbours_align_what_names_cannot_and_the_partnerless_stay_alone():
     result = run(left, right)
     assert f1(pairs(result.matches), truth) > 0.95
     assert result.matches["left_id"].isin([f"l:{n}" for n in range(40)]).sum() <= 2
-    best = result.relations.head(4)[["left_relation", "right_relation", "inverse"]].to_numpy().tolist()
+    best = result.tables["relations"].head(4)[["left_relation", "right_relation", "inverse"]].to_numpy().tolist()
     assert sorted(best) == [["verb0", "inverse0", True], *([f"verb{n}", f"other{n}", False] for n in (1, 2, 3))]
 
 

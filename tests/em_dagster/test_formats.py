@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 
+from em_dagster import formats
 from em_dagster.candidates.dense import Indexes, build_indexes
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.options import Reading
 from em_dagster.reading.sources import read_source
-from em_dagster.resources import formats
 from em_dagster.scoring.boosted import Boosted
 from em_dagster.scoring.linear import Linear
 from em_dagster.text.terms import Terms, terms_of

@@ -1,0 +1,41 @@
+"""The commands on registered models."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+from em_dagster.errors import InputError
+from em_dagster.model.lookup import Lookup
+from em_dagster.resources.models import settings_of
+from em_dagster.resources.registry import MODEL_URI, Registry
+
+
+def look_up(registry: Registry, uri: str, fields: Sequence[str], most: int) -> str:
+    """The likeliest records as JSON."""
+    if wrong := [field for field in fields if "=" not in field]:
+        raise InputError(f"'{wrong[0]}' is not COLUMN=VALUE. Put quotes round a value with spaces.")
+    row: dict[str, list[str]] = {}
+    for column, _, value in (field.partition("=") for field in fields):
+        row.setdefault(column, []).append(value)
+    if not MODEL_URI.fullmatch(uri) or settings_of(folder := Path(registry.locate(uri)))["kind"] != "matcher":
+        raise InputError(f"{uri} is not a job's model. Give models:/JOB@champion or models:/JOB/VERSION.")
+    found = Lookup(folder).predict([row], most).drop(columns="row")
+    return json.dumps(
+        found.assign(record=found["record"].map(json.loads)).to_dict("records"), indent=2, ensure_ascii=False
+    )
+
+
+def list_versions(registry: Registry, name: str, champion: int | None) -> str:
+    if not MODEL_URI.fullmatch(f"models:/{name}/1") or not registry.versions(name):
+        raise InputError(f"No model is registered as {name}. Give the name of a job that has run.")
+    if champion:
+        registry.promote(name, str(champion))
+    aliases = registry.aliases(name)
+    return "\n".join(
+        f"models:/{name}/{found.version}  {datetime.fromtimestamp(found.creation_timestamp / 1000):%Y-%m-%d %H:%M}"
+        + "".join(f"  @{alias}" for alias, number in aliases.items() if number == str(found.version))
+        for found in registry.versions(name)
+    )

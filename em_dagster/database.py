@@ -1,0 +1,88 @@
+"""Reading a table or a query, and writing results in one transaction, through SQLAlchemy."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from em_dagster.errors import InputError
+from em_dagster.operation import Database, Destination, Table
+
+BATCH_ROWS = 10_000
+
+
+def read_table(source: Table) -> pd.DataFrame:
+    """Values keep the driver's types, so that a whole number beside a NULL does not become a float."""
+    import sqlalchemy as sa
+
+    with _connected(source, str(source), writing=False) as connection:
+        if source.table:
+            schema, _, name = source.table.rpartition(".")
+            rows = connection.execute(sa.select(sa.text("*")).select_from(sa.table(name, schema=schema or None)))
+        else:
+            rows = connection.execution_options(no_parameters=True).exec_driver_sql(source.query)
+        return pd.DataFrame([tuple(row) for row in rows], columns=list(rows.keys()), dtype=object)
+
+
+def write_tables(tables: Mapping[str, pd.DataFrame], destination: Destination, job: str) -> list[str]:
+    """Replace the job's tables, all or none, and return their names."""
+    import sqlalchemy as sa
+
+    schema, _, prefix = (destination.prefix or job[:50]).rpartition(".")
+    with _connected(destination, destination.url, writing=True) as connection:
+        for suffix, frame in tables.items():
+            name = f"{prefix}_{suffix}"
+            # A constraint that is always true, named after the job and the table, marks the table as the job's.
+            mark = "em_dagster_" + hashlib.sha256(f"{job} {name}".encode()).hexdigest()[:16]
+            kinds = {"f": sa.Float, "i": sa.BigInteger, "b": sa.Boolean}
+            columns = [sa.Column(column, kinds.get(cells.dtype.kind, sa.Text)) for column, cells in frame.items()]
+            table = sa.Table(name, sa.MetaData(), *columns, sa.CheckConstraint("1 = 1", mark), schema=schema or None)
+            inspector = sa.inspect(connection)
+            if inspector.has_table(name, table.schema):
+                if mark not in [check["name"] for check in inspector.get_check_constraints(name, table.schema)]:
+                    raise InputError(
+                        f"{destination.url} has a table {name} that the job {job} did not create, so nothing was "
+                        "written. Choose another prefix under write_to."
+                    )
+                if [column["name"] for column in inspector.get_columns(name, table.schema)] == list(frame):
+                    connection.execute(table.delete())  # which keeps the grants and views on it
+                else:
+                    table.drop(connection)
+            table.create(connection, checkfirst=True)
+            for start in range(0, len(frame), BATCH_ROWS):
+                rows = frame[start : start + BATCH_ROWS]
+                connection.execute(table.insert(), rows.astype(object).where(rows.notna(), None).to_dict("records"))
+        connection.commit()
+    return [f"{prefix}_{suffix}" for suffix in tables]
+
+
+@contextmanager
+def _connected(database: Database, what: str, writing: bool) -> Iterator[Any]:
+    """A connection in a transaction, which is rolled back unless it is committed."""
+    import sqlalchemy as sa
+
+    variable = database.password_variable
+    password = os.environ.get(variable) if variable else None
+    if variable and password is None:
+        raise InputError(f"The password_variable of {what} is {variable}, which is not set. Set it.")
+    try:
+        url = sa.make_url(database.url).set(password=password)
+        sqlite = url.get_backend_name() == "sqlite"
+        if sqlite and not writing and not Path(url.database or "").is_file():
+            raise InputError(f"{url.database} does not exist. Check the URL.")
+        with sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True).connect() as connection:
+            if sqlite:  # its driver would otherwise commit CREATE and DROP at once
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+            yield connection
+    except ImportError as error:
+        raise InputError(f"{what} needs a driver: {error}. Install it, such as psycopg for PostgreSQL.") from None
+    except (sa.exc.SQLAlchemyError, ValueError) as error:
+        cause = " ".join(str(getattr(error, "orig", None) or error).split())[:300]
+        cause = cause.replace(password, "***") if password else cause
+        raise InputError(f"Could not {'write to' if writing else 'read'} {what}: {cause}") from None

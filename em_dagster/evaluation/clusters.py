@@ -1,0 +1,45 @@
+"""A dedupe job's figures."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.dedupe.constraints import components
+from em_dagster.encoders.embeddings import Embeddings
+from em_dagster.entities import EntitySet
+from em_dagster.evaluation.metrics import Metrics, common_figures, quality
+from em_dagster.reading.labels import Labels
+from em_dagster.resolution.matches import Resolution
+from em_dagster.scoring.scorer import Training
+
+
+def measure_clusters(
+    records: EntitySet,
+    labels: Labels,
+    truth: Labels,
+    embeddings: Embeddings,
+    training: Training,
+    scored: pd.DataFrame,
+    resolution: Resolution,
+    hard: pd.DataFrame,
+) -> Metrics:
+    sizes = np.unique(resolution.groups, return_counts=True)[1]
+    counts = {"records": len(records), "clusters": len(sizes), "largest_cluster": int(sizes.max(initial=0))}
+    metrics = common_figures(counts, labels, truth, embeddings, training, scored, resolution, hard)
+    metrics["counts"]["embedded"] = len(embeddings.left)
+    if len(truth.matches):
+        metrics["measured"] = cluster_quality(resolution.groups, components(truth.matches, len(records)))
+    return metrics
+
+
+def cluster_quality(found: np.ndarray, true: np.ndarray) -> Metrics:
+    """Over all the pairs that the clusters imply, and B-cubed (Bagga and Baldwin, 1998), which weighs records alike."""
+    table = pd.DataFrame({"found": found, "true": true})
+    both, mine, theirs = (
+        table.groupby(keys)["true"].transform("size") for keys in (["found", "true"], "found", "true")
+    )
+    precision, recall = float((both / mine).mean()), float((both / theirs).mean())
+    right, claimed, real = (int((sizes - 1).sum()) // 2 for sizes in (both, mine, theirs))
+    b_cubed = {"precision": precision, "recall": recall, "f1": 2 * precision * recall / (precision + recall)}
+    return {"pairs": real, **quality(right, claimed, real), "b_cubed": b_cubed}

@@ -1,0 +1,1 @@
+"""The model that a job registers: what a later run reuses, and what a lookup needs."""

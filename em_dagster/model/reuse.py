@@ -1,0 +1,157 @@
+"""Deciding whether a run can reuse a registered model, and carrying its work over to today's records."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from em_dagster import formats
+from em_dagster.candidates.search import ends, pair_keys, union
+from em_dagster.encoders.checkpoints import Checkpoint
+from em_dagster.encoders.embeddings import Embeddings
+from em_dagster.entities import EntitySet
+from em_dagster.errors import InputError
+from em_dagster.model.contents import Model, Origin, Outcome, digest
+from em_dagster.reading.labels import Labels
+from em_dagster.scoring.scorer import Training
+
+OUTGROWN = 1.0  # unseen records for each that the scorer was trained on, past which it is trained again
+TUNED = "encoder"  # the folder of a tuned encoder within a model's
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """`folder` holds the model to reuse, or is empty, and then `why` says why this run trains. `origin` is this run's.
+
+    `left` and `right` have the place of each of the model's records among today's, or -1. `same_terms` says that
+    labels and settings are as they were.
+    """
+
+    folder: str
+    why: str
+    origin: Origin
+    left: np.ndarray
+    right: np.ndarray
+    same_terms: bool
+
+    def figures(self) -> dict[str, Any]:
+        if not self.folder:
+            return {"reused": False, "why": self.why}
+        return {"reused": True, "fresh_left": len(self.fresh[0]), "fresh_right": len(self.fresh[1])}
+
+    @property
+    def fresh(self) -> tuple[np.ndarray, np.ndarray]:
+        """The records of each side that the model has not seen as they are now."""
+        a, b = (
+            np.setdiff1d(np.arange(len(now)), at)
+            for now, at in ((self.origin.left, self.left), (self.origin.right, self.right))
+        )
+        return a, b
+
+    def stored(self, kind: Any, field: str) -> Any:
+        return formats.load(kind, Path(self.folder, field))
+
+    def carried(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        """Those whose records are both still there, by today's places, under their earlier index."""
+        moved = pairs.assign(left=self.left[pairs["left"]], right=self.right[pairs["right"]])
+        return moved[(moved["left"] >= 0) & (moved["right"] >= 0)]
+
+    def touching_fresh(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        a, b = self.fresh
+        return pairs[pairs["left"].isin(a) | pairs["right"].isin(b)]
+
+    def embedded(self) -> Embeddings:
+        """The model's vectors of the records that are still there."""
+        own = self.stored(Embeddings, "embeddings")
+        a, b, tuned = self.left[own.left], self.right[own.right], Path(self.folder, TUNED)
+        x, y = (np.argsort(at)[(at < 0).sum() :] for at in (a, b))
+        name = str(tuned) if tuned.is_dir() else own.model
+        return replace(
+            own, model=name, left=a[x], right=b[y], left_vectors=own.left_vectors[x], right_vectors=own.right_vectors[y]
+        )
+
+    def checkpoint(self) -> Checkpoint | None:
+        own = self.stored(Checkpoint, "checkpoint")
+        return replace(own, folder=str(Path(self.folder, TUNED))) if own and own.folder else own
+
+    def extended(self, found: pd.DataFrame, compare: Callable[[pd.DataFrame, pd.DataFrame], pd.DataFrame]) -> Training:
+        """The model's scorer, on its own pairs and those `found`. `compare` takes pairs and the aligned columns."""
+        own = self.stored(Training, "training")
+        kept = self.carried(own.pairs)
+        found = union(ends(found))
+        new = found[pd.Index(pair_keys(*ends(kept))).get_indexer(pair_keys(*ends(found))) < 0].reset_index(drop=True)
+        parts = own.evidence.take(kept.index), compare(new, own.columns).reindex(columns=own.evidence.columns)
+        return replace(
+            own,
+            pairs=pd.concat([kept, new], ignore_index=True).astype(np.int32),
+            evidence=pd.concat([parts[0], parts[1].astype(np.float32)], ignore_index=True),
+            validation=self.carried(own.validation),
+            rehearsal=self.carried(own.rehearsal),
+        )
+
+    def settled(self) -> np.ndarray:
+        """For a dedupe job, the model's cluster of each record whose cluster is all still there; else -1."""
+        cluster = np.full(len(self.origin.left), -1)
+        if self.folder and self.same_terms:
+            groups = self.stored(np.ndarray, "outcome/groups")
+            whole = ~np.isin(groups, groups[self.left < 0])
+            cluster[self.left[whole]] = groups[whole]
+        return cluster
+
+
+def recall(
+    folder: str, pinned: bool, obstacle: str, settings: str, left: EntitySet, right: EntitySet, labels: Labels
+) -> Earlier:
+    """`folder` is the model that the job names, or its champion. `obstacle` is any reason known not to reuse it."""
+    a, b = left.fingerprints, right.fingerprints
+    if len(left.edges) or len(right.edges):
+        obstacle = "graphs are aligned as a whole"
+    if pinned and obstacle:
+        raise InputError(f"The job names a model, but cannot reuse one: {obstacle}. Leave model out.")
+    columns = [sorted(side.attributes["column"].unique()) for side in (left, right)]
+    size, told = len(a) + len(b), labels.digest
+    origin = Origin(digest(settings, columns), told, "", size, 0, a, b)
+    nobody = np.zeros(0, np.int64)
+    if not folder or obstacle:
+        return Earlier("", obstacle or "it has no model yet", origin, nobody, nobody, False)
+
+    before: Origin = formats.load(Origin, Path(folder, "origin"))
+    x, y = pd.Index(a).get_indexer(before.left), pd.Index(b).get_indexer(before.right)
+    unseen = before.unseen + size - int((x >= 0).sum() + (y >= 0).sum())
+    reasons = {
+        "its labels changed": before.labels != told,
+        "its settings, its columns or the release changed": before.settings != origin.settings,
+        "most of its records are new since it was trained": unseen > OUTGROWN * before.trained,
+    }
+    if not pinned and (why := next((reason for reason, holds in reasons.items() if holds), "")):
+        return Earlier("", why, origin, nobody, nobody, False)
+    # With nothing changed, this run is the very one that made the model, and so finds all its values stored.
+    unchanged = replace(origin, basis=before.basis).key == before.key
+    origin = replace(origin, basis=before.basis if unchanged else before.key, trained=before.trained, unseen=unseen)
+    return Earlier(folder, "", origin, x, y, (before.labels, before.settings) == (told, origin.settings))
+
+
+def no_worse(model: Model, champion: str) -> bool:
+    """By the errors on the model's held-out labels or, with none, by keeping half of the champion's matches.
+
+    Only records that both have seen count.
+    """
+    before, theirs = (
+        formats.load(kind, Path(champion, name)) for kind, name in ((Origin, "origin"), (Outcome, "outcome"))
+    )
+    places = [pd.Index(getattr(model.origin, side)).get_indexer(getattr(before, side)) for side in ("left", "right")]
+    shared, ours = Earlier(champion, "", model.origin, places[0], places[1], False), model.outcome
+    asked = ours.held_out.drop(shared.touching_fresh(ours.held_out).index)
+    if not len(asked):
+        earlier = shared.carried(theirs.matches)
+        return 2 * len(earlier.merge(ours.matches)) >= len(earlier)
+
+    def errors(blind: pd.DataFrame, cut: float) -> int:
+        return int(((asked.merge(blind, how="left")["probability"] > cut) != (asked["label"] == 1).to_numpy()).sum())
+
+    return errors(ours.blind, ours.cut) <= errors(shared.carried(theirs.blind), theirs.cut)

@@ -1,0 +1,157 @@
+"""The steps that match and dedupe jobs share: what they remember of earlier runs, and what they yield."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from em_dagster.entities import EntitySet
+from em_dagster.evaluation.metrics import Metrics
+from em_dagster.job import Settings
+from em_dagster.model.building import build_model
+from em_dagster.model.contents import digest
+from em_dagster.model.reuse import Earlier, recall
+from em_dagster.pipeline.steps import SECONDS, Context, Step
+from em_dagster.reading.labels import Labels
+from em_dagster.reporting.result import Result
+from em_dagster.reporting.review import review
+from em_dagster.resolution.clusters import Clusters, listed, name_clusters, read_ledger
+from em_dagster.resolution.matches import Resolution, ranking
+from em_dagster.scoring.scorer import Training
+
+AFTER_SCORING = {
+    "joined",
+    "merged",
+    "judge",
+    "segmenter",
+}  # settings that leave the scorer and the clusters as they are
+
+
+def earlier_step(job: Settings, context: Context, sides: tuple[str, str]) -> Step:
+    def remembered(left: EntitySet, right: EntitySet, labels: Labels) -> Earlier:
+        settings = job.model_dump(mode="json", include=set(Settings.model_fields) - AFTER_SCORING)
+        obstacle = "it was asked to" if context.retrain else ""
+        if job.sdea or job.left_vectors or job.scheme == "auto":
+            obstacle = "sdea, vectors from files and scheme auto work on the whole"
+        folder = context.model()
+        return recall(
+            folder, context.pinned, obstacle, digest(settings, context.release, len(set(sides))), left, right, labels
+        )
+
+    description = "The registered model that this run reuses, or why it trains anew."
+    return Step(
+        "earlier_model",
+        description,
+        "earlier",
+        (*sides, "labels"),
+        remembered,
+        digest=lambda found: (found.origin.basis, found.origin.settings),
+    )
+
+
+def closing_steps(
+    job: Settings,
+    context: Context,
+    sides: tuple[str, str],
+    final: tuple[str, str],
+    measure: Callable[..., Metrics],
+    reported: Mapping[str, str],
+    exports: Sequence[Step],
+) -> list[Step]:
+    """`final` names the last scorer and scored pairs. The figures of each step in `reported` go under its key."""
+    own = tuple(dict.fromkeys(sides))
+    tuned = [name for name in reported if name == "encoder_checkpoint"]
+    return [
+        Step(
+            "earlier_clusters",
+            "The cluster ids that the last run gave.",
+            "ledger",
+            (),
+            partial(read_ledger, context.ledger),
+            digest=lambda ledger: digest(pd.util.hash_pandas_object(ledger).to_numpy()),
+        ),
+        Step(
+            "clusters",
+            "Every record once, with its cluster, and what changed since the last run.",
+            "clusters",
+            ("matches", "earlier_clusters", *own),
+            lambda resolution, ledger, *sets: name_clusters(listed(*sets), resolution.groups, ledger),
+        ),
+        Step(
+            "metric_table",
+            "Counts, seconds, and estimated and measured quality.",
+            "metrics",
+            (*reported, *own, "labels", "truth", "embeddings", *final, "matches", "hard_cases", SECONDS),
+            partial(_metrics, measure, list(reported.values())),
+        ),
+        Step(
+            "model",
+            "All that a later run reuses and a lookup needs, as it is registered in MLflow.",
+            "model",
+            (
+                *sides,
+                "terms",
+                "labels",
+                "earlier_model",
+                "embeddings",
+                "scorer",
+                "scored_pairs",
+                "segmenter",
+                "matches",
+                "clusters",
+                *tuned,
+            ),
+            partial(build_model, job),
+        ),
+        *exports,
+        Step(
+            "result",
+            "All that the job yields.",
+            "result",
+            (
+                "clusters",
+                *sides,
+                "labels",
+                *final,
+                "matches",
+                "hard_cases",
+                "metric_table",
+                *(step.name for step in exports),
+            ),
+            partial(_result, [step.name for step in exports]),
+        ),
+    ]
+
+
+def _metrics(measure: Callable[..., Metrics], keys: list[str], *inputs: Any) -> Metrics:
+    """Takes a value with figures of its own for each key, the arguments of `measure`, and the seconds."""
+    own = {key: value.figures() for key, value in zip(keys, inputs, strict=False)}
+    return measure(*inputs[len(keys) : -1]) | own | {"seconds": dict(inputs[-1])}
+
+
+def _result(
+    names: list[str],
+    clusters: Clusters,
+    left: EntitySet,
+    right: EntitySet,
+    labels: Labels,
+    training: Training,
+    scored: pd.DataFrame,
+    resolution: Resolution,
+    hard: pd.DataFrame,
+    metrics: Metrics,
+    *exports: pd.DataFrame,
+) -> Result:
+    tables = {"matches": resolution.matches, "clusters": clusters.table, "changes": clusters.changes}
+    tables |= {"relations": training.relations} if left.is_graph or right.is_graph else {}
+    return Result(
+        tables | dict(zip(names, exports, strict=True)),
+        ranking(left, right, training, scored),
+        metrics,
+        training.columns,
+        review(left, right, labels, training, scored, resolution, hard),
+        list(dict.fromkeys([left.source, right.source])),
+    )

@@ -1,0 +1,46 @@
+"""The results beside the sources' own columns."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from em_dagster.entities import EntitySet
+
+LIST_SEPARATOR = "; "
+
+
+def wide(entities: EntitySet) -> pd.DataFrame:
+    """A row for each id, with the columns in the source's order. A list is its values in one cell."""
+    cells = entities.attributes
+    lists = cells.duplicated(["entity", "column"], keep=False)
+    together = cells[lists].groupby(["entity", "column"], as_index=False)["value"].agg(LIST_SEPARATOR.join)
+    table = pd.concat([cells[~lists], together]).pivot(index="entity", columns="column", values="value")
+    columns = [name for name in dict.fromkeys([*entities.columns, *table]) if name in table]
+    return table.reindex(index=range(len(entities)), columns=columns).set_axis(entities.ids).astype(object).fillna("")
+
+
+def joined_matches(matches: pd.DataFrame, left: EntitySet, right: EntitySet) -> pd.DataFrame:
+    for side, entities in (("left", left), ("right", right)):
+        matches = matches.join(wide(entities).add_prefix(f"{side}_"), on=f"{side}_id", rsuffix="_original")
+    return matches
+
+
+def joined_clusters(clusters: pd.DataFrame, sources: dict[str, EntitySet]) -> pd.DataFrame:
+    rows = pd.concat({name: wide(entities) for name, entities in sources.items()}).fillna("")
+    table = clusters.join(rows, on=["source", "id"], rsuffix="_original")
+    return table.sort_values(["cluster_id", "source", "id"], ignore_index=True)
+
+
+def merged(clusters: pd.DataFrame, records: EntitySet) -> pd.DataFrame:
+    """A row for each cluster. Each column has its commonest value there and, of those, the longest."""
+    cluster = records.records[["source", "id"]].merge(clusters, how="left")["cluster_id"].to_numpy()
+    cells = wide(records).set_axis(pd.Index(cluster, name="\0cluster"))
+    table = clusters.groupby("cluster_id").size().to_frame("records")
+    for name, values in cells.items():
+        votes = values[values != ""].rename("value").reset_index().value_counts().reset_index(name="votes")
+        votes = votes.assign(length=votes["value"].map(len)).sort_values(["votes", "length", "value"])
+        best = votes.drop_duplicates("\0cluster", keep="last").set_index("\0cluster")["value"]
+        table[f"{name}_original" if name in ("records", "cluster_id") else name] = best.reindex(
+            table.index, fill_value=""
+        )
+    return table.reset_index()

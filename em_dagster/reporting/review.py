@@ -1,0 +1,141 @@
+"""The pairs worth a person's time, and what is shown of each."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.candidates.search import ends, pair_keys
+from em_dagster.entities import EntitySet
+from em_dagster.reading.labels import Labels
+from em_dagster.resolution.matches import Resolution, by_id
+from em_dagster.scoring.scorer import Training
+
+REVIEWED, SAMPLED = 200, 12  # doubtful pairs, and sure matches, that are shown
+WORTH_ASKING = 0.02  # the least doubt of a pair of a hard case
+FIELDS, CHARACTERS = 20, 300  # of a record, and of a value, that are shown
+BARS = 8
+Card = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Review:
+    """`known` has the job's labels, so that the file saved after a review can take their place."""
+
+    doubtful: list[Card]
+    sample: list[Card]
+    known: pd.DataFrame
+
+
+def most_informative(scored: pd.DataFrame, hard: pd.DataFrame) -> pd.DataFrame:
+    """Nearest to even odds first, and each record once: one answer usually settles its rivals too."""
+    doubt = np.minimum(scored["probability"], 1 - scored["probability"])
+    worth = (doubt > WORTH_ASKING) & scored["told"].isna() & scored["left"].isin(hard["left"])
+    ordered = scored.loc[doubt[worth].sort_values(ascending=False, kind="stable").index]
+    return ordered.drop_duplicates("left").drop_duplicates("right").head(REVIEWED)
+
+
+def review(
+    left: EntitySet,
+    right: EntitySet,
+    labels: Labels,
+    training: Training,
+    scored: pd.DataFrame,
+    resolution: Resolution,
+    hard: pd.DataFrame,
+) -> Review:
+    matched = pd.Index(pair_keys(*ends(resolution.pairs))).get_indexer(pair_keys(*ends(scored))) >= 0
+    sample = scored[matched].iloc[:: matched.sum() // SAMPLED + 1]
+    partner = dict(training.columns.drop_duplicates("left")[["left", "right"]].to_numpy())
+
+    def cards(pairs: pd.DataFrame) -> list[Card]:
+        a, b = _fields(left, pairs["left"]), _fields(right, pairs["right"])
+        pulls = training.scorer.base.linear.contributions(training.evidence.loc[pairs.index], training.evidence)
+        return [
+            {
+                "ids": ids,
+                "probability": probability,
+                "matched": bool(matched[at]),
+                "rows": _rows(x, y, partner),
+                "bars": _bars(pull),
+            }
+            for ids, (at, probability), x, y, (_, pull) in zip(
+                by_id(left, right, pairs).to_dict("records"),
+                pairs["probability"].items(),
+                a,
+                b,
+                pulls.iterrows(),
+                strict=True,
+            )
+        ]
+
+    known = by_id(left, right, labels.pairs).assign(
+        label=labels.pairs["label"], reviewed=labels.pairs["reviewed"].astype(int)
+    )
+    known = (
+        pd.concat([known, labels.unknown.reindex(columns=known.columns, fill_value="")])
+        if len(labels.unknown)
+        else known
+    )
+    return Review(cards(most_informative(scored, hard)), cards(sample), known)
+
+
+def _fields(entities: EntitySet, positions: pd.Series) -> list[dict[str, str]]:
+    cells = entities.attributes[entities.attributes["entity"].isin(positions)].groupby("entity").head(FIELDS)
+    fields: dict[int, dict[str, str]] = {position: {} for position in positions}
+    order = {name: at for at, name in enumerate(entities.columns)}
+    for entity, column, value, _ in sorted(cells.itertuples(index=False), key=lambda cell: order.get(cell.column, 0)):
+        own = fields[entity]
+        own[column] = (f"{own[column]}; {value}" if column in own else value)[:CHARACTERS]
+    return [fields[position] for position in positions]
+
+
+def _rows(a: dict[str, str], b: dict[str, str], partner: dict[str, str]) -> list[dict[str, Any]]:
+    """Corresponding columns side by side, each value as pieces of (text, whether it differs)."""
+    names = [(name, partner.get(name, name)) for name in a]
+    names += [("", name) for name in b if name not in {other for _, other in names}]
+    rows = []
+    for x, y in names:
+        mine, theirs = (re.findall(r"\w+|\W", value) for value in (a.get(x, ""), b.get(y, "")))
+        steps = difflib.SequenceMatcher(None, [*map(str.casefold, mine)], [*map(str.casefold, theirs)]).get_opcodes()
+        both = bool(mine and theirs)
+        rows.append(
+            {
+                "column": " / ".join(dict.fromkeys(filter(None, (x, y)))),
+                "left": [("".join(mine[i:j]), both and step != "equal") for step, i, j, _, _ in steps if j > i],
+                "right": [("".join(theirs[i:j]), both and step != "equal") for step, _, _, i, j in steps if j > i],
+            }
+        )
+    return rows
+
+
+def _bars(pulls: pd.Series) -> list[tuple[str, float]]:
+    return list(pulls[pulls.abs().nlargest(BARS).index].sort_values(ascending=False).items())
+
+
+def write_workbook(shown: Review, path: Path) -> None:
+    """The same list with an empty column for the answers. Every cell is text, never a formula or a link."""
+    rows = [
+        card["ids"]
+        | {"label": "", "reviewed": 1, "probability": round(card["probability"], 3)}
+        | {side: _as_text(card, side) for side in ("left", "right")}
+        for card in shown.doubtful
+    ]
+    columns = [*shown.known.columns, "probability", "left", "right"]
+    table = pd.DataFrame([*rows, *shown.known.to_dict("records")], columns=columns)
+    options = {"strings_to_formulas": False, "strings_to_urls": False}
+    with pd.ExcelWriter(path, "xlsxwriter", engine_kwargs={"options": options}) as writer:
+        table.to_excel(writer, sheet_name="review", index=False, freeze_panes=(1, 0))
+        wrapped = writer.book.add_format({"text_wrap": True, "valign": "top"})
+        writer.sheets["review"].set_column(0, len(columns) - 3, 13, wrapped)
+        writer.sheets["review"].set_column(len(columns) - 2, len(columns) - 1, 60, wrapped)
+
+
+def _as_text(card: Card, side: str) -> str:
+    return "\n".join(f"{row['column']}: {''.join(text for text, _ in row[side])}" for row in card["rows"] if row[side])

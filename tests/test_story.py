@@ -1,0 +1,140 @@
+"""docs/nightly.md from start to finish, with real servers on loopback and a real browser."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import dagster as dg
+import httpx2
+import openpyxl
+import pytest
+from playwright.sync_api import expect
+
+from em_dagster import match
+from em_dagster.home import Home
+from em_dagster.resources.instance import open_instance
+from em_dagster.resources.tracking import QUIET, store_uri
+from tests.servers import BIN, free_port, serving, wait_for
+from tests.worlds import EXAMPLES, as_labels, look_alikes, pairs, read
+
+pytestmark = pytest.mark.ui
+NEW_ROW = "013,Pennywort Stationers,11 High Street,Kendal,01632 961 708\n"
+QUERY = {"name": "Penywort Stationers", "city": "Kendal", "phone": "01632961708"}
+
+
+def finished(tag):
+    with open_instance(Home.find()) as instance:
+        return [
+            run for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.SUCCESS])) if tag in run.tags
+        ]
+
+
+def saved_by(page, path):
+    with page.expect_download() as download:
+        page.keyboard.press("s")
+    download.value.save_as(path)
+    return path
+
+
+def test_match_review_new_rows_schedule_and_lookup(command, page, tmp_path, home, monkeypatch):
+    shutil.copytree(EXAMPLES / "suppliers", work := tmp_path / "work")
+    assert command("run", "work/nightly.yaml").returncode == 0
+    before = read(work / "out/clusters.csv")
+
+    page.goto((work / "out/report.html").as_uri())
+    page.keyboard.press("n")
+    ((left_id, right_id, *_),) = read(saved_by(page, work / "labels.csv")).to_numpy()
+
+    job = (
+        (work / "nightly.yaml")
+        .read_text()
+        .replace("0 2 * * *", "* * * * *")
+        .replace("watch: true", "watch: {seconds: 2}")
+    )
+    (work / "nightly.yaml").write_text(job + "labels: labels.csv\n")
+    assert command("run", "work/nightly.yaml").returncode == 0
+    assert (left_id, right_id) not in pairs(read(work / "out/matches.csv"))
+
+    with (work / "crm.csv").open("a") as file:
+        file.write(NEW_ROW)
+    ports = free_port(), free_port()
+    with serving([BIN / "em-dagster", "ui", "--port", str(ports[0]), "--mlflow-port", str(ports[1])], ports, tmp_path):
+        wait_for(lambda: finished("dagster/sensor_name") and finished("dagster/schedule_name"))
+    after = read(work / "out/clusters.csv").set_index("id")["cluster_id"]
+    assert after["013"] == after["V-82"] and after["001"] == before.set_index("id")["cluster_id"]["001"]
+
+    shutil.rmtree(work)
+    shutil.rmtree(home / "artifacts")
+    looked_up = command("lookup", "models:/suppliers@champion", *(f"{key}={value}" for key, value in QUERY.items()))
+    assert [json.loads(looked_up.stdout)[0][key] for key in ("id", "cluster_id", "match")] == [
+        "V-82",
+        after["013"],
+        True,
+    ]
+
+    for name, value in (
+        QUIET | {"MLFLOW_TRACKING_URI": store_uri(home / "mlflow"), "PATH": f"{BIN}:/usr/bin:/bin"}
+    ).items():
+        monkeypatch.setenv(name, value)
+    code = f"import mlflow; print(mlflow.pyfunc.load_model('models:/suppliers@champion').predict([{QUERY}])['id'][0])"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).strip() == "V-82"
+    line = [BIN / "mlflow", "models", "serve", "-m", "models:/suppliers@champion", "--env-manager", "local"]
+    with serving([*line, "--host", "127.0.0.1", "--port", str(ports[0])], ports[:1], tmp_path):
+        body = {"dataframe_records": [QUERY]}
+        reply = httpx2.post(f"http://127.0.0.1:{ports[0]}/invocations", json=body, trust_env=False, timeout=120)
+    assert reply.json()["predictions"][0]["id"] == "V-82" and "phone" in reply.json()["predictions"][0]["reason"]
+
+
+def test_a_tracking_server_that_the_job_names(command, write, tmp_path, home, monkeypatch):
+    shutil.copytree(EXAMPLES / "suppliers", tmp_path, dirs_exist_ok=True)
+    port = free_port()
+    for name, value in (QUIET | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}).items():
+        monkeypatch.setenv(name, value)
+    uri, line = f"http://127.0.0.1:{port}", [BIN / "mlflow", "server", "--backend-store-uri", "sqlite:///server.db"]
+    write(
+        "remote.yaml",
+        f"{{name: remote, left: crm.csv, right: invoices.json, out: out, encoder: none, keep_versions: 1, tracking_uri: '{uri}'}}",
+    )
+    with serving([*line, "--workers", "1", "--host", "127.0.0.1", "--port", str(port)], [port], tmp_path):
+        assert command("run", "remote.yaml").returncode == 0
+        write("crm.csv", (tmp_path / "crm.csv").read_text() + NEW_ROW)
+        assert "reused, for 1 new" in command("run", "remote.yaml").stdout
+        found = command(
+            "lookup",
+            "models:/remote@champion",
+            "name=Pennywort Stationers",
+            "--tracking-uri",
+            uri,
+            EM_DAGSTER_HOME=str(tmp_path / "elsewhere"),
+        )
+    assert json.loads(found.stdout)[0]["id"] == "V-82" and not (home / "mlflow/mlflow.db").exists()
+    assert len(list((tmp_path / "mlartifacts").rglob("MLmodel"))) == 1
+
+
+def test_answers_by_keyboard_outlast_a_reload_and_come_back_as_labels(page, tmp_path):
+    left, right, _ = look_alikes()
+    left = left.assign(id='=</script>"' + left["id"], name=left["name"] + " <img src=x onerror=alert(1)>")
+    settings, told = {"encoder": "none", "cardinality": "one-to-one"}, (left["id"][200], "b200")
+    match(left, right, labels=as_labels([told]), **settings).write(tmp_path)
+    faults = []
+    page.on("pageerror", faults.append)
+    page.on("dialog", faults.append)
+    page.on("request", lambda request: request.url.endswith("report.html") or faults.append(request.url))
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator("#review .card:visible mark").first).to_be_visible()
+    for key in ("y", "n", "y", "ArrowLeft", "u"):
+        page.keyboard.press(key)
+    page.reload()
+    expect(page.get_by_role("status")).to_contain_text("Pair 3 of 60, 2 answered")
+    labels = saved_by(page, tmp_path / "labels.csv")
+    assert not [fault for fault in faults if not str(fault).startswith("blob:")]
+
+    book = openpyxl.load_workbook(tmp_path / "review.xlsx")
+    yes, no = ((row[0].value, row[1].value) for row in book.active[2:3])
+    assert book.active["A2"].data_type == "s" and read(labels)["left_id"].str.startswith("'=").all()
+    book.active["C2"], book.active["C3"] = "yes", 0
+    book.save(tmp_path / "answers.xlsx")
+    for source in (labels, tmp_path / "answers.xlsx"):
+        matches = match(left, right, labels=source, **settings).matches
+        assert pairs(matches.query("decided_by == 'label'")) == {told, yes} and no not in pairs(matches)

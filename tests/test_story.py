@@ -92,10 +92,8 @@ def test_a_tracking_server_that_the_job_names(command, write, tmp_path, home, mo
     for name, value in (QUIET | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}).items():
         monkeypatch.setenv(name, value)
     uri, line = f"http://127.0.0.1:{port}", [BIN / "mlflow", "server", "--backend-store-uri", "sqlite:///server.db"]
-    write(
-        "remote.yaml",
-        f"{{name: remote, left: crm.csv, right: invoices.json, out: out, encoder: none, keep_versions: 1, tracking_uri: '{uri}'}}",
-    )
+    sources = "name: remote\nleft: crm.csv\nright: invoices.json\nout: out\n"
+    write("remote.yaml", f"{sources}encoder: none\nkeep_versions: 1\ntracking_uri: {uri}")
     with serving([*line, "--workers", "1", "--host", "127.0.0.1", "--port", str(port)], [port], tmp_path):
         assert command("run", "remote.yaml").returncode == 0
         write("crm.csv", (tmp_path / "crm.csv").read_text() + NEW_ROW)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from em_dagster.dedupe.constraints import components
+from em_dagster.deduplication.constraints import components
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.entities import EntitySet
 from em_dagster.evaluation.metrics import Metrics, common_figures, quality

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.candidates.dense import Meanings
-from em_dagster.dedupe.constraints import Constraints, check_consistent
-from em_dagster.dedupe.grouping import group
-from em_dagster.dedupe.learning import Comparer, learn, unordered
-from em_dagster.dedupe.pooling import pooled
+from em_dagster.deduplication.constraints import Constraints, check_consistent
+from em_dagster.deduplication.grouping import group
+from em_dagster.deduplication.learning import Comparer, learn, unordered
+from em_dagster.deduplication.pooling import pooled
 from em_dagster.encoders.embeddings import Embeddings, embed_chosen
 from em_dagster.encoders.loading import fingerprint
 from em_dagster.entities import EntitySet

@@ -14,7 +14,8 @@ def wide(entities: EntitySet) -> pd.DataFrame:
     cells = entities.attributes
     lists = cells.duplicated(["entity", "column"], keep=False)
     together = cells[lists].groupby(["entity", "column"], as_index=False)["value"].agg(LIST_SEPARATOR.join)
-    table = pd.concat([cells[~lists], together]).pivot(index="entity", columns="column", values="value")
+    cells = pd.concat([cells[~lists], together]) if lists.any() else cells
+    table = cells.pivot(index="entity", columns="column", values="value")
     columns = [name for name in dict.fromkeys([*entities.columns, *table]) if name in table]
     return table.reindex(index=range(len(entities)), columns=columns).set_axis(entities.ids).astype(object).fillna("")
 

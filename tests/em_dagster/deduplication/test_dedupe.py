@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from em_dagster import InputError, dedupe
-from em_dagster.dedupe.linkage import agglomerate
+from em_dagster.deduplication.linkage import agglomerate
 from em_dagster.evaluation.clusters import cluster_quality
 from tests.worlds import SMALL_MODEL, as_labels, groups, people, two_graphs, with_duplicates
 

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from em_dagster.candidates.search import ends, pair_keys
-from em_dagster.dedupe.linkage import Forbidden
+from em_dagster.deduplication.linkage import Forbidden
 from em_dagster.entities import EntitySet
 from em_dagster.errors import InputError
 from em_dagster.matrices import incidence

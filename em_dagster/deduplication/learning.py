@@ -15,9 +15,9 @@ from scipy.special import expit
 
 from em_dagster.candidates.dense import Meanings
 from em_dagster.candidates.search import ends, union
-from em_dagster.dedupe.constraints import Constraints
-from em_dagster.dedupe.dossier import Dossier
-from em_dagster.dedupe.linkage import Probability, agglomerate
+from em_dagster.deduplication.constraints import Constraints
+from em_dagster.deduplication.dossier import Dossier
+from em_dagster.deduplication.linkage import Probability, agglomerate
 from em_dagster.progress import progress
 from em_dagster.reading.labels import Labels
 from em_dagster.scoring.linear import PRIOR, Linear, Regression
@@ -61,7 +61,8 @@ def learn(compare: Comparer, candidates: pd.DataFrame, labels: Labels, constrain
     found = unordered(candidates, compare.meanings.pairs)
     pairs = unordered(found, labels.pairs)
     evidence, held_out = compare(pairs), labels.pairs[labels.pairs["held_out"]]
-    constraints = replace(constraints, labels=labels.pairs[~labels.pairs["held_out"]])
+    # Rules keep records apart that may look just like duplicates, so they would teach the model to doubt those.
+    constraints = replace(constraints, labels=labels.pairs[~labels.pairs["held_out"]], rules=[], one_per_source=False)
     model = _fitted(pairs, evidence, Dossier(compare, pairs, evidence), constraints)
 
     scored = found.merge(pairs.assign(probability=expit(model.log_odds(evidence))))

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from em_dagster.dedupe.constraints import Constraints, components
-from em_dagster.dedupe.dossier import Dossier
-from em_dagster.dedupe.learning import Comparer, by_model
-from em_dagster.dedupe.linkage import agglomerate
+from em_dagster.deduplication.constraints import Constraints, components
+from em_dagster.deduplication.dossier import Dossier
+from em_dagster.deduplication.learning import Comparer, by_model
+from em_dagster.deduplication.linkage import agglomerate
 from em_dagster.options import Cutting
 from em_dagster.resolution.assignment import cut_for_precision
 from em_dagster.resolution.matches import Resolution, described_matches

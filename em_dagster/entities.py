@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -81,10 +80,6 @@ class EntitySet:
         return first.set_index("entity")["value"].reindex(range(len(self)), fill_value="").to_numpy()
 
 
-def attribute_frame(rows: Sequence[tuple[int, str, str]]) -> pd.DataFrame:
-    return pd.DataFrame(rows, columns=["entity", "column", "value"]).assign(language="")
-
-
 def in_canonical_order(
     source: str, columns: list[str], records: pd.DataFrame, attributes: pd.DataFrame, edges: pd.DataFrame | None = None
 ) -> EntitySet:
@@ -100,8 +95,9 @@ def in_canonical_order(
     head, tail = edges["head"].to_numpy(), edges["tail"].to_numpy()
 
     content = np.zeros(len(records), np.uint64)
-    folded = np.array([value.casefold() for value in attributes["value"]], object)
-    np.add.at(content, attributes["entity"].to_numpy(), pd.util.hash_array(folded))
+    code, values = pd.factorize(attributes["value"].to_numpy(object))
+    folded = pd.util.hash_array(np.array([value.casefold() for value in values], object), categorize=False)
+    np.add.at(content, attributes["entity"].to_numpy(), folded[code])
     surroundings = np.zeros(len(records), np.uint64)
     np.add.at(surroundings, head, content[tail])
     np.add.at(surroundings, tail, ~content[head])

@@ -48,17 +48,20 @@ def weigh(rows: pd.DataFrame, exclusive: bool) -> tuple[float, dict[str, Any]]:
     score, real = tried["score"].fillna(0).to_numpy(), (tried["purpose"] == "trial").to_numpy()
     label, case = tried["label"].to_numpy(), tried["case"].to_numpy()
 
-    def outcome(weight: float) -> tuple[np.ndarray, int]:
+    def outcome(weight: float, score: np.ndarray = score) -> tuple[np.ndarray, int]:
         """Each pair's log-likelihood, and the number of cases with no pair misjudged."""
         probability = shifted(case, tried["probability"].to_numpy(), weight * score, exclusive).clip(OPEN, 1 - OPEN)
         wrong = np.unique(case[np.abs(probability - label) > 0.5])
         return np.nan_to_num(np.log(1 - np.abs(probability - label))), len(np.unique(case)) - len(wrong)
 
-    before, right_before = outcome(0)
+    right_before = outcome(0)[1]
     if len(np.unique(case[real])) >= FEWEST_TRIED:
         weight = float(max(WEIGHTS, key=lambda weight: outcome(weight)[0].sum()))
         after, right_after = outcome(weight)
-        passed, figures = right_after > right_before and (after - before)[real].sum() >= SIGNIFICANT, {}
+        # A judge that ignored the records, and gave each place its usual score, could still mend a skewed scorer.
+        blind = pd.Series(score).groupby(tried.groupby("case").cumcount().to_numpy()).transform("mean").to_numpy()
+        gain = after[real].sum() - max(outcome(each, blind)[0][real].sum() for each in WEIGHTS)
+        passed, figures = right_after > right_before and gain >= SIGNIFICANT, {}
     else:
         wrong = ((floor["score"] > 0) != (floor["label"] == 1)) | floor["score"].isna()
         right = ~wrong.groupby(floor["case"]).any()

@@ -31,7 +31,7 @@ from em_dagster.scoring.rules import barred
 from em_dagster.text.cells import MAX_VALUES, VALUES_COMPARED, quantity
 from em_dagster.text.normal_forms import readings
 from em_dagster.text.terms import Terms, inverse_frequency, terms_from
-from em_dagster.text.tokens import grams, tokens
+from em_dagster.text.tokens import grams, spelled, tokens
 
 COLUMNS = ["row", "rank", "id", "source", "cluster_id", "probability", "match", "hard", "reason", "record"]
 SHOWN = 5  # candidates for each row, by default
@@ -116,7 +116,7 @@ class Lookup:
         index, texts = self._model.index, list(zip(cells["text"], cells["short"], strict=True))
         words = self._words.get_indexer(pd.unique(np.array([w for text, _ in texts for w in tokens(text)], object)))
         pieces = self._grams.get_indexer(
-            pd.unique(np.array([g for text, short in texts if short for g in grams(text)], object))
+            pd.unique(np.array([g for text, short in texts if short for w in spelled(text) for g in grams(w)], object))
         )
         found = []
         for own, weights, postings, k in (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -44,11 +45,11 @@ class Earlier:
             return {"reused": False, "why": self.why}
         return {"reused": True, "fresh_left": len(self.fresh[0]), "fresh_right": len(self.fresh[1])}
 
-    @property
+    @cached_property
     def fresh(self) -> tuple[np.ndarray, np.ndarray]:
         """The records of each side that the model has not seen as they are now."""
         a, b = (
-            np.setdiff1d(np.arange(len(now)), at)
+            np.flatnonzero(np.bincount(at + 1, minlength=len(now) + 1)[1:] == 0)
             for now, at in ((self.origin.left, self.left), (self.origin.right, self.right))
         )
         return a, b

@@ -46,8 +46,12 @@ def flattened(value: object, where: str, path: str = "", depth: int = 0) -> Iter
     else:
         text = as_text(value)
         if SURROGATE.search(path + text):
-            raise InputError(f"{where}: {path!r} holds half of a Unicode character, as after a bad cut. Remove it.")
+            raise half_a_character(where, path)
         yield path, text
+
+
+def half_a_character(where: str, column: str) -> InputError:
+    return InputError(f"{where}: {column!r} holds half of a Unicode character, as after a bad cut. Remove it.")
 
 
 def shaped(value: object, omitted: Callable[[str], bool], path: str = "") -> object:

@@ -6,8 +6,10 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +17,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from em_dagster.entities import EntitySet, attribute_frame, in_canonical_order
+from em_dagster.entities import EntitySet, in_canonical_order
 from em_dagster.errors import InputError
 from em_dagster.options import Reading
-from em_dagster.reading.cells import flattened, shaped
+from em_dagster.reading.cells import LISTS, SURROGATE, as_text, flattened, half_a_character, shaped
 from em_dagster.reading.documents import Numbered
 from em_dagster.reading.files import opened
 
@@ -47,9 +49,30 @@ def from_frame(source: str, frame: pd.DataFrame, reading: Reading) -> EntitySet:
         columns.append(name if seen[name.casefold()] == 1 or not name else f"{name} {seen[name.casefold()]}")
     if seen[(reading.id or "id").casefold()] > 1:
         raise InputError(f"{source} has two columns named '{reading.id or 'id'}'. Rename the one that is not the id.")
-    rows = frame.itertuples(name=None)
-    records: Numbered = [(row, {c: v for c, v in zip(columns, cells, strict=True) if c}) for row, *cells in rows]
-    return from_records(source, records, reading, [column for column in columns if column])
+    header, cells = (
+        [name for name in columns if name],
+        frame.astype(object).to_numpy()[:, [bool(name) for name in columns]],
+    )
+    if any(issubclass(kind, (Mapping, *LISTS)) for kind in set(map(type, cells.ravel()))):
+        records: Numbered = [
+            (row, dict(zip(header, own, strict=True))) for row, own in zip(frame.index, cells, strict=True)
+        ]
+        return from_records(source, records, reading, header)
+
+    # With no nesting, the cells are the leaves, and no record has to be walked.
+    names, cells = np.array([name.strip() for name in header], object), np.frompyfunc(as_text, 1, 1)(cells)
+    at, place = np.nonzero(cells != "")
+    leaves = pd.DataFrame({"entity": at, "column": names[place], "value": cells[at, place]})
+    if SURROGATE.search("".join([*names, *leaves["value"]])):
+        at, name, _ = next(leaf for leaf in leaves.to_numpy() if SURROGATE.search("".join([*names, leaf[2]])))
+        raise half_a_character(f"{source}, row {frame.index[at]}", name)
+
+    def documents(omitted: Callable[[str], bool]) -> Iterable[object]:
+        kept = [not omitted(name) for name in names]
+        shown = names[kept].tolist()
+        return (dict(zip(shown, own, strict=True)) for own in cells[:, kept].tolist())
+
+    return _entities(source, frame.index.to_numpy(), list(names), leaves, documents, reading)
 
 
 def _counts_rows(cells: pd.Series) -> bool:
@@ -59,27 +82,43 @@ def _counts_rows(cells: pd.Series) -> bool:
 
 def from_records(source: str, records: Numbered, reading: Reading, header: Sequence[str] = ()) -> EntitySet:
     records = [(row, record if isinstance(record, Mapping) else {"text": record}) for row, record in records]
-    leaves = [(row, list(flattened(record, f"{source}, row {row}"))) for row, record in records]
-    columns = list(dict.fromkeys([*header, *(column for _, cells in leaves for column, _ in cells)]))
-    filled = [(row, [cell for cell in cells if cell[1]]) for row, cells in leaves]
-    kept = [record for (_, record), (_, cells) in zip(records, filled, strict=True) if cells]
-    filled = [(row, cells) for row, cells in filled if cells]
+    cells = [
+        (at, *leaf) for at, (row, record) in enumerate(records) for leaf in flattened(record, f"{source}, row {row}")
+    ]
+    leaves = pd.DataFrame(cells, columns=["entity", "column", "value"]).astype({"entity": int})
+    columns, rows = (
+        list(dict.fromkeys([*header, *leaves["column"].unique()])),
+        np.array([row for row, _ in records], int),
+    )
+    return _entities(
+        source,
+        rows,
+        columns,
+        leaves[leaves["value"] != ""],
+        lambda omitted: (shaped(record, omitted) for _, record in records),
+        reading,
+    )
 
+
+def _entities(
+    source: str,
+    rows: np.ndarray,
+    columns: list[str],
+    leaves: pd.DataFrame,
+    documents: Callable[[Callable[[str], bool]], Iterable[object]],
+    reading: Reading,
+) -> EntitySet:
+    """`leaves` has entity, column and value of each filled cell. `documents` gives the records less some columns."""
     id_columns = {column for column in columns if column.casefold() == (reading.id or "id").casefold()}
     if reading.id and columns and not id_columns:
         raise InputError(f"{source} has no column '{reading.id}' to use as the id. It has {', '.join(columns)}.")
-    rows = [row for row, _ in filled]
-    if id_columns:
-        ids = _checked_ids(source, [(row, [v for c, v in cells if c in id_columns]) for row, cells in filled])
-    else:
-        ids = _hashed_ids(cells for _, cells in filled)
-    attributes = [(at, c, v) for at, (_, cells) in enumerate(filled) for c, v in cells if c not in id_columns]
-    table = pd.DataFrame({"id": ids, "row": [0] * len(ids) if id_columns else rows, "wanted": True})
+    filled, entity = np.unique(leaves["entity"], return_inverse=True)
+    leaves, is_id = leaves.assign(entity=entity, language=""), leaves["column"].isin(id_columns)
+    ids = _checked_ids(source, rows[filled], leaves[is_id]) if id_columns else _hashed_ids(leaves)
     omitted = cache(lambda column: column in id_columns or is_ignored(column, reading.ignore))
-    table["document"] = np.array([json.dumps(shaped(record, omitted), ensure_ascii=False) for record in kept], object)
-    return in_canonical_order(
-        source, columns, table, without_ignored(attribute_frame(attributes), "column", reading.ignore)
-    )
+    texts = np.array([*map(json.JSONEncoder(ensure_ascii=False).encode, documents(omitted))], object)[filled]
+    table = pd.DataFrame({"id": ids, "row": rows[filled] * (not id_columns), "wanted": True, "document": texts})
+    return in_canonical_order(source, columns, table, without_ignored(leaves[~is_id], "column", reading.ignore))
 
 
 def is_ignored(column: str, ignore: Sequence[str]) -> bool:
@@ -91,27 +130,26 @@ def without_ignored(frame: pd.DataFrame, key: str, ignore: Sequence[str]) -> pd.
     return frame[~frame[key].isin([name for name in frame[key].unique() if is_ignored(name, ignore)])]
 
 
-def _checked_ids(source: str, rows: list[tuple[int, list[str]]]) -> list[str]:
-    first_row: dict[str, int] = {}
-    for row, values in rows:
-        if len(values) != 1:
-            raise InputError(
-                f"{source}, row {row}: {'several ids' if values else 'the id is empty'}. "
-                "Give the record one id, remove the row, or name another column with --id."
-            )
-        if first_row.setdefault(values[0], row) != row:
-            raise InputError(
-                f"{source}, rows {first_row[values[0]]} and {row}: the id '{values[0]}' is used twice. "
-                "Make the ids unique, or name another column with --id."
-            )
-    return list(first_row)
+def _checked_ids(source: str, rows: np.ndarray, cells: pd.DataFrame) -> list[str]:
+    counts, ids = np.bincount(cells["entity"], minlength=len(rows)), cells["value"].tolist()
+    for at in np.flatnonzero(counts != 1)[:1]:
+        raise InputError(
+            f"{source}, row {rows[at]}: {'several ids' if counts[at] else 'the id is empty'}. "
+            "Give the record one id, remove the row, or name another column with --id."
+        )
+    for at in np.flatnonzero(cells["value"].duplicated())[:1]:
+        raise InputError(
+            f"{source}, rows {rows[ids.index(ids[at])]} and {rows[at]}: the id '{ids[at]}' is used twice. "
+            "Make the ids unique, or name another column with --id."
+        )
+    return list(ids)
 
 
-def _hashed_ids(records: Iterable[list[tuple[str, str]]]) -> list[str]:
+def _hashed_ids(leaves: pd.DataFrame) -> list[str]:
     """Labels refer to these ids, so the recipe is a stored format. Identical records get -2, -3 and so on."""
     ids, seen = [], Counter[str]()
-    for cells in records:
-        content = json.dumps(sorted((column.casefold(), value) for column, value in cells))
+    for _, cells in groupby(leaves[["entity", "column", "value"]].to_numpy().tolist(), itemgetter(0)):
+        content = json.dumps(sorted((column.casefold(), value) for _, column, value in cells))
         digest = "h" + hashlib.sha256(content.encode()).hexdigest()[:16]
         seen[digest] += 1
         ids.append(digest if seen[digest] == 1 else f"{digest}-{seen[digest]}")

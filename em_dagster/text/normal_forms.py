@@ -7,6 +7,7 @@ import re
 import unicodedata
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 from anyascii import anyascii
 
@@ -33,6 +34,7 @@ YEAR_FIRST = re.compile(rf"(\d{{4}})[-/.](\d\d?)[-/.](\d\d?){MIDNIGHT}")
 YEAR_LAST = re.compile(rf"(\d\d?)[-/.](\d\d?)[-/.](\d{{4}}|\d\d){MIDNIGHT}")
 DAY_MONTH = re.compile(rf"(\d\d?)(?:st|nd|rd|th|\.)?[- ]{MONTH},?[- ](\d{{4}}|\d\d)")
 MONTH_DAY = re.compile(rf"{MONTH} (\d\d?)(?:st|nd|rd|th)?,? (\d{{4}})")
+DIGIT = re.compile(r"\d")
 CENTURY_TURN = 40  # a two-digit year from here on is 19xx
 CURRENCY = re.compile(r"^[$€£¥] ?(?=[-\d])|(?<=\d) ?[$€£¥]$")
 POINT_NUMBER = re.compile(r"-?(\d+|[1-9]\d{0,2}([,' ]\d{3})+)(\.\d+)?")
@@ -53,25 +55,29 @@ def folded(text: str) -> str:
 
 def normal_cells(attributes: pd.DataFrame) -> pd.DataFrame:
     """entity, column, value and text. A date that its column leaves ambiguous gives a row for each reading."""
-    columns = [
-        cells.assign(text=cells["value"].map(readings(list(cells["value"].unique()))))
-        for _, cells in attributes.groupby("column")
-    ]
-    cells = pd.concat(columns).sort_index().explode("text") if columns else attributes.assign(text="")
-    return cells.dropna(subset="text").drop_duplicates(["entity", "column", "text"], ignore_index=True)
+    rows, texts = [np.zeros(0, int)], [np.zeros(0, object)]
+    for at in attributes.groupby("column").indices.values():
+        code, values = pd.factorize(attributes["value"].to_numpy()[at])
+        found = list(readings(list(values)).values())
+        for turn in (0, 1):
+            text = np.array([each[turn] if len(each) > turn else None for each in found], object)[code]
+            rows.append(at[pd.notna(text)])
+            texts.append(text[pd.notna(text)])
+    order = np.argsort(row := np.concatenate(rows), kind="stable")
+    cells = attributes.iloc[row[order]].assign(text=np.concatenate(texts)[order])
+    return cells.drop_duplicates(["entity", "column", "text"], ignore_index=True)
 
 
 def readings(values: list[str]) -> dict[str, list[str]]:
     """The values of one column are read together: 13/02/2001 tells what 01/02/2001 means, and 2,50 what 1.234 does."""
     texts = [folded(CURRENCY.sub("", value)) for value in values]
-    dates = [found for text in texts if (found := YEAR_LAST.fullmatch(text))]
+    numeric = [text for text in texts if DIGIT.search(text)]
+    dates = [found for text in numeric if (found := YEAR_LAST.fullmatch(text))]
     day_first = not any(int(found[2]) > 12 for found in dates)
     month_first = not any(int(found[1]) > 12 for found in dates)
-    commas = sum(bool(COMMA_NUMBER.fullmatch(text)) - bool(POINT_NUMBER.fullmatch(text)) for text in texts) > 0
-    return {
-        value: [] if text in NULLS else _dates(text, day_first, month_first) or [_number(text, commas)]
-        for value, text in zip(values, texts, strict=True)
-    }
+    commas = sum(bool(COMMA_NUMBER.fullmatch(text)) - bool(POINT_NUMBER.fullmatch(text)) for text in numeric) > 0
+    read = {text: _dates(text, day_first, month_first) or [_number(text, commas)] for text in numeric}
+    return {value: [] if text in NULLS else read.get(text) or [text] for value, text in zip(values, texts, strict=True)}
 
 
 def _dates(text: str, day_first: bool, month_first: bool) -> list[str]:

@@ -13,7 +13,7 @@ from scipy import sparse
 from em_dagster.entities import EntitySet
 from em_dagster.matrices import incidence, unit_rows
 from em_dagster.text.cells import described_cells
-from em_dagster.text.tokens import AFFIX, EXACT, TYPO, counted, grams, kind_of, near_tokens, respacings, tokens
+from em_dagster.text.tokens import AFFIX, EXACT, TYPO, counted, grams, kind_of, near_tokens, respacings, spelled, tokens
 
 MAX_COLUMNS = 20  # on each side that get evidence of their own; the rest count in the whole record
 Rarity = Callable[[Sequence[str], list[sparse.csr_array]], np.ndarray]  # from terms, and each side's counts of them
@@ -134,8 +134,10 @@ def terms_from(
         owners.append(incidence(entity, text, (size, len(texts))))
         short_owners.append(incidence(entity[short], text[short], (size, len(texts))))
     in_short = np.bincount(np.concatenate([owner.indices for owner in short_owners]), minlength=len(texts)) > 0
+    spellings: dict[str, int] = {}
     pieces: dict[str, int] = {}
-    text_grams = counted((grams(text) if short else () for text, short in zip(texts, in_short, strict=True)), pieces)
+    text_grams = counted((spelled(t) if short else () for t, short in zip(texts, in_short, strict=True)), spellings)
+    text_grams = (text_grams @ counted(map(grams, spellings), pieces)).sorted_indices()
 
     words = [owner @ text_words for owner in owners]
     gram_counts = [(owner @ text_grams).sign() for owner in short_owners]

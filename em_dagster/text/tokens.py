@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 from anyascii import anyascii
 from scipy import sparse
 
@@ -23,6 +24,8 @@ NEAR_GROUP = 50  # more tokens than this that differ in one place are a numberin
 
 def tokens(text: str) -> list[str]:
     """Punctuation splits words, and is dropped inside a code: KX-200 is kx200."""
+    if text.replace(" ", "").isalnum():
+        return text.split()
     found = []
     for chunk in CHUNK.findall(text.replace("'", "")):
         if chunk.isalnum() or DECIMAL.fullmatch(chunk):
@@ -36,15 +39,22 @@ def tokens(text: str) -> list[str]:
 
 def respacings(text: str) -> set[str]:
     """The tokens that the text would have if it were spaced differently: its pieces, and runs of them joined."""
+    if text.isalpha() or text.isdigit():
+        return set()
     pieces = PIECE.findall(text.replace("'", ""))
     parts = PART.findall(text)
     joined = ("".join(run[at : at + n]) for run in (pieces, parts) for n in (2, 3) for at in range(len(run) - n + 1))
     return {*pieces, *parts, *joined}
 
 
-def grams(text: str) -> list[str]:
-    padded = [f" {token} " for token in tokens(anyascii(text).lower())]
-    return [word[at : at + n] for word in padded for n in (3, 4) for at in range(len(word) - n + 1)]
+def spelled(text: str) -> list[str]:
+    """The tokens whose n-grams a text has: in ASCII, with Han characters by their sound."""
+    return tokens(text if text.isascii() else anyascii(text).lower())
+
+
+def grams(token: str) -> list[str]:
+    word = f" {token} "
+    return [word[at : at + n] for n in (3, 4) for at in range(len(word) - n + 1)]
 
 
 def kind_of(token: str) -> int:
@@ -55,12 +65,14 @@ def kind_of(token: str) -> int:
 
 def counted(rows: Iterable[Iterable[str]], vocabulary: dict[str, int]) -> sparse.csr_array:
     """How often each row holds each term. New terms are added to the vocabulary."""
-    indices: list[int] = []
+    terms: list[str] = []
     ends = [0]
     for row in rows:
-        indices += [vocabulary.setdefault(term, len(vocabulary)) for term in row]
-        ends.append(len(indices))
-    parts = np.ones(len(indices), np.float32), np.array(indices, np.int32), np.array(ends, np.int32)
+        terms += row
+        ends.append(len(terms))
+    codes, distinct = pd.factorize(np.array(terms, object))
+    places = np.array([vocabulary.setdefault(term, len(vocabulary)) for term in distinct], np.int32)
+    parts = np.ones(len(terms), np.float32), places[codes], np.array(ends, np.int32)
     counts = sparse.csr_array(parts, shape=(len(ends) - 1, len(vocabulary)))
     counts.sum_duplicates()
     return counts

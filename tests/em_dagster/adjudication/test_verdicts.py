@@ -1,11 +1,13 @@
 import random
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
 
 from em_dagster import match
+from em_dagster.adjudication.verdicts import weigh
 from em_dagster.cli.running import dry_run, run_job
 from em_dagster.home import Home
 from em_dagster.job import load_job
@@ -123,3 +125,10 @@ def test_the_cross_encoder_as_judge(unjudged):
     assert result.metrics["judge"]["usage"]["calls"] >= 50 and pairs(result.matches) >= unjudged - DOUBTFUL - {
         (a, f"b{int(b[1:]) + 300}") for a, b in DOUBTFUL
     }
+
+
+def test_a_judge_that_always_picks_the_second_option_fails_though_the_scorer_is_usually_wrong():
+    rows = pd.DataFrame({"case": np.repeat(range(40), 2), "purpose": "trial", "probability": [0.8, 0.1] * 40})
+    rows["label"] = [0, 1] * 30 + [1, 0] * 10
+    assert weigh(rows.assign(score=[0, 1] * 40), exclusive=True)[0] == 0
+    assert weigh(rows.assign(score=rows["label"]), exclusive=True)[0] > 3

@@ -11,7 +11,7 @@ def labelled(folder, split):
     left, right = (read_source(folder, side, Reading()) for side in ("left", "right"))
     rows = read_labels(folder / split, left, right).pairs
     a, b = contents(left), contents(right)
-    return sorted((a[left.ids[x]], b[right.ids[y]], label) for x, y, label, _ in rows.itertuples(index=False))
+    return sorted((a[left.ids[x]], b[right.ids[y]], label) for x, y, label, *_ in rows.itertuples(index=False))
 
 
 def test_a_deepmatcher_folder_in_a_job(tmp_path):

@@ -54,10 +54,12 @@ test-llm: install
 	test -x build/llama/bin/llama-server || micromamba create --yes --quiet --prefix $(CURDIR)/build/llama --channel conda-forge 'llama.cpp=*=cpu*'
 	$(BIN)/pytest -m llm
 
-# Databases on a real PostgreSQL, which comes from conda-forge too. The tests start and stop it.
+# Databases on a real PostgreSQL from conda-forge, which the tests start and stop. It will not run as root, so it is
+# installed where any user can reach it.
 test-postgres: install
-	test -x build/postgres/bin/postgres || micromamba create --yes --quiet --prefix $(CURDIR)/build/postgres --channel conda-forge postgresql
-	$(BIN)/pytest -m postgres
+	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && chmod 755 "$$folder" \
+	&& micromamba create --yes --quiet --prefix "$$folder/env" --channel conda-forge postgresql \
+	&& POSTGRES_BIN="$$folder/env/bin" $(BIN)/pytest -m postgres
 
 # The CUDA paths against the CPU's. Skipped without a GPU.
 test-gpu: install

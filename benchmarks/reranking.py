@@ -2,8 +2,11 @@
 
 python benchmarks/reranking.py FOLDER                  a DeepMatcher folder, scored on its test pairs
 python benchmarks/reranking.py LEFT RIGHT TRUTH        JedAI files, with a fifth of the matches as labels
+
+EPOCHS in the environment shortens the training.
 """
 
+import os
 import sys
 from pathlib import Path
 
@@ -23,7 +26,10 @@ def main(*paths: Path) -> None:
     else:
         truth = pd.read_csv(paths[2], sep="|", dtype=str, header=0, names=["left_id", "right_id"])
         sources, settings = paths[:2], {"labels": truth.sample(frac=0.2, random_state=0), "truth": truth}
-    plain, judged = (em_dagster.match(*sources, judge=judge, **settings).metrics for judge in (None, "cross-encoder"))
+    judge = {"cross_encoder": {"fine_tune": {"epochs": int(os.environ.get("EPOCHS", 3))}}}
+    plain = judged = em_dagster.match(*sources, judge=judge, **settings).metrics
+    if judged["judge"]["applied"]:
+        plain = em_dagster.match(*sources, **settings).metrics
     print(f"{paths[0].name}: F1 {plain['measured']['f1']:.3f} without, {judged['measured']['f1']:.3f} with")
     print(judged["judge"], f"{judged['counts']['hard_cases']} hard cases")
 

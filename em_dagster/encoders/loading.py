@@ -13,6 +13,8 @@ import numpy as np
 from em_dagster.errors import InputError
 
 T = TypeVar("T")
+# transformers would otherwise fetch compiled kernels from the hub, and run them.
+WEIGHTS_ONLY = {"use_safetensors": True, "use_kernels": False}
 
 
 class Encoder(Protocol):
@@ -67,7 +69,7 @@ def from_pretrained(kind: str, name: str, **options: Any) -> Any:
     def load(local: bool) -> Any:
         import transformers
 
-        weights = {} if kind == "AutoTokenizer" else {"use_safetensors": True}
+        weights = {} if kind == "AutoTokenizer" else WEIGHTS_ONLY
         return getattr(transformers, kind).from_pretrained(
             name, local_files_only=local, trust_remote_code=False, **weights, **options
         )

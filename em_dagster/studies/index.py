@@ -29,6 +29,7 @@ PAPERS: dict[str, list[Cells]] = {
         seg_align.hard_simple,
         seg_align.options,
         seg_align.cost,
+        seg_align.anchors,
     ],
 }
 STUDIES = {cells.__name__: cells for studies in PAPERS.values() for cells in studies}

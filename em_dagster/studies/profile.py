@@ -65,6 +65,7 @@ class SegAlign(Spec):
     backbone: str = ""
     sdea: Sdea = Sdea()
     bi_encoder: str = ""
+    matcher_tuning: FineTuning = FineTuning()
     judges: dict[str, Judging] = Field(default_factory=dict)
     cases: int | None = Field(default=None, ge=1)
     yes_no_cases: int | None = Field(default=None, ge=1)

@@ -15,7 +15,7 @@ from em_dagster.studies.parts import Part, Plan
 from em_dagster.studies.small_models import POOL, WHOLE, Rankings
 from em_dagster.studies.tables import Cell
 
-STANDS_FOR = {"matcher": "", "sdea": "SDEA", "bi_encoder": "BERT-INT"}
+STANDS_FOR = {"matcher": "", "sdea": "SDEA", "bi_encoder": "BERT-INT", "tuned_matcher": ""}
 DBP15K = ("zh_en", "ja_en", "fr_en")
 SIZES = (5, 10, 20)
 
@@ -42,8 +42,9 @@ class Run:
     def rankings(self) -> Part:
         home, spec = self.plan.home, self.plan.profile.seg_align
         part = partial(self.plan.part, "rankings", self.key[:3], kind=Rankings, gpu=True)
-        if self.small == "matcher":
-            return part(partial(small_models.by_matcher, home), [self.raw])
+        if self.small.endswith("matcher"):
+            job = Settings(fine_tune=spec.matcher_tuning if self.small == "tuned_matcher" else None)
+            return part(partial(small_models.by_matcher, home, job), [self.raw], job)
         if self.small == "bi_encoder":
             return part(partial(small_models.by_bi_encoder, home, spec.bi_encoder), [self.raw], spec.bi_encoder)
         stages = {name: getattr(spec.sdea, name).but(seed=self.seed) for name in ("text", "neighbours")}
@@ -78,6 +79,7 @@ class Run:
     def cell(self, study: str, compute: Callable[..., object], inputs: list[Part], *variant: object) -> Cell:
         spec = self.plan.profile.seg_align
         names = {"matcher": "em-dagster's defaults", "sdea": f"SDEA on {spec.backbone}", "bi_encoder": spec.bi_encoder}
+        names["tuned_matcher"] = "em-dagster with fine_tune"
         model, paper = names[self.small], STANDS_FOR[self.small]
         if self.judge:
             model, paper = f"{model}, judged by {spec.judges[self.judge].name}", paper and f"{paper} + {self.judge}"
@@ -140,3 +142,10 @@ def cost(plan: Plan) -> Iterator[Cell]:
     """Seg-Align, Tables 7, 8 and 20: the judge's time and tokens for an entity."""
     for run in _runs(plan, "sdea"):
         yield from (run.cell("cost", partial(hearings.cost_cell, k), [run.answers(k)], k) for k in SIZES)
+
+
+def anchors(plan: Plan) -> Iterator[Cell]:
+    """DBP15K ZH-EN: a whole job, with its encoder as published and fine-tuned on the training anchors."""
+    for run in _runs(plan, "matcher", "tuned_matcher", judged=False):
+        if run.set == "zh_en":
+            yield run.cell("alignment", hearings.small_model_cell, [run.raw, run.rankings, run.segments()])

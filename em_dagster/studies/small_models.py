@@ -38,9 +38,9 @@ class Rankings:
     other: pd.DataFrame
 
 
-def by_matcher(home: Home, data: Dataset) -> Rankings:
+def by_matcher(home: Home, job: Settings, data: Dataset) -> Rankings:
     """The validation entities are ranked as they were before their labels were used."""
-    values, test = job_values(home, "scored_pairs", data, Settings()), data.matches("test")
+    values, test = job_values(home, "scored_pairs", data, job), data.matches("test")
     rehearsal = values["scorer"].rehearsal
     scored = values["scored_pairs"][rehearsal.columns]
     scored = scored[scored["left"].isin(test["left"])]

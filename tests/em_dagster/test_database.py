@@ -16,7 +16,7 @@ from em_dagster.home import Home
 from em_dagster.job import load_job
 from em_dagster.operation import Destination, Table
 from tests.servers import free_port, serving, wait_for
-from tests.worlds import EXAMPLES, pairs, two_tables
+from tests.worlds import pairs, two_tables
 
 PASSWORD = "made-up p@ss/word"
 TEXT = "x'); DROP TABLE people; -- 100% :name"
@@ -25,7 +25,7 @@ TEXT = "x'); DROP TABLE people; -- 100% :name"
 @pytest.fixture(scope="module")
 def postgres():
     """The URL of a real server, without its password. PostgreSQL will not run as root."""
-    programs, port = EXAMPLES.parent / "build/postgres/bin", free_port()
+    programs, port = Path(os.environ["POSTGRES_BIN"]), free_port()
     user = {"user": "nobody"} if os.geteuid() == 0 else {}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "password").write_text(PASSWORD)

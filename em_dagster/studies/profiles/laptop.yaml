@@ -51,6 +51,7 @@ seg_align:
     text: {epochs: 1, pairs: 800}
     neighbours: {epochs: 2, batch_size: 64, learning_rate: 0.003, pairs: 3000}
   bi_encoder: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+  matcher_tuning: {epochs: 1}
   judges:
     Llama3-8B: {local: HuggingFaceTB/SmolLM2-135M-Instruct}
   cases: 30

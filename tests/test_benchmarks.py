@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from em_dagster import match
+from em_dagster import dedupe, match
+from em_dagster.evaluation.clusters import cluster_quality
 from em_dagster.reading.files import content_digest
 from em_dagster.studies.catalogue import CATALOGUE
 from em_dagster.studies.files import pinned
@@ -71,3 +72,9 @@ def test_the_pinned_checksums_are_those_of_the_files():
     rows = [row for entry in CATALOGUE.values() for row in pinned(entry.folder)]
     assert len(rows) > 60
     assert all(content_digest(DATA / row["file"]) == row["sha256"] for row in rows)
+
+
+def test_deduplicating_people():
+    rows = pd.read_csv(DATA / "splink/febrl/dataset3.csv", dtype=str, skipinitialspace=True)
+    clusters = dedupe(rows, id="rec_id").clusters
+    assert cluster_quality(clusters["cluster_id"], clusters["id"].str.split("-").str[1])["f1"] > 0.995

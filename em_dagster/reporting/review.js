@@ -1,7 +1,7 @@
 "use strict";
 const { key, columns, known, asked } = JSON.parse(document.getElementById("labels").textContent);
 const cards = [...document.querySelectorAll("#review .card")];
-const storeName = "em-dagster " + key;
+const storeName = `em-dagster ${location.pathname} ${key}`;
 const words = { 1: "Same", 0: "Different" };
 const idsOf = (row) => JSON.stringify(row.slice(0, -2));
 
@@ -14,6 +14,9 @@ function stored() {
   }
 }
 let answers = stored();
+// Once an answer is among the job's labels, that file has the last word on it.
+for (const row of known) delete answers[idsOf(row)];
+keep();
 const answerOf = (at) => answers[JSON.stringify(asked[at])];
 let current = Math.max(asked.findIndex((_, at) => answerOf(at) === undefined), 0);
 
@@ -31,13 +34,17 @@ function move(by) {
   show();
 }
 
-function answer(label) {
-  answers = { ...answers, ...stored(), [JSON.stringify(asked[current])]: label };
+function keep() {
   try {
     localStorage.setItem(storeName, JSON.stringify(answers));
   } catch {
-    document.getElementById("unkept").hidden = false;
+    document.getElementById("unkept")?.removeAttribute("hidden");
   }
+}
+
+function answer(label) {
+  answers = { ...answers, ...stored(), [JSON.stringify(asked[current])]: label };
+  keep();
   move(label === undefined ? 0 : 1);
 }
 

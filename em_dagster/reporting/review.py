@@ -15,12 +15,14 @@ from em_dagster.candidates.search import ends, pair_keys
 from em_dagster.entities import EntitySet
 from em_dagster.reading.labels import Labels
 from em_dagster.resolution.matches import Resolution, by_id
+from em_dagster.scoring.linear import AVERAGED
 from em_dagster.scoring.scorer import Training
 
 REVIEWED, SAMPLED = 200, 12  # doubtful pairs, and sure matches, that are shown
 WORTH_ASKING = 0.02  # the least doubt of a pair of a hard case
 FIELDS, CHARACTERS = 20, 300  # of a record, and of a value, that are shown
 BARS = 8
+DIFFERENCES = ("in conflict", "only left", "only right", "mistyped", "cut short")
 Card = dict[str, Any]
 
 
@@ -54,6 +56,8 @@ def review(
     sample = scored[matched].iloc[:: matched.sum() // SAMPLED + 1]
     partner = dict(training.columns.drop_duplicates("left")[["left", "right"]].to_numpy())
 
+    average = training.evidence.iloc[:: len(scored) // AVERAGED + 1].mean()
+
     def cards(pairs: pd.DataFrame) -> list[Card]:
         a, b = _fields(left, pairs["left"]), _fields(right, pairs["right"])
         pulls = training.scorer.base.linear.contributions(training.evidence.loc[pairs.index], training.evidence)
@@ -63,7 +67,7 @@ def review(
                 "probability": probability,
                 "matched": bool(matched[at]),
                 "rows": _rows(x, y, partner),
-                "bars": _bars(pull),
+                "bars": _bars(pull, training.evidence.loc[at] < average),
             }
             for ids, (at, probability), x, y, (_, pull) in zip(
                 by_id(left, right, pairs).to_dict("records"),
@@ -115,8 +119,13 @@ def _rows(a: dict[str, str], b: dict[str, str], partner: dict[str, str]) -> list
     return rows
 
 
-def _bars(pulls: pd.Series) -> list[tuple[str, float]]:
-    return list(pulls[pulls.abs().nlargest(BARS).index].sort_values(ascending=False).items())
+def _bars(pulls: pd.Series, lower: pd.Series) -> list[tuple[str, float]]:
+    """`lower` says which measures are below the average. A want of conflicts speaks for a pair, and is named so."""
+    strongest = pulls[pulls.abs().nlargest(BARS).index].sort_values(ascending=False)
+    return [
+        (f"fewer {name}" if lower.get(name) and name.endswith(DIFFERENCES) else name, pull)
+        for name, pull in strongest.items()
+    ]
 
 
 def write_workbook(shown: Review, path: Path) -> None:

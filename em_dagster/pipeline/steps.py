@@ -51,6 +51,7 @@ class Context:
     retrain: bool = False
     release: str = ""
     ledger: Path | None = None  # of the cluster ids
+    shards: int = 1  # steps into which embedding, search and comparison are each split
 
 
 def run_steps(steps: Sequence[Step], last: str, **known: Any) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from people import people, retyped
+from worlds import people, retyped
 
 from em_dagster.home import Home
 from em_dagster.model.lookup import Lookup

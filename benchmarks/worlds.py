@@ -1,0 +1,104 @@
+"""Made-up people, products and graphs with a known truth. Values follow Zipf's law, and copies have typos and gaps.
+
+Every id is a letter, the number of the real thing and, for a copy, a dash and its own number.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+SYLLABLES = np.array([c + v + end for c in "bdfghklmnprstvw" for v in "aeiou" for end in ("", "n", "r", "l")], object)
+TYPO, BLANK = 0.15, 0.1  # for each cell of a copy
+COPIED = 0.3  # of the records of a table with duplicates
+DEGREE = 5  # facts for each entity of a graph
+BASE = "http://graph.example/"
+
+
+def skewed(kinds: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    share = 1 / (np.arange(kinds) + 10)
+    return rng.choice(kinds, count, p=share / share.sum())
+
+
+def words(kinds: int, syllables: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.choice(SYLLABLES, (kinds, syllables)).sum(axis=1)[skewed(kinds, count, rng)]
+
+
+def numbers(low: int, high: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.integers(low, high, count).astype(str).astype(object)
+
+
+def people(count: int, rng: np.random.Generator) -> pd.DataFrame:
+    born = np.datetime64("1935-01-01") + rng.integers(70 * 365, size=count)
+    return pd.DataFrame(
+        {
+            "given": words(3000, 2, count, rng),
+            "family": words(30_000, 3, count, rng),
+            "born": born.astype(str),
+            "street": numbers(1, 200, count, rng) + " " + words(20_000, 2, count, rng) + " road",
+            "town": words(2000, 3, count, rng),
+            "postcode": numbers(10_000, 100_000, count, rng),
+        }
+    )
+
+
+def products(count: int, rng: np.random.Generator) -> pd.DataFrame:
+    """In lines of about four models, which differ only in a number, a colour and the price."""
+    lines = count // 4
+    line, brand = rng.integers(lines, size=count), words(2000, 2, lines, rng)
+    name = brand + " " + words(30_000, 3, lines, rng) + " " + words(500, 2, lines, rng)
+    model = rng.choice(SYLLABLES, lines)[line] + "-" + numbers(100, 10_000, count, rng)
+    price = rng.lognormal(4, 1, lines)[line] * rng.uniform(0.8, 1.2, count)
+    title = name[line] + " " + model + " " + words(12, 2, count, rng)
+    return pd.DataFrame({"title": title, "brand": brand[line], "price": price.round(2).astype(str)})
+
+
+def retyped(rows: pd.DataFrame, rng: np.random.Generator, required: tuple[str, ...] = ()) -> pd.DataFrame:
+    def mistyped(text: str) -> str:
+        at = rng.integers(len(text))
+        return text[:at] + ("0123456789" if text[at].isdigit() else "aeinrstlou")[rng.integers(10)] + text[at + 1 :]
+
+    copy = rows.copy()
+    for name in rows:
+        draw = rng.random(len(rows))
+        copy.loc[draw < TYPO, name] = rows[name][draw < TYPO].map(mistyped)
+        copy.loc[(draw > 1 - BLANK) & (name not in required), name] = ""
+    return copy
+
+
+def people_with_duplicates(count: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Some people have one copy, and a few have ten."""
+    originals = people(count - int(COPIED * count), rng)
+    copies = retyped(originals.iloc[(len(originals) * rng.random(count - len(originals)) ** 1.2).astype(int)], rng)
+    copies.index = [f"p{person}-{at}" for at, person in enumerate(copies.index)]
+    return pd.concat([originals.rename(index="p{}".format), copies]).sample(frac=1, random_state=0)
+
+
+def two_shops(count: int, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Half of each shop's products are in the other, under other headers and at other prices."""
+    everything = products(3 * count // 4, rng)
+    left, right = everything[: count // 2], everything[count // 4 :]
+    price = (right["price"].astype(float) * rng.uniform(0.9, 1.1, len(right))).round(2).astype(str)
+    right = retyped(right.assign(price=price), rng, ("title",)).set_axis(["name", "maker", "cost"], axis=1)
+    return left.rename(index="l{}".format), right.rename(index="r{}".format).sample(frac=1, random_state=0)
+
+
+def write_graphs(facts: int, paths: list[Path], rng: np.random.Generator, hub: float = 0) -> int:
+    """Each graph has four in five of one world's facts, and a fifth of the right's names are unrelated.
+
+    `hub` is the share of the facts that point at one entity. Gives the number of entities on each side.
+    """
+    count = int(facts / 2 / 0.8)
+    size = count // DEGREE
+    heads, relations, tails = rng.integers(size, size=count), skewed(100, count, rng), skewed(size, count, rng)
+    tails[: int(hub * count)] = 0
+    names = pd.DataFrame({"name": words(3000, 2, size, rng) + " " + words(30_000, 3, size, rng)})
+    others = np.where(rng.random(size) < 0.2, words(size, 4, size, rng), retyped(names, rng, ("name",))["name"])
+    for side, own, path in zip("lr", (names["name"], others), paths, strict=True):
+        kept = rng.random(count) < 0.8
+        with path.open("w") as file:
+            for entity, name in enumerate(own):
+                file.write(f'<{BASE}{side}{entity}> <http://www.w3.org/2000/01/rdf-schema#label> "{name}" .\n')
+            for head, relation, tail in zip(heads[kept], relations[kept], tails[kept], strict=True):
+                file.write(f"<{BASE}{side}{head}> <{BASE}{side}/relation{relation}> <{BASE}{side}{tail}> .\n")
+    return size

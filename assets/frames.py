@@ -15,6 +15,7 @@ from dagster_pandas import PandasColumn, create_dagster_pandas_dataframe_type
 from em_dagster.adjudication.hard_cases import Segmentation
 from em_dagster.adjudication.verdicts import Verdicts
 from em_dagster.candidates.dense import Indexes, Meanings
+from em_dagster.deduplication.learning import Weights
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.entities import EntitySet
@@ -24,6 +25,7 @@ from em_dagster.model.reuse import Earlier
 from em_dagster.reading.labels import Labels
 from em_dagster.resolution.clusters import Clusters
 from em_dagster.resolution.matches import Resolution
+from em_dagster.scoring.linear import Linear
 from em_dagster.scoring.scorer import FirstPass, Training
 from em_dagster.text.terms import Terms
 
@@ -77,8 +79,8 @@ def _indexes(indexes: Indexes) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["side", "index", "vectors", "dimensions"])
 
 
-def _weights(training: Training) -> pd.DataFrame:
-    weights = pd.DataFrame(training.scorer.base.linear.weights.items(), columns=["evidence", "weight"])
+def _weights(model: Linear) -> pd.DataFrame:
+    weights = pd.DataFrame(model.weights.items(), columns=["evidence", "weight"])
     return weights.sort_values("weight", key=abs, ascending=False)
 
 
@@ -120,7 +122,13 @@ with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # colum
         "embeddings": _shape("Embeddings", Embeddings, _embedded, _whole("entity")),
         "indexes": _shape("Indexes", Indexes, _indexes, _whole("vectors", "dimensions")),
         "meanings": _shape("DenseCandidates", Meanings, attrgetter("pairs"), _pair),
-        "scorer": _shape("Scorer", Training, _weights, [*_text("evidence"), PandasColumn.float_column("weight")]),
+        "scorer": _shape(
+            "Scorer",
+            Training,
+            lambda training: _weights(training.scorer.base.linear),
+            [*_text("evidence"), PandasColumn.float_column("weight")],
+        ),
+        "weights": _shape("Weights", Weights, lambda found: _weights(found.linear), [*_text("evidence")]),
         "scored": _shape("ScoredPairs", pd.DataFrame, _itself, [*_pair, _probability]),
         "segmenter": _shape("Segmenter", Segmentation, _svm, [PandasColumn.float_column("weight")]),
         "hard_cases": _shape(

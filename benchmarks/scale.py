@@ -113,7 +113,9 @@ def main(splink: str, *chosen: str) -> None:
     for kind, size in (name.split(":") for name in chosen or ALL):
         if kind != "historical" or "EM_DAGSTER_DATA" in os.environ:
             with tempfile.TemporaryDirectory() as folder:
-                print("|", " | ".join(measured(kind, int(size), Path(folder), Path(splink).absolute())), "|", flush=True)
+                print(
+                    "|", " | ".join(measured(kind, int(size), Path(folder), Path(splink).absolute())), "|", flush=True
+                )
 
 
 if __name__ == "__main__":

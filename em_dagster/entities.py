@@ -7,7 +7,12 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from em_dagster.strings import categorical, coded, hashes, sorted_places
+
+TEXTS = ("column", "value", "language")
 NAME = "name"  # the column under which a graph entity's labels are filed
 
 
@@ -17,7 +22,8 @@ class EntitySet:
 
     records:    id; row (its place in the file if the id is a hash, else 0); wanted (False outside the job's
                 type); content (a hash of its values); for a table, document (the record as JSON, in its own shape)
-    attributes: entity, column, value, language. Nesting is a dotted column, and a list is several rows
+    attributes: entity, and the categoricals column, value and language. Nesting is a dotted column, and a list is
+                several rows
     edges:      head, relation, tail
     columns:    every column and relation, in the source's order with the ignored ones
     aliases:    the column of each header that was renamed when sources were pooled; the records then have a source
@@ -33,6 +39,9 @@ class EntitySet:
 
     def __post_init__(self) -> None:
         self.edges["relation"] = self.edges["relation"].astype("category")  # Parquet forgets it of an empty column
+        for name in TEXTS:
+            if self.attributes[name].dtype != "category":
+                self.attributes[name] = categorical(*coded(self.attributes[name]))
 
     def __len__(self) -> int:
         return len(self.records)
@@ -53,19 +62,21 @@ class EntitySet:
     @cached_property
     def id_order(self) -> np.ndarray:
         """Each record's place when they are sorted by id."""
-        return np.argsort(np.argsort(self.shown_ids, kind="stable"))
+        return sorted_places(self.shown_ids)
 
     @cached_property
     def digests(self) -> np.ndarray:
         """Equal for records with the same values in the same columns."""
         total, cells = np.zeros(len(self), np.uint64), self.attributes
-        np.add.at(total, cells["entity"], pd.util.hash_pandas_object(cells[["column", "value"]], index=False))
+        np.add.at(
+            total, cells["entity"], pd.util.hash_pandas_object(cells[["column", "value"]], index=False).to_numpy()
+        )
         return total
 
     @cached_property
     def fingerprints(self) -> np.ndarray:
         """Changes with a record's id or any of its values."""
-        return pd.util.hash_array(pd.util.hash_array(self.shown_ids, categorize=False) + self.digests)
+        return pd.util.hash_array(hashes(self.shown_ids) + self.digests)
 
     @property
     def wanted(self) -> np.ndarray:
@@ -77,7 +88,7 @@ class EntitySet:
         names = self.attributes[self.attributes["column"] == NAME]
         foreign = ~names["language"].isin(["en", ""]).to_numpy()
         first = names.iloc[np.argsort(foreign, kind="stable")].drop_duplicates("entity")
-        return first.set_index("entity")["value"].reindex(range(len(self)), fill_value="").to_numpy()
+        return first.set_index("entity")["value"].astype(object).reindex(range(len(self)), fill_value="").to_numpy()
 
 
 def in_canonical_order(
@@ -90,23 +101,25 @@ def in_canonical_order(
     is_graph = edges is not None
     if edges is None:
         edges = pd.DataFrame(columns=["head", "relation", "tail"])
-    attributes = attributes.astype({"entity": "int32"}).drop_duplicates()
+    texts = {name: coded(attributes[name]) for name in TEXTS}
+    entity = attributes["entity"].to_numpy(np.int32)
+    rows = _distinct_in_order(entity, *(sorted_places(names)[codes] for codes, names in texts.values()))
     edges = edges.astype({"head": "int32", "relation": "category", "tail": "int32"}).drop_duplicates()
     head, tail = edges["head"].to_numpy(), edges["tail"].to_numpy()
 
     content = np.zeros(len(records), np.uint64)
-    code, values = pd.factorize(attributes["value"].to_numpy(object))
-    folded = pd.util.hash_array(np.array([value.casefold() for value in values], object), categorize=False)
-    np.add.at(content, attributes["entity"].to_numpy(), folded[code])
+    code, values = texts["value"]
+    np.add.at(content, entity[rows], hashes(np.array([value.casefold() for value in values], object))[code[rows]])
     surroundings = np.zeros(len(records), np.uint64)
     np.add.at(surroundings, head, content[tail])
     np.add.at(surroundings, tail, ~content[head])
-    order = np.lexsort((pd.util.hash_array(records["id"].to_numpy(object)), surroundings, content))
+    order = np.lexsort((hashes(records["id"].to_numpy(object)), surroundings, content))
     position = np.argsort(order).astype("int32")
 
     relation = edges["relation"].cat.remove_unused_categories()
     relation = relation.cat.reorder_categories(sorted(relation.cat.categories))
-    attributes = attributes.assign(entity=position[attributes["entity"].to_numpy()])
+    rows = rows[np.argsort(position[entity[rows]], kind="stable")]
+    cells = {name: categorical(codes[rows], names) for name, (codes, names) in texts.items()}
     edges = edges.assign(head=position[head], relation=relation, tail=position[tail])
     return EntitySet(
         source,
@@ -115,7 +128,14 @@ def in_canonical_order(
         .assign(content=content)
         .iloc[order]
         .reset_index(drop=True),
-        attributes.sort_values(["entity", "column", "value", "language"], ignore_index=True),
+        pd.DataFrame({"entity": position[entity[rows]], **cells}),
         edges.sort_values(["head", "relation", "tail"], ignore_index=True),
         columns,
     )
+
+
+def _distinct_in_order(*keys: np.ndarray) -> np.ndarray:
+    """The first row with each combination of the keys, in their order."""
+    table = pa.table({str(at): key for at, key in enumerate(keys)})
+    order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names]).to_numpy().astype(np.int64)
+    return order[np.any([np.diff(key[order], prepend=-1) != 0 for key in keys], axis=0)]

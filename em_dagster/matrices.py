@@ -7,7 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
+from em_dagster.compiled import Rows, in_threads, int32, kernel, parts, rows_of
+
 CHUNK_ENTRIES = 4_000_000  # matrix entries gathered at once: some tens of megabytes
+LOPSIDED = 16  # one row is this many times longer than the other where look-ups beat a merge
 
 
 def incidence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
@@ -16,17 +19,39 @@ def incidence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> 
     return sparse.csr_array((np.ones(len(rows), np.float32), places), shape=shape)
 
 
+def present(counts: sparse.csr_array) -> sparse.csr_array:
+    """1 for each entry."""
+    return sparse.csr_array((np.ones(counts.nnz, np.float32), counts.indices, counts.indptr), shape=counts.shape)
+
+
 def weighted(matrix: sparse.csr_array, column_weights: np.ndarray) -> sparse.csr_array:
-    data = (matrix.data * column_weights[matrix.indices]).astype(np.float32)
+    data = (matrix.data * column_weights[matrix.indices]).astype(np.float32, copy=False)
     return sparse.csr_array((data, matrix.indices.copy(), matrix.indptr.copy()), shape=matrix.shape)
 
 
 def unit_rows(matrix: sparse.csr_array, column_weights: np.ndarray) -> sparse.csr_array:
     scaled = weighted(matrix, column_weights)
-    rows = row_of_entry(scaled)
-    scaled.data /= np.sqrt(np.bincount(rows, scaled.data**2) + 1e-12)[rows]
+    _normalise(int32(scaled.indptr), scaled.data)
     scaled.sort_indices()
     return scaled
+
+
+@kernel
+def _normalise(starts: np.ndarray, values: np.ndarray) -> None:
+    for row in range(len(starts) - 1):
+        total = 1e-12
+        for at in range(starts[row], starts[row + 1]):
+            total += values[at] * values[at]
+        for at in range(starts[row], starts[row + 1]):
+            values[at] /= total**0.5
+
+
+def holders_of(matrix: sparse.csr_array) -> np.ndarray:
+    """The number of entries in each column."""
+    counts = np.zeros(matrix.shape[1], np.int64)
+    for start in range(0, matrix.nnz, CHUNK_ENTRIES):  # bincount copies what it is given, at twice the width
+        counts += np.bincount(matrix.indices[start : start + CHUNK_ENTRIES], minlength=len(counts))
+    return counts
 
 
 def row_of_entry(matrix: sparse.csr_array) -> np.ndarray:
@@ -43,38 +68,37 @@ def paired_dot(a: sparse.csr_array, b: sparse.csr_array, left: np.ndarray, right
     """a[left[i]] · b[right[i]] for each i. Each pair costs the length of its shorter row, so a hub costs little."""
     a.sum_duplicates()
     b.sum_duplicates()
-    a_sizes, b_sizes = np.diff(a.indptr)[left], np.diff(b.indptr)[right]
-    lopsided = np.maximum(a_sizes, b_sizes) > 8 * np.minimum(a_sizes, b_sizes)  # where look-ups beat a merge
-    dots = np.zeros(len(left), np.float32)
-    even = np.flatnonzero(~lopsided)
-    for part in chunks((a_sizes + b_sizes)[even]):
-        at = even[part]
-        dots[at] = a[left[at]].multiply(b[right[at]]).sum(axis=1)
-    for short, long, mine, theirs, shorter in (
-        (a, b, left, right, a_sizes < b_sizes),
-        (b, a, right, left, b_sizes < a_sizes),
-    ):
-        pairs = np.flatnonzero(lopsided & shorter)
-        for part, pair, entries, found in looked_up(short, long, mine[pairs], theirs[pairs]):
-            dots[pairs[part]] = np.bincount(pair, entries.data * found, minlength=entries.shape[0])
+    given = [each for m in (a, b) for each in (rows_of(m), np.require(m.data, np.float32, "CW"))]
+    left, right, dots = int32(left), int32(right), np.zeros(len(left), np.float32)
+    in_threads(lambda part: _dots(*given, left[part], right[part], dots[part]), parts(len(left)))
     return dots
 
 
-def looked_up(
-    a: sparse.csr_array, b: sparse.csr_array, left: np.ndarray, right: np.ndarray
-) -> Iterator[tuple[slice, np.ndarray, sparse.csr_array, np.ndarray]]:
-    """For a chunk of pairs at a time: each entry's pair, the rows of `a`, and what `b` holds at each entry."""
-    if 2 * len(right) < b.shape[0]:  # a few pairs must not cost the whole matrix
-        rows, right = np.unique(right, return_inverse=True)
-        b = b[rows]
-    keys = np.append(row_of_entry(b) * b.shape[1] + b.indices, np.iinfo(np.int64).max)
-    values = np.append(b.data, b.dtype.type(0))
-    for part in chunks(np.diff(a.indptr)[left]):
-        entries = a[left[part]]
-        pair = row_of_entry(entries)
-        wanted = right[part].astype(np.int64)[pair] * b.shape[1] + entries.indices
-        place = np.searchsorted(keys, wanted)
-        yield part, pair, entries, np.where(keys[place] == wanted, values[place], 0)
+@kernel
+def _dots(
+    a: Rows, a_values: np.ndarray, b: Rows, b_values: np.ndarray, left: np.ndarray, right: np.ndarray, dots: np.ndarray
+) -> None:
+    for pair in range(len(left)):
+        i, i_end, j, j_end = a[0][left[pair]], a[0][left[pair] + 1], b[0][right[pair]], b[0][right[pair] + 1]
+        a_long, b_long, total = i_end - i > LOPSIDED * (j_end - j), j_end - j > LOPSIDED * (i_end - i), 0.0
+        while i < i_end and j < j_end:
+            x, y = a[1][i], b[1][j]
+            if a_long and x < y:
+                i = _first_from(a[1], i, i_end, y)
+            elif b_long and y < x:
+                j = _first_from(b[1], j, j_end, x)
+            else:  # with no branch, which the processor could not predict
+                total += (x == y) * a_values[i] * b_values[j]
+                i, j = i + (x <= y), j + (y <= x)
+        dots[pair] = total
+
+
+@kernel
+def _first_from(ordered: np.ndarray, low: int, high: int, wanted: int) -> int:
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ordered[middle] < wanted else (low, middle)
+    return low
 
 
 def strongest(matrix: sparse.csr_array, k: int) -> sparse.csr_array:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from em_dagster.candidates.search import Found, nearest, union
-from em_dagster.matrices import row_of_entry
+from em_dagster.matrices import holders_of, row_of_entry
 from em_dagster.text.terms import SideTerms, Terms
 
 K1, B, EPSILON = 1.5, 0.75, 0.25  # rank-bm25's BM25Okapi defaults
@@ -16,7 +16,7 @@ BY_GRAMS, BY_WORDS = 8, 5  # kept for each record; recall barely rises beyond
 
 def bm25_weights(counts: sparse.csr_array) -> sparse.csr_array:
     """Document by token, such that query counts times its transpose are rank-bm25's scores."""
-    holders = np.bincount(counts.indices, minlength=counts.shape[1])
+    holders = holders_of(counts)
     idf = np.log(counts.shape[0] - holders + 0.5) - np.log(holders + 0.5)
     weights = counts.astype(np.float32)
     if counts.nnz:
@@ -28,7 +28,7 @@ def bm25_weights(counts: sparse.csr_array) -> sparse.csr_array:
 
 
 def lexical_candidates(terms: Terms, left: np.ndarray, right: np.ndarray) -> pd.DataFrame:
-    """Of these records of each side, among all of the other."""
+    """Of these records of each side, in rising order, among all of the other."""
     if terms.within:  # each record also finds itself
         return union(*_found(terms.left, left, terms.right, 1))
     return union(
@@ -39,6 +39,7 @@ def lexical_candidates(terms: Terms, left: np.ndarray, right: np.ndarray) -> pd.
 def _found(side: SideTerms, asked: np.ndarray, other: SideTerms, spare: int = 0) -> list[Found]:
     if not len(asked):
         return [(asked, asked)]
-    by_grams = nearest(side.grams[asked], other.grams, BY_GRAMS + spare)
-    by_words = nearest(side.words[asked], bm25_weights(other.words), BY_WORDS + spare)
+    grams, words = (matrix if len(asked) == len(side) else matrix[asked] for matrix in (side.grams, side.words))
+    by_grams = nearest(grams, other.grams, BY_GRAMS + spare)
+    by_words = nearest(words, bm25_weights(other.words), BY_WORDS + spare)
     return [(asked[query], document) for query, document in (by_grams, by_words)]

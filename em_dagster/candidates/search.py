@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-import os
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sparse_dot_topn import sp_matmul_topn
 
-from em_dagster.matrices import row_of_entry
+from em_dagster.compiled import CORES, Rows, int32, kernel, parts, rows_of
+from em_dagster.matrices import holders_of, row_of_entry
 
-POSTINGS = 10_000  # that one query may visit. It spends them on its rarest terms, which keeps search linear
+# The postings that one query may visit. It spends them on its rarest terms, which keeps search linear.
+POSTINGS, FEWEST_POSTINGS = 10_000, 1500
+ROOMY = 30_000  # documents up to which a query gets all of them. Past that its share shrinks, down to the fewest
 Found = tuple[np.ndarray, np.ndarray]  # the query and the document of each hit
 
 
@@ -20,8 +23,19 @@ def nearest(queries: sparse.csr_array, documents: sparse.csr_array, k: int) -> F
 
 
 def search(queries: sparse.csr_array, postings: sparse.csr_array, k: int) -> Found:
-    hits = top_products(_rarest_terms(queries, np.diff(postings.indptr)), postings, k)
-    return row_of_entry(hits), hits.indices
+    lengths, found = int32(np.diff(postings.indptr)), []
+    for part in parts(queries.shape[0]):
+        asked = queries[part]
+        asked.data[~_affordable(rows_of(asked), lengths, _budget(postings.shape[1]))] = 0
+        asked.eliminate_zeros()
+        hits = top_products(asked, postings, k)
+        found.append((int32(part.start + row_of_entry(hits)), hits.indices))
+    query, document = map(np.concatenate, zip(*found, strict=True))
+    return query, document
+
+
+def _budget(documents: int) -> int:
+    return min(max(POSTINGS * ROOMY // max(documents, 1), FEWEST_POSTINGS), POSTINGS)
 
 
 def top_products(a: sparse.csr_array, b: sparse.csr_array, k: int) -> sparse.csr_array:
@@ -29,29 +43,47 @@ def top_products(a: sparse.csr_array, b: sparse.csr_array, k: int) -> sparse.csr
     if not a.nnz or not b.nnz:
         return sparse.csr_array((a.shape[0], b.shape[1]), dtype=np.float32)
     x, y = (sparse.csr_matrix((m.data, m.indices, m.indptr), m.shape, np.float32) for m in (a, b))
-    return sparse.csr_array(sp_matmul_topn(x, y, top_n=k, n_threads=os.cpu_count() if a.shape[0] > 1 else None))
+    return sparse.csr_array(sp_matmul_topn(x, y, top_n=k, n_threads=CORES if a.shape[0] > 1 else None))
 
 
 def postings_of(documents: sparse.csr_array) -> sparse.csr_array:
     """Each list is cut to what one query can afford, so that a record made only of common terms still finds some."""
-    postings = documents.T.tocsr()
-    postings.data[np.arange(postings.nnz) - postings.indptr[row_of_entry(postings)] >= POSTINGS] = 0
-    postings.eliminate_zeros()
-    return postings
+    starts = int32(np.r_[0, np.cumsum(np.minimum(holders_of(documents), _budget(documents.shape[0])))])
+    weights, holders = np.empty(starts[-1], np.float32), np.empty(starts[-1], np.int32)
+    _post(rows_of(documents), np.require(documents.data, np.float32, "CW"), (starts, holders), weights)
+    return sparse.csr_array((weights, holders, starts), shape=documents.shape[::-1])
 
 
-def _rarest_terms(queries: sparse.csr_array, lengths: np.ndarray) -> sparse.csr_array:
-    rows, cost = row_of_entry(queries), lengths[queries.indices].astype(np.int64)
-    order = np.argsort(rows * (POSTINGS + 1) + cost, kind="stable")
-    spent = np.concatenate([[0], np.cumsum(cost[order])])
-    kept = order[spent[1:] - spent[queries.indptr[rows]] <= POSTINGS]
-    places = rows[kept].astype(np.int32), queries.indices[kept].astype(np.int32)
-    return sparse.csr_array((queries.data[kept], places), shape=queries.shape)
+@kernel
+def _post(documents: Rows, values: np.ndarray, postings: Rows, weights: np.ndarray) -> None:
+    filled = postings[0].copy()
+    for document in range(len(documents[0]) - 1):
+        for at in range(documents[0][document], documents[0][document + 1]):
+            term = documents[1][at]
+            if filled[term] < postings[0][term + 1]:
+                postings[1][filled[term]], weights[filled[term]] = document, values[at]
+                filled[term] += 1
+
+
+@kernel
+def _affordable(queries: Rows, lengths: np.ndarray, budget: int) -> np.ndarray:
+    """Which terms each query can pay for, the rarest first."""
+    starts, terms = queries
+    kept, costs = np.zeros(len(terms), np.bool_), np.empty(len(terms), np.int64)
+    for at in range(len(terms)):
+        costs[at] = lengths[terms[at]]
+    for query in range(len(starts) - 1):
+        spent, start = 0, starts[query]
+        for place in np.argsort(costs[start : starts[query + 1]], kind="mergesort"):
+            spent += costs[start + place]
+            kept[start + place] = spent <= budget
+    return kept
 
 
 def union(*found: Found) -> pd.DataFrame:
     """The distinct pairs, sorted, as the columns left and right."""
-    keys = np.unique(np.concatenate([pair_keys(*pairs) for pairs in found]))
+    keys = np.sort(np.concatenate([pair_keys(*pairs) for pairs in found]))
+    keys = keys[np.diff(keys, prepend=-1) != 0]
     return pd.DataFrame({"left": (keys >> 32).astype(np.int32), "right": (keys & 0xFFFFFFFF).astype(np.int32)})
 
 
@@ -61,3 +93,10 @@ def pair_keys(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def ends(pairs: pd.DataFrame) -> Found:
     return pairs["left"].to_numpy(), pairs["right"].to_numpy()
+
+
+def stacked(shards: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Tables of different pairs as one, sorted as `union` sorts."""
+    if len(shards) == 1:
+        return shards[0]
+    return pd.concat(shards).sort_values(["left", "right"], ignore_index=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -16,17 +17,19 @@ class Dossier:
     def __init__(self, measure: Measure, pairs: pd.DataFrame, evidence: pd.DataFrame) -> None:
         """Starts with the evidence that is known."""
         self._measure, self._columns = measure, evidence.columns
-        self._keys, self._parts = pd.Index(pair_keys(*ends(pairs))), [evidence.to_numpy(np.float32)]
+        self._parts = [(pd.Index(pair_keys(*ends(pairs))), evidence.to_numpy(np.float32))]
 
     def evidence(self, left: np.ndarray, right: np.ndarray) -> pd.DataFrame:
-        rows = self._keys.get_indexer(keys := pair_keys(left, right))
-        if (rows < 0).any():
-            new = union((left[rows < 0], right[rows < 0]))
-            self._parts.append(self._measure(new).reindex(columns=self._columns).to_numpy(np.float32))
-            rows[rows < 0] = len(self._keys) + np.searchsorted(pair_keys(*ends(new)), keys[rows < 0])
-            self._keys = self._keys.append(pd.Index(pair_keys(*ends(new))))
-        found, start = np.empty((len(rows), len(self._columns)), np.float32, order="F"), 0
-        for part in self._parts:  # kept apart, so that adding a few pairs does not copy millions
-            here = np.flatnonzero((rows >= start) & (rows < start + len(part)))
-            found[here], start = part[rows[here] - start], start + len(part)
-        return pd.DataFrame(found, columns=self._columns)
+        found = np.empty((len(self._columns), len(left)), np.float32)
+        keys, wanting = pair_keys(left, right), np.arange(len(left))
+        for at in count():  # the parts are kept apart, so that adding a few pairs does not copy millions
+            if not len(wanting):
+                break
+            if at == len(self._parts):
+                new = union((left[wanting], right[wanting]))
+                values = self._measure(new).reindex(columns=self._columns).to_numpy(np.float32)
+                self._parts.append((pd.Index(pair_keys(*ends(new))), values))
+            known, values = self._parts[at]
+            rows = known.get_indexer(keys[wanting])
+            found[:, wanting[rows >= 0]], wanting = values.T[:, rows[rows >= 0]], wanting[rows < 0]
+        return pd.DataFrame(found.T, columns=self._columns, copy=False)

@@ -20,6 +20,7 @@ from em_dagster.deduplication.dossier import Dossier
 from em_dagster.deduplication.linkage import Probability, agglomerate
 from em_dagster.progress import progress
 from em_dagster.reading.labels import Labels
+from em_dagster.scoring.evidence import likeness, record_evidence
 from em_dagster.scoring.linear import PRIOR, Linear, Regression
 from em_dagster.scoring.rounds import text_evidence, told_about
 from em_dagster.scoring.scorer import Scorer, Training
@@ -28,7 +29,11 @@ from em_dagster.text.terms import Terms
 
 ROUNDS = 5  # people gain from more, and records with look-alikes drift towards them
 LEARNING_CUT = 0.3  # below even odds, or no round would take in anything new; at 0.2 product lines merge
-SAMPLE = 5000  # records to learn from, as whole neighbourhoods
+SAMPLE, DRAWS = 5000, 10  # records to learn from, as whole neighbourhoods, and the steps in which they are drawn
+MOST_PAIRS = 150_000  # to learn from
+# The floor lies a margin below all but the missed share of the sample's pairs that are worth scoring.
+WORTH_SCORING, MISSED, MARGIN = 0.1, 0.002, 0.9
+HIGHEST_FLOOR = 0.7  # of 2. A sample with only exact copies says nothing of the rare inexact one
 
 
 @dataclass(frozen=True)
@@ -49,41 +54,85 @@ class Comparer:
 
 def unordered(*found: pd.DataFrame) -> pd.DataFrame:
     """Each pair of two different records once, the lower first."""
-    a, b = np.sort(np.concatenate([ends(pairs) for pairs in found], axis=1), axis=0)
-    return union((a[a != b], b[a != b]))
+    a, b = np.concatenate([ends(pairs) for pairs in found], axis=1, dtype=np.int32)
+    return union((np.minimum(a, b)[a != b], np.maximum(a, b)[a != b]))
 
 
 def by_model(model: Linear, dossier: Dossier) -> Probability:
     return lambda left, right: expit(model.log_odds(dossier.evidence(left, right)))
 
 
-def learn(compare: Comparer, candidates: pd.DataFrame, labels: Labels, constraints: Constraints) -> Training:
-    found = unordered(candidates, compare.meanings.pairs)
-    pairs = unordered(found, labels.pairs)
-    evidence, held_out = compare(pairs), labels.pairs[labels.pairs["held_out"]]
+@dataclass(frozen=True)
+class Weights:
+    """`floor` is the likeness below which the sample had next to no duplicates, so that comparing is not worth it."""
+
+    linear: Linear
+    floor: float
+
+
+def learn(compare: Comparer, candidates: pd.DataFrame, labels: Labels, constraints: Constraints) -> Weights:
     # Rules keep records apart that may look just like duplicates, so they would teach the model to doubt those.
     constraints = replace(constraints, labels=labels.pairs[~labels.pairs["held_out"]], rules=[], one_per_source=False)
-    model = _fitted(pairs, evidence, Dossier(compare, pairs, evidence), constraints)
+    pairs, start = unordered(candidates, compare.meanings.pairs), constraints.start()
+    sampled = len(start) > SAMPLE
+    pairs = unordered(_neighbourhoods(compare, pairs, len(start)) if sampled else pairs, constraints.labels)
+    model, evidence = Linear(PRIOR), compare(pairs)
+    regression, dossier = Regression(evidence), Dossier(compare, pairs, evidence)
+    links = pairs.assign(probability=expit(model.log_odds(evidence)))
+    for _ in progress(range(ROUNDS if len(pairs) else 0), "  rounds"):
+        cluster = agglomerate(start, links, by_model(model, dossier), LEARNING_CUT, constraints.forbidden)
+        together = cluster[pairs["left"]] == cluster[pairs["right"]]
+        links, model = pairs.assign(probability=expit(regression.fit(together.astype(float)))), regression.model
+    likely = (evidence["characters"] + evidence["words"])[links["probability"] > WORTH_SCORING]
+    return Weights(
+        model, float(min(MARGIN * likely.quantile(MISSED), HIGHEST_FLOOR)) if sampled and len(likely) else 0.0
+    )
 
-    scored = found.merge(pairs.assign(probability=expit(model.log_odds(evidence))))
-    validation = held_out.merge(scored, how="left")[["left", "right", "label", "probability"]]
-    rehearsal = scored[scored["left"].isin(held_out["left"])].reset_index(drop=True)
+
+def _neighbourhoods(compare: Comparer, pairs: pd.DataFrame, size: int) -> pd.DataFrame:
+    """The pairs of about SAMPLE records: some at random, with all that the prior links to them in two steps."""
+    (left, right), inside = ends(pairs), np.zeros(size, bool)
+    for seeds in np.split(np.random.default_rng(0).permutation(size)[:SAMPLE], DRAWS):
+        reached = np.bincount(seeds, minlength=size) > 0
+        for _ in range(2):
+            inside |= reached
+            near = _few(pairs[reached[left] | reached[right]])
+            linked = near[Linear(PRIOR).log_odds(record_evidence(compare.terms, near)) > 0]
+            reached = (np.bincount(linked.to_numpy().ravel(), minlength=size) > 0) & ~inside
+        inside |= reached
+        if inside.sum() >= SAMPLE:
+            break
+    return _few(pairs[inside[left] | inside[right]])
+
+
+def _few(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Where very many records are alike, a few of them are everyone's candidates."""
+    return pairs[:: len(pairs) // MOST_PAIRS + 1]
+
+
+def compared_pairs(
+    compare: Comparer, candidates: pd.DataFrame, labels: Labels, weights: Weights, shard: slice
+) -> pd.DataFrame:
+    """left, right and then the evidence, of the pairs that are worth it."""
+    found = unordered(candidates, compare.meanings.pairs)
+    pairs = (unordered(found, labels.pairs) if len(labels.pairs) else found)[shard]
+    told, by_meaning = (
+        ~np.isnan(told_about(pairs, each)) for each in (labels.pairs, unordered(compare.meanings.pairs).assign(label=1))
+    )
+    pairs = pairs[told | by_meaning | (sum(likeness(compare.terms, pairs).values()) >= weights.floor)]
+    return pd.concat([pairs.reset_index(drop=True), compare(pairs)], axis=1, copy=False)
+
+
+def trained(
+    compare: Comparer, candidates: pd.DataFrame, labels: Labels, model: Linear, compared: pd.DataFrame
+) -> Training:
+    pairs, evidence = compared[["left", "right"]], compared.iloc[:, 2:]
+    held_out = labels.pairs[labels.pairs["held_out"]]
+    touching = candidates[candidates["left"].isin(held_out["left"]) | candidates["right"].isin(held_out["left"])]
+    asked = pairs["left"].isin(held_out["left"])
+    rehearsal = unordered(touching, compare.meanings.pairs).merge(
+        pairs[asked].assign(probability=expit(model.log_odds(evidence[asked])))
+    )
+    validation = held_out.merge(rehearsal, how="left")[["left", "right", "label", "probability"]]
     scorer = Scorer(SelfTrained(model, "many-to-many", [0, 0], 0), None, "many-to-many")
     return Training(scorer, pairs, evidence, compare.columns, pd.DataFrame(), validation, rehearsal)
-
-
-def _fitted(pairs: pd.DataFrame, evidence: pd.DataFrame, dossier: Dossier, constraints: Constraints) -> Linear:
-    model, start, told = Linear(PRIOR), constraints.start(), told_about(pairs, constraints.labels)
-    if len(start) > SAMPLE:
-        links = pairs.assign(probability=expit(model.log_odds(evidence)))
-        rough = agglomerate(start, links, lambda left, _: np.ones(len(left)), LEARNING_CUT)
-        inside = pd.util.hash_array(rough) % len(start) < SAMPLE
-        kept = inside[pairs["left"]] | inside[pairs["right"]] | ~np.isnan(told)
-        pairs, evidence, told = pairs[kept], evidence[kept], told[kept]
-    regression = Regression(evidence)
-    for _ in progress(range(ROUNDS if len(pairs) else 0), "  rounds"):
-        links = pairs.assign(probability=expit(model.log_odds(evidence)))
-        cluster = agglomerate(start, links, by_model(model, dossier), LEARNING_CUT, constraints.forbidden)
-        regression.fit((cluster[pairs["left"]] == cluster[pairs["right"]]).astype(float))
-        model = regression.model
-    return model

@@ -30,10 +30,12 @@ def agglomerate(
         apart = cluster[left] != cluster[right]
         left, right, likely = left[apart], right[apart], likely[apart]
         sizes = np.bincount(cluster)
-        group, keys = pd.factorize(pair_keys(*np.sort([cluster[left], cluster[right]], axis=0)))
+        group, keys = pd.factorize(
+            pair_keys(np.minimum(cluster[left], cluster[right]), np.maximum(cluster[left], cluster[right]))
+        )
         a, b, mean = keys >> 32, keys & 0xFFFFFFFF, np.bincount(group, likely) / np.bincount(group)
         state = pd.util.hash_array(pd.util.hash_array(keys) + (sizes[a] + sizes[b]).astype(np.uint64))
-        hopeful = np.flatnonzero((mean > cut) & ~np.isin(state, refused))
+        hopeful = np.flatnonzero((mean > cut) & ~pd.Index(state).isin(refused))
         if forbidden:
             hopeful = hopeful[~forbidden(cluster, a[hopeful], b[hopeful])]
         if not len(hopeful):
@@ -63,7 +65,9 @@ def _proposals(
 def _linkage(
     cluster: np.ndarray, sizes: np.ndarray, a: np.ndarray, b: np.ndarray, probability: Probability
 ) -> np.ndarray:
-    members, first = np.argsort(cluster, kind="stable"), np.cumsum(sizes) - sizes
+    sizes = sizes * (np.bincount(np.concatenate([a, b]), minlength=len(sizes)) > 0)
+    members, first = np.flatnonzero(sizes[cluster]), np.cumsum(sizes) - sizes
+    members = members[np.argsort(cluster[members], kind="stable")]
     counts = np.minimum(sizes[a] * sizes[b], DRAWN)
     merge = np.repeat(np.arange(len(a)), counts)
     turn = np.arange(len(merge)) - (np.cumsum(counts) - counts)[merge]

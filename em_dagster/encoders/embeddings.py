@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from em_dagster.encoders.cache import cached_vectors
+from em_dagster.compiled import WHOLE
+from em_dagster.encoders.cache import batches, cached_vectors
 from em_dagster.encoders.choice import open_encoder, scripts_differ
 from em_dagster.entities import EntitySet
 from em_dagster.errors import InputError
 from em_dagster.options import Embedding
 from em_dagster.reading.vectors import read_vectors
+from em_dagster.strings import found_in
 
 # On a CPU, embedding costs ten times all the rest. These counts keep it to a few minutes on two cores.
 NAME_LIMIT, RECORD_LIMIT = 20_000, 5_000
@@ -39,12 +43,31 @@ class Embeddings:
         nobody, nothing = np.zeros(0, np.int64), np.zeros((0, 1), np.float32)
         return cls("none", "none", False, nobody, nobody, nothing, nothing)
 
+    @classmethod
+    def of_shards(cls, shards: Sequence[Embeddings]) -> Embeddings:
+        filled = [shard for shard in shards if len(shard)]
+        if len(filled) < 2:
+            return filled[0] if filled else cls.none()
+        whole: dict[str, Any] = {}
+        for side in ("left", "right"):
+            entities, vectors = (
+                np.concatenate([getattr(shard, name) for shard in filled]) for name in (side, f"{side}_vectors")
+            )
+            whole |= {side: np.sort(entities), f"{side}_vectors": vectors[np.argsort(entities)]}
+        return replace(filled[0], **whole)
+
     def __len__(self) -> int:
         return len(self.left) + len(self.right)
 
 
 def embed(
-    left: pd.DataFrame, right: pd.DataFrame, ranked: pd.DataFrame, collective: bool, spec: Embedding, cache: Path | None
+    left: pd.DataFrame,
+    right: pd.DataFrame,
+    ranked: pd.DataFrame,
+    collective: bool,
+    spec: Embedding,
+    cache: Path | None,
+    shard: slice = WHOLE,
 ) -> Embeddings:
     """Embed both corpora or, past the limit, the entities that `ranked` leaves most in doubt."""
     texts = pd.concat([left["text"], right["text"]])
@@ -55,11 +78,16 @@ def embed(
     else:
         limit = NAME_LIMIT if texts.str.len().mean() <= NAME_CHARACTERS else RECORD_LIMIT
     chosen = np.arange(len(texts)) if len(texts) <= limit else _most_in_doubt(ranked, len(left), len(right), limit)
-    return embed_chosen(left, right, chosen, spec, cache)
+    return embed_chosen(left, right, chosen, spec, cache, shard)
 
 
 def embed_chosen(
-    left: pd.DataFrame, right: pd.DataFrame, chosen: np.ndarray, spec: Embedding, cache: Path | None
+    left: pd.DataFrame,
+    right: pd.DataFrame,
+    chosen: np.ndarray,
+    spec: Embedding,
+    cache: Path | None,
+    shard: slice = WHOLE,
 ) -> Embeddings:
     """`chosen` has sorted positions in the left entities followed by the right ones."""
     texts = np.concatenate([left["text"], right["text"]])
@@ -68,6 +96,11 @@ def embed_chosen(
     if spec.encoder == "none" or on_left.all() or not on_left.any():
         return Embeddings.none()
     encoder = open_encoder(spec, left, right)
+    if shard != WHOLE:  # by whole batches, since a vector's last digits depend on its batch
+        distinct = np.unique(texts[chosen])
+        own = np.concatenate([np.zeros(0, int), *batches(encoder.token_counts(list(distinct)))[shard]])
+        chosen = chosen[found_in(texts[chosen], distinct[own]) >= 0]
+        on_left = chosen < len(left)
     vectors = cached_vectors(encoder, list(texts[chosen]), cache)
     across = scripts_differ(left["text"], right["text"])
     return Embeddings(

@@ -22,6 +22,7 @@ from em_dagster.resolution.matches import Resolution
 from em_dagster.scoring.rules import resolved
 from em_dagster.scoring.scorer import Training
 from em_dagster.serialization.values import column_order
+from em_dagster.strings import found_in, joined_with
 from em_dagster.text.terms import Terms
 
 LIKELY = 0.01  # a pair below this is left out of a model's outcome, and so counts as 0
@@ -75,14 +76,19 @@ def _index(left: EntitySet, right: EntitySet, terms: Terms, clusters: Clusters) 
     records = right.records.assign(source=right.records.get("source", "right"))
     if "document" not in records:
         records["document"] = [json.dumps({"name": name}, ensure_ascii=False) for name in right.names]
-    records = records[["source", "id", "document"]].merge(clusters.table[["source", "id", "cluster_id"]], how="left")
+    place = found_in(*(joined_with("\0", table["source"], table["id"]) for table in (records, clusters.table)))
+    records = records[["source", "id", "document"]].assign(
+        cluster_id=np.append(clusters.table["cluster_id"], [None])[place]
+    )
     asked = terms.left.cells
-    columns = asked.groupby("column", as_index=False).agg(short=("short", "any"), numeric=("number", "count"))
-    common = asked.loc[asked["holders"] > 1, ["column", "text", "holders"]].drop_duplicates(["column", "text"])
+    columns = asked.groupby("column", observed=True).agg(short=("short", "any"), numeric=("number", "count"))
+    columns = columns.reset_index().astype({"column": object}).sort_values("column", ignore_index=True)
+    common = asked.loc[asked["holders"] > 1, ["column", "code", "holders"]].drop_duplicates(["column", "code"])
     names = dict.fromkeys(left.columns, "") | {name: name for name in columns["column"]} | left.aliases
     return Index(
         records,
-        terms.right.cells.drop(columns=["value", "code"]),
+        terms.right.cells,
+        terms.texts,
         postings_of(bm25_weights(terms.right.words)),
         postings_of(terms.right.grams),
         pd.DataFrame({"term": terms.vocabulary, "rarity": terms.rarity}),

@@ -52,7 +52,8 @@ class Index:
     """The records that a lookup searches, and the statistics of the whole job that evidence is weighed by."""
 
     records: pd.DataFrame  # id, source, cluster_id and document
-    cells: pd.DataFrame  # theirs, in normal form
+    cells: pd.DataFrame  # theirs, each with the code of its text
+    texts: np.ndarray  # in normal form
     by_word: sparse.csr_array  # token by record
     by_gram: sparse.csr_array
     words: pd.DataFrame  # term and rarity
@@ -60,7 +61,7 @@ class Index:
     size: int
     filled: list[dict[str, int]]  # of the side that queries look like, and of the records
     columns: pd.DataFrame  # column, short and numeric, of the former
-    common: pd.DataFrame  # column, text and holders of its values that repeat
+    common: pd.DataFrame  # column, code and holders of its values that repeat
     names: dict[str, str]  # from each header that a query may have, in lower case, to its column or to ""
 
 

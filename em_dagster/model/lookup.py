@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,10 +28,10 @@ from em_dagster.resolution.reasons import reasons
 from em_dagster.scoring.neighbours import NO_NEIGHBOURS
 from em_dagster.scoring.rounds import text_evidence
 from em_dagster.scoring.rules import barred
-from em_dagster.text.cells import MAX_VALUES, VALUES_COMPARED, quantity
+from em_dagster.text.cells import MAX_VALUES, VALUES_COMPARED, quantities
 from em_dagster.text.normal_forms import readings
 from em_dagster.text.terms import Terms, inverse_frequency, terms_from
-from em_dagster.text.tokens import grams, spelled, tokens
+from em_dagster.text.tokens import grams, tokens
 
 COLUMNS = ["row", "rank", "id", "source", "cluster_id", "probability", "match", "hard", "reason", "record"]
 SHOWN = 5  # candidates for each row, by default
@@ -43,7 +43,7 @@ class Lookup:
         index = self._model.index
         self._words, self._grams = (pd.Index(table["term"]) for table in (index.words, index.grams))
         self._kinds = {column: (short, numeric) for column, short, numeric in index.columns.to_numpy()}
-        self._holders = {(column, text): holders for column, text, holders in index.common.to_numpy()}
+        self._holders = {(column, index.texts[code]): count for column, code, count in index.common.to_numpy()}
         self._cells = {name: values.to_numpy() for name, values in index.cells.items()}
         self._starts = np.searchsorted(self._cells["entity"], np.arange(len(index.records) + 1))
 
@@ -105,18 +105,20 @@ class Lookup:
     def _described(self, values: list[tuple[str, str]]) -> pd.DataFrame:
         rows = []
         for column in dict(values):
-            own = readings([value for name, value in values if name == column][:MAX_VALUES])
+            own = readings(np.array([value for name, value in values if name == column][:MAX_VALUES], object))
             short, numeric = self._kinds[column]
-            for place, text in enumerate(dict.fromkeys(text for texts in own.values() for text in texts)):
+            for place, text in enumerate(dict.fromkeys(filter(None, own.T.ravel()))):
                 holders = self._holders.get((column, text), 1) * (place < VALUES_COMPARED)
-                rows.append((0, column, text, short, quantity(text) if numeric else np.nan, holders))
+                rows.append(
+                    (0, column, text, short, quantities(np.array([text], object))[0] if numeric else np.nan, holders)
+                )
         return pd.DataFrame(rows, columns=["entity", "column", "text", "short", "number", "holders"])
 
     def _searched(self, cells: pd.DataFrame) -> list[np.ndarray]:
         index, texts = self._model.index, list(zip(cells["text"], cells["short"], strict=True))
         words = self._words.get_indexer(pd.unique(np.array([w for text, _ in texts for w in tokens(text)], object)))
         pieces = self._grams.get_indexer(
-            pd.unique(np.array([g for text, short in texts if short for w in spelled(text) for g in grams(w)], object))
+            pd.unique(np.array([g for text, short in texts if short for w in tokens(text) for g in grams(w)], object))
         )
         found = []
         for own, weights, postings, k in (
@@ -133,11 +135,11 @@ class Lookup:
         rows = np.concatenate([np.arange(self._starts[at], self._starts[at + 1]) for at in near.tolist()])
         theirs = pd.DataFrame(
             {name: values[rows] for name, values in self._cells.items()}
-            | {"entity": np.repeat(np.arange(len(near)), counts)}
+            | {"entity": np.repeat(np.arange(len(near)), counts), "text": index.texts[self._cells["code"][rows]]}
         )
 
-        def rarity(known: pd.Index, table: pd.DataFrame) -> Callable[[Sequence[str], object], np.ndarray]:
-            def of(terms: Sequence[str], _: object) -> np.ndarray:
+        def rarity(known: pd.Index, table: pd.DataFrame) -> Callable[[np.ndarray, object], np.ndarray]:
+            def of(terms: np.ndarray, _: object) -> np.ndarray:
                 at = known.get_indexer(pd.Index(terms, dtype=object))
                 return np.where(at >= 0, table["rarity"].to_numpy()[at], inverse_frequency(1, index.size))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.candidates.dense import Meanings
+from em_dagster.candidates.search import stacked
 from em_dagster.deduplication.constraints import Constraints, check_consistent
 from em_dagster.deduplication.grouping import group
-from em_dagster.deduplication.learning import Comparer, learn, unordered
+from em_dagster.deduplication.learning import Comparer, Weights, compared_pairs, learn, trained, unordered
 from em_dagster.deduplication.pooling import pooled
 from em_dagster.encoders.embeddings import Embeddings, embed_chosen
 from em_dagster.encoders.loading import fingerprint
@@ -22,7 +23,8 @@ from em_dagster.job import Settings
 from em_dagster.model.reuse import Earlier
 from em_dagster.pipeline.closing import closing_steps, earlier_step
 from em_dagster.pipeline.judging import segmenting_steps
-from em_dagster.pipeline.matching import dense_steps, lexical_step
+from em_dagster.pipeline.matching import dense_steps, lexical_steps
+from em_dagster.pipeline.shards import merged_from_shards, sharded
 from em_dagster.pipeline.sources import label_steps, record_steps
 from em_dagster.pipeline.steps import Context, Step
 from em_dagster.reading.labels import Labels, read_labels_within
@@ -30,12 +32,13 @@ from em_dagster.reading.sources import Source, check_settings_apply
 from em_dagster.reporting.exports import joined_clusters, merged
 from em_dagster.resolution.matches import Resolution
 from em_dagster.scoring.rules import resolved
-from em_dagster.scoring.scorer import Training, score
+from em_dagster.scoring.scorer import Scorer, Training, score
 from em_dagster.serialization.corpus import serialize
 from em_dagster.text.terms import Terms, terms_within
 
 SIDES = ("records", "records")
 CONSTRAINED = ("records", "terms", "labels")
+SEARCHED = ("terms", "labels", "lexical_candidates", "dense_candidates", "earlier_model")
 
 
 def dedupe_steps(
@@ -88,26 +91,47 @@ def dedupe_steps(
             own.terms,
             lambda: job.ignore,
         ),
-        lexical_step(),
-        Step(
-            "embeddings",
-            "A vector for every record, if the job names an encoder.",
-            "embeddings",
-            ("records",),
-            own.embeddings,
-            lambda: (job.embedding, job.scheme, job.walks, fingerprint(context.locate(job.encoder))),
-            gpu=own.embeds,
+        *lexical_steps(context),
+        *merged_from_shards(
+            Step(
+                "embeddings",
+                "A vector for every record, if the job names an encoder.",
+                "embeddings",
+                ("records",),
+                own.embeddings,
+                lambda: (job.embedding, job.scheme, job.walks, fingerprint(context.locate(job.encoder))),
+                gpu=own.embeds,
+            ),
+            Embeddings.of_shards,
+            context.shards,
         ),
         *dense_steps(),
         Step(
-            "scorer",
-            "The model learned from the clusters that it makes.",
-            "scorer",
-            (*CONSTRAINED, "lexical_candidates", "dense_candidates", "earlier_model"),
-            own.scorer,
+            "weights",
+            "The model learned from the clusters that it makes of a sample.",
+            "weights",
+            ("records", *SEARCHED),
+            own.weights,
+        ),
+        *sharded(
+            Step("evidence", "The evidence for the candidates.", "pairs", (*SEARCHED, "weights"), own.evidence),
+            Step(
+                "scorer",
+                "The model, with the evidence for the candidates.",
+                "scorer",
+                (*SEARCHED, "weights"),
+                own.scorer,
+            ),
+            context.shards,
+        ),
+        Step(
+            "scored_pairs",
+            "The probability of each candidate.",
+            "scored",
+            (*CONSTRAINED, "scorer"),
+            own.scored,
             lambda: (job.rules, job.one_per_source),
         ),
-        Step("scored_pairs", "The probability of each candidate.", "scored", (*CONSTRAINED, "scorer"), own.scored),
         *segmenting_steps(job, "records"),
         Step(
             "matches",
@@ -134,18 +158,18 @@ class _Deduplication:
         check_settings_apply(records, records, self.job)
         return terms_within(records)
 
-    def embeddings(self, records: EntitySet) -> Embeddings:
+    def embeddings(self, records: EntitySet, shard: slice) -> Embeddings:
         if not self.embeds:
             return Embeddings.none()
         corpus, spec = serialize(records, self.job.scheme, self.job.walks), self.job.embedding
         spec = spec.but(encoder=self.context.locate(spec.encoder))
-        return embed_chosen(corpus, corpus, np.arange(2 * len(corpus)), spec, self.context.home.vectors)
+        return embed_chosen(corpus, corpus, np.arange(2 * len(corpus)), spec, self.context.home.vectors, shard)
 
     def _constraints(self, records: EntitySet, terms: Terms, labels: Labels) -> Constraints:
         check_consistent(labels.pairs, records)
         return Constraints(records, terms, labels.pairs, resolved(self.job.rules, terms), self.job.one_per_source)
 
-    def scorer(
+    def weights(
         self,
         records: EntitySet,
         terms: Terms,
@@ -153,12 +177,40 @@ class _Deduplication:
         found: pd.DataFrame,
         meanings: Meanings,
         earlier: Earlier,
+    ) -> Weights:
+        constraints = self._constraints(records, terms, labels)
+        if earlier.folder:
+            return Weights(earlier.stored(Scorer, "training/scorer").base.linear, 0)
+        return learn(Comparer(terms, meanings), found, labels, constraints)
+
+    def evidence(
+        self,
+        terms: Terms,
+        labels: Labels,
+        found: pd.DataFrame,
+        meanings: Meanings,
+        earlier: Earlier,
+        weights: Weights,
+        shard: slice,
+    ) -> pd.DataFrame:
+        if earlier.folder:  # its few new pairs are compared as they join the model's own
+            return unordered(found, earlier.touching_fresh(meanings.pairs), labels.pairs)[shard]
+        return compared_pairs(Comparer(terms, meanings), found, labels, weights, shard)
+
+    def scorer(
+        self,
+        terms: Terms,
+        labels: Labels,
+        found: pd.DataFrame,
+        meanings: Meanings,
+        earlier: Earlier,
+        weights: Weights,
+        shards: Sequence[pd.DataFrame],
     ) -> Training:
-        compare, constraints = Comparer(terms, meanings), self._constraints(records, terms, labels)
+        compare = Comparer(terms, meanings)
         if not earlier.folder:
-            return learn(compare, found, labels, constraints)
-        found = unordered(found, earlier.touching_fresh(meanings.pairs), labels.pairs)
-        return replace(earlier.extended(found, lambda pairs, _: compare(pairs)), columns=compare.columns)
+            return trained(compare, found, labels, weights.linear, stacked(shards))
+        return replace(earlier.extended(stacked(shards), lambda pairs, _: compare(pairs)), columns=compare.columns)
 
     def scored(self, records: EntitySet, terms: Terms, labels: Labels, training: Training) -> pd.DataFrame:
         scored = score(training, labels, terms, self.job.rules)

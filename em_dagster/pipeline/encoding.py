@@ -21,6 +21,7 @@ from em_dagster.entities import EntitySet
 from em_dagster.job import SIDES, Settings, Side
 from em_dagster.model.reuse import Earlier
 from em_dagster.options import Embedding, FineTuning, Sdea
+from em_dagster.pipeline.shards import merged_from_shards
 from em_dagster.pipeline.steps import RECORDS, Context, Step
 from em_dagster.reading.files import content_digest
 from em_dagster.reading.labels import Labels
@@ -46,7 +47,7 @@ class Encoding:
                 (*RECORDS, *corpora, "labels"),
                 partial(self._with_encoder, seed_pairs),
             ),
-            self._embeddings(corpora),
+            *self._embeddings(corpora),
         ]
         if job.scheme == "auto":
             table = self._on_gpu(
@@ -70,18 +71,19 @@ class Encoding:
             steps.append(checkpoint)
         return steps
 
-    def _embeddings(self, corpora: tuple[str, ...]) -> Step:
+    def _embeddings(self, corpora: tuple[str, ...]) -> list[Step]:
         job, files = self.job, [path for path in (self.job.left_vectors, self.job.right_vectors) if path]
         if files:
             description, read = "The vectors that another aligner made.", partial(embeddings_from, files[0], files[1])
-            return Step("embeddings", description, "embeddings", RECORDS, read, lambda: [*map(content_digest, files)])
+            return [Step("embeddings", description, "embeddings", RECORDS, read, lambda: [*map(content_digest, files)])]
         if job.sdea:
             inputs = (*RECORDS, *corpora, "labels", "first_pass", "encoder_checkpoint")
             description = "SDEA's vectors for every entity: its text, and its neighbours if they help on validation."
-            return self._on_gpu("embeddings", description, "embeddings", inputs, partial(self._sdea, job.sdea))
+            return [self._on_gpu("embeddings", description, "embeddings", inputs, partial(self._sdea, job.sdea))]
         inputs = (*corpora, "first_pass", "earlier_model", *(["encoder_checkpoint"] if job.fine_tune else []))
         description = "The encoder's vectors: for every entity or, on large inputs, for those in doubt."
-        return self._on_gpu("embeddings", description, "embeddings", inputs, self._embed)
+        step = self._on_gpu("embeddings", description, "embeddings", inputs, self._embed)
+        return merged_from_shards(step, Embeddings.of_shards, self.context.shards)
 
     def _spec(self) -> Embedding:
         """Resolved when a step runs, since an alias in the registry can move."""
@@ -146,8 +148,12 @@ class Encoding:
         first: FirstPass,
         earlier: Earlier,
         tuned: Checkpoint | None = None,
+        *,
+        shard: slice,
     ) -> Embeddings:
         spec = tuned.applied_to(self._spec()) if tuned else self._spec()
+        if earlier.folder and shard.start:  # the new records are few, and the first shard has them all
+            return Embeddings.none()
         if earlier.folder:
             return self._with_encoder(embed_more, left, right, earlier.embedded(), earlier.fresh, spec=spec)
-        return self._with_encoder(embed, left, right, first.ranked, first.collective, spec=spec)
+        return self._with_encoder(embed, left, right, first.ranked, first.collective, spec=spec, shard=shard)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from em_dagster.candidates.dense import Meanings, build_indexes, search_indexes
 from em_dagster.candidates.lexical import lexical_candidates
+from em_dagster.candidates.search import ends, stacked, union
 from em_dagster.entities import EntitySet
 from em_dagster.evaluation.metrics import measure
 from em_dagster.job import Settings
@@ -17,6 +18,7 @@ from em_dagster.model.reuse import Earlier
 from em_dagster.pipeline.closing import closing_steps, earlier_step
 from em_dagster.pipeline.encoding import Encoding
 from em_dagster.pipeline.judging import Hearing, segmenting_steps
+from em_dagster.pipeline.shards import merged_from_shards
 from em_dagster.pipeline.sources import label_steps, record_steps
 from em_dagster.pipeline.steps import RECORDS, Context, Step
 from em_dagster.reading.labels import Labels, read_labels
@@ -27,7 +29,7 @@ from em_dagster.scoring.cardinality import found_in_labels
 from em_dagster.scoring.rivals import looser
 from em_dagster.scoring.rounds import of_one_kind, text_evidence
 from em_dagster.scoring.rules import resolved
-from em_dagster.scoring.scorer import FirstPass, Scorer, Training, first_pass, score, train
+from em_dagster.scoring.scorer import FirstPass, Scorer, Training, first_evidence, first_pass, score, train
 from em_dagster.text.terms import Terms, terms_of
 
 
@@ -61,12 +63,23 @@ def matching_steps(job: Settings, context: Context) -> list[Step]:
             partial(_terms, job),
             settings=lambda: (job.reading("left"), job.reading("right")),
         ),
-        lexical_step(),
+        *lexical_steps(context),
+        *merged_from_shards(
+            Step(
+                "evidence",
+                "How alike the two whole records of each candidate are.",
+                "pairs",
+                (*RECORDS, "terms", "lexical_candidates", "labels"),
+                first_evidence,
+            ),
+            stacked,
+            context.shards,
+        ),
         Step(
             "first_pass",
             "Probabilities from cheap evidence. They give the cardinality, and say what is still in doubt.",
             "first_pass",
-            (*RECORDS, "terms", "lexical_candidates", "seeds", "labels", "earlier_model"),
+            (*RECORDS, "terms", "evidence", "seeds", "labels", "earlier_model"),
             partial(_first_pass, job),
             settings=lambda: job.cardinality,
         ),
@@ -100,12 +113,13 @@ def matching_steps(job: Settings, context: Context) -> list[Step]:
     ]
 
 
-def lexical_step() -> Step:
-    def found(terms: Terms, earlier: Earlier) -> pd.DataFrame:
-        return lexical_candidates(terms, *earlier.fresh)
+def lexical_steps(context: Context) -> list[Step]:
+    def found(terms: Terms, earlier: Earlier, shard: slice) -> pd.DataFrame:
+        return lexical_candidates(terms, *(fresh[shard] for fresh in earlier.fresh))
 
     description = "Pairs found by BM25 and by n-grams. With a reused model, only the new records are searched for."
-    return Step("lexical_candidates", description, "pairs", ("terms", "earlier_model"), found)
+    step = Step("lexical_candidates", description, "pairs", ("terms", "earlier_model"), found)
+    return merged_from_shards(step, lambda shards: union(*map(ends, shards)), context.shards)
 
 
 def dense_steps() -> list[Step]:
@@ -141,7 +155,7 @@ def _first_pass(
     if not earlier.folder:
         return first_pass(left, right, terms, found, seeds, labels, job.cardinality)
     scorer: Scorer = earlier.stored(Scorer, "training/scorer")
-    pairs, base = of_one_kind(found, left, right), scorer.base
+    pairs, base = found[["left", "right"]], scorer.base
     log_odds = base.linear.log_odds(text_evidence(terms, pairs, earlier.stored(pd.DataFrame, "training/columns")))
     probability = base.probability(pairs, log_odds, np.full(len(pairs), np.nan), base.shape)
     cardinality = looser(scorer.cardinality, found_in_labels(labels.matches))

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -31,8 +32,8 @@ csv.field_size_limit(2**31 - 1)
 def read_grid(path: Path, keys: Collection[str], encoding: str | None, sheet: str | None = None) -> pd.DataFrame:
     """Text cells indexed by their line in the file. A row that holds one of `keys` is surely the header."""
     rows = _sheet_rows(path, sheet) if kind(path) in SPREADSHEETS else _delimited_rows(path, encoding)
-    stripped = ((line, [cell.strip() for cell in cells]) for line, cells in rows)
-    filled = [(line, cells) for line, cells in stripped if any(cells)]
+    rest = ((line, cells) for line, written in rows if any(cells := [*map(str.strip, written)]))
+    filled = list(islice(rest, SAMPLE_ROWS))
     if not filled:
         raise InputError(f"{path} is empty. It needs at least a header row.")
     start = _header_position(filled, {key.casefold() for key in keys})
@@ -44,15 +45,20 @@ def read_grid(path: Path, keys: Collection[str], encoding: str | None, sheet: st
             "Add a header row: id and the other names for records, subject,predicate,object for triples, "
             "or left_id,right_id for labels."
         )
-    body = [(line, cells) for line, cells in filled[start + 1 :] if cells != header]
-    for line, cells in body:
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"{path}, line {line}: {len(cells)} cells under a header of {len(header)}. "
-                "Put quotes round a value that holds the separator, or name the extra column."
-            )
-    padded = [(cells + [""] * (len(header) - len(cells)))[: len(header)] for _, cells in body]
-    return pd.DataFrame(padded, index=[line for line, _ in body], columns=header, dtype=object)
+    body: list[str] = []  # one list of all the cells, since a million lists would keep the garbage collector busy
+    lines, width = [], len(header)
+    for line, cells in chain(filled[start + 1 :], rest):
+        if len(cells) != width:
+            if any(cells[width:]):
+                raise InputError(
+                    f"{path}, line {line}: {len(cells)} cells under a header of {width}. "
+                    "Put quotes round a value that holds the separator, or name the extra column."
+                )
+            cells = (cells + [""] * width)[:width]
+        if cells != header:
+            lines.append(line)
+            body += cells
+    return pd.DataFrame(np.array(body, object).reshape(-1, width), np.array(lines, int), header, dtype=object)
 
 
 def _header_position(rows: list[Row], keys: set[str]) -> int:

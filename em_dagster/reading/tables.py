@@ -6,9 +6,10 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from itertools import groupby
+from json.encoder import encode_basestring
 from operator import itemgetter
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from em_dagster.options import Reading
 from em_dagster.reading.cells import LISTS, SURROGATE, as_text, flattened, half_a_character, shaped
 from em_dagster.reading.documents import Numbered
 from em_dagster.reading.files import opened
+from em_dagster.strings import arrow, categorical, joined_with, numbered_texts, objects
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
@@ -53,26 +55,41 @@ def from_frame(source: str, frame: pd.DataFrame, reading: Reading) -> EntitySet:
         [name for name in columns if name],
         frame.astype(object).to_numpy()[:, [bool(name) for name in columns]],
     )
-    if any(issubclass(kind, (Mapping, *LISTS)) for kind in set(map(type, cells.ravel()))):
+    kinds = set(map(type, cells.ravel()))
+    if any(issubclass(kind, (Mapping, *LISTS)) for kind in kinds):
         records: Numbered = [
             (row, dict(zip(header, own, strict=True))) for row, own in zip(frame.index, cells, strict=True)
         ]
         return from_records(source, records, reading, header)
 
     # With no nesting, the cells are the leaves, and no record has to be walked.
-    names, cells = np.array([name.strip() for name in header], object), np.frompyfunc(as_text, 1, 1)(cells)
-    at, place = np.nonzero(cells != "")
-    leaves = pd.DataFrame({"entity": at, "column": names[place], "value": cells[at, place]})
-    if SURROGATE.search("".join([*names, *leaves["value"]])):
-        at, name, _ = next(leaf for leaf in leaves.to_numpy() if SURROGATE.search("".join([*names, leaf[2]])))
-        raise half_a_character(f"{source}, row {frame.index[at]}", name)
+    names = np.array([name.strip() for name in header], object)
+    try:
+        numbers, columns_named = numbered_texts(names)
+        codes, values = numbered_texts(cells.ravel() if kinds <= {str} else [*map(as_text, cells.ravel())])
+    except UnicodeEncodeError:
+        at, place = next(at for at, cell in np.ndenumerate(cells) if SURROGATE.search(names[at[1]] + as_text(cell)))
+        raise half_a_character(f"{source}, row {frame.index[at]}", names[place]) from None
+    stripped, values = numbered_texts([*map(str.strip, objects(values))])
+    codes, values = stripped[codes].reshape(cells.shape), objects(values)
+    at, place = np.nonzero((values != "")[codes])
+    leaves = {
+        "column": categorical(numbers[place], objects(columns_named)),
+        "value": categorical(codes[at, place], values),
+    }
 
-    def documents(omitted: Callable[[str], bool]) -> Iterable[object]:
-        kept = [not omitted(name) for name in names]
-        shown = names[kept].tolist()
-        return (dict(zip(shown, own, strict=True)) for own in cells[:, kept].tolist())
+    def documents(omitted: Callable[[str], bool]) -> np.ndarray:
+        quoted = arrow([*map(encode_basestring, values)])
+        fields = [
+            joined_with(": ", encode_basestring(name), quoted.take(own))
+            for name, own in zip(names, codes.T, strict=True)
+            if not omitted(name)
+        ]
+        return objects(joined_with("", "{", joined_with(", ", *fields or [[""] * len(codes)]), "}"))
 
-    return _entities(source, frame.index.to_numpy(), list(names), leaves, documents, reading)
+    return _entities(
+        source, frame.index.to_numpy(), list(names), pd.DataFrame({"entity": at, **leaves}), documents, reading
+    )
 
 
 def _counts_rows(cells: pd.Series) -> bool:
@@ -95,7 +112,7 @@ def from_records(source: str, records: Numbered, reading: Reading, header: Seque
         rows,
         columns,
         leaves[leaves["value"] != ""],
-        lambda omitted: (shaped(record, omitted) for _, record in records),
+        lambda omitted: [json.dumps(shaped(record, omitted), ensure_ascii=False) for _, record in records],
         reading,
     )
 
@@ -105,18 +122,19 @@ def _entities(
     rows: np.ndarray,
     columns: list[str],
     leaves: pd.DataFrame,
-    documents: Callable[[Callable[[str], bool]], Iterable[object]],
+    documents: Callable[[Callable[[str], bool]], Sequence[str] | np.ndarray],
     reading: Reading,
 ) -> EntitySet:
-    """`leaves` has entity, column and value of each filled cell. `documents` gives the records less some columns."""
+    """`leaves` has entity, column and value of each filled cell. `documents` gives JSON less some columns."""
     id_columns = {column for column in columns if column.casefold() == (reading.id or "id").casefold()}
     if reading.id and columns and not id_columns:
         raise InputError(f"{source} has no column '{reading.id}' to use as the id. It has {', '.join(columns)}.")
-    filled, entity = np.unique(leaves["entity"], return_inverse=True)
-    leaves, is_id = leaves.assign(entity=entity, language=""), leaves["column"].isin(id_columns)
+    entity, filled = pd.factorize(leaves["entity"].to_numpy())
+    leaves = leaves.assign(entity=entity, language=categorical(np.zeros(len(leaves), np.int8), np.array([""])))
+    is_id = leaves["column"].isin(id_columns)
     ids = _checked_ids(source, rows[filled], leaves[is_id]) if id_columns else _hashed_ids(leaves)
     omitted = cache(lambda column: column in id_columns or is_ignored(column, reading.ignore))
-    texts = np.array([*map(json.JSONEncoder(ensure_ascii=False).encode, documents(omitted))], object)[filled]
+    texts = np.asarray(documents(omitted), object)[filled]
     table = pd.DataFrame({"id": ids, "row": rows[filled] * (not id_columns), "wanted": True, "document": texts})
     return in_canonical_order(source, columns, table, without_ignored(leaves[~is_id], "column", reading.ignore))
 

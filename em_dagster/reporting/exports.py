@@ -11,7 +11,7 @@ LIST_SEPARATOR = "; "
 
 def wide(entities: EntitySet) -> pd.DataFrame:
     """A row for each id, with the columns in the source's order. A list is its values in one cell."""
-    cells = entities.attributes
+    cells = entities.attributes.astype({"column": object, "value": object})
     lists = cells.duplicated(["entity", "column"], keep=False)
     together = cells[lists].groupby(["entity", "column"], as_index=False)["value"].agg(LIST_SEPARATOR.join)
     cells = pd.concat([cells[~lists], together]) if lists.any() else cells

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from em_dagster.entities import EntitySet
 from em_dagster.errors import InputError
+from em_dagster.strings import coded, found_in, hashes, joined_with, objects
 
 FORMAT_VERSION = 1
 RECORD = ["source", "id"]
@@ -39,47 +40,65 @@ def listed(*sides: EntitySet) -> pd.DataFrame:
 
 def name_clusters(records: pd.DataFrame, groups: np.ndarray, ledger: pd.DataFrame) -> Clusters:
     """An earlier id goes to the cluster with most of its records, and a cluster takes the id that brings it most."""
-    records = records.assign(group=groups)[records["wanted"]].sort_values(RECORD, ignore_index=True)
+    records = records.assign(group=groups)[records["wanted"]]
     if ledger["source"].nunique() == records["source"].nunique() == 1:  # a lone file may be renamed, as by date
-        ledger = ledger.assign(source=records["source"][0])
-    place = pd.Index(ledger["source"] + "\0" + ledger["id"]).get_indexer(
-        keys := records["source"] + "\0" + records["id"]
-    )
-    known = ledger.iloc[place[place >= 0]].assign(group=records["group"].to_numpy()[place >= 0])
-    shares = known.groupby(["group", "cluster_id"], sort=False, as_index=False)["present"].agg(["sum", "size"])
-    shares = shares.sort_values(["sum", "size"], ascending=False, kind="stable")
-
-    names: dict[int, str] = {}
-    taken: set[str] = set()
-    for group, name in zip(shares["group"].tolist(), shares["cluster_id"], strict=True):
-        if group not in names and name not in taken:
-            names[group] = name
-            taken.add(name)
-    used, firsts = set(ledger["cluster_id"]), ~records["group"].duplicated() & ~records["group"].isin(names)
-    for group, key in zip(records["group"][firsts].tolist(), keys[firsts], strict=True):
-        while (name := "c" + hashlib.sha256(key.encode()).hexdigest()[:16]) in used:
-            key += "\0"
-        names[group] = name
-
-    table = records[RECORD].assign(cluster_id=records["group"].map(names).astype(object))
-    gone = ledger[~np.isin(np.arange(len(ledger)), place)].assign(present=False)
-    changes = _changes(shares[shares["sum"] > 0], names, ledger["cluster_id"][ledger["present"]])
+        ledger = ledger.assign(source=records["source"].iloc[0])
+    keys, earlier = (joined_with("\0", table["source"], table["id"]) for table in (records, ledger))
+    order = pc.sort_indices(keys)
+    records, keys = records.iloc[order.to_numpy()].reset_index(drop=True), keys.take(order)
+    group, place = pd.factorize(records["group"])[0], found_in(keys, earlier)
+    former, former_ids = coded(ledger["cluster_id"])
+    known = pd.DataFrame({"group": group[place >= 0], "former": former[place[place >= 0]]})
+    known["present"] = ledger["present"].to_numpy()[place[place >= 0]]
+    shares = known.groupby(["group", "former"], sort=False, as_index=False)["present"].agg(["sum", "size"])
+    heirs = _heirs(shares.sort_values(["sum", "size"], ascending=False, kind="stable"))
+    names = np.full(group.max(initial=-1) + 1, "", object)
+    names[heirs["group"]] = former_ids[heirs["former"]]
+    firsts = np.flatnonzero(~records["group"].duplicated() & (names == "")[group])
+    names[group[firsts]] = _new_ids(objects(keys.take(firsts)), former_ids)
+    table = records[RECORD].assign(cluster_id=names[group])
+    gone = ledger[np.bincount(place + 1, minlength=len(ledger) + 1)[1:] == 0].assign(present=False)
+    moved = shares[shares["sum"] > 0]
+    changes = _changes(moved, names, former_ids, pd.unique(former[ledger["present"]]))
     kept = pd.concat([table.assign(present=True), gone], ignore_index=True)
     if records["row"].any():
         table["row"] = records["row"].astype("Int64").mask(records["row"] == 0)
     return Clusters(table, changes, kept)
 
 
-def _changes(shares: pd.DataFrame, names: dict[int, str], before: pd.Series) -> pd.DataFrame:
-    """A first run has none."""
-    moved = pd.DataFrame({"cluster_id": shares["group"].map(names), "earlier_id": shares["cluster_id"]}, dtype=object)
-    now = pd.Index(names.values() if len(before) else [], dtype=object)
-    left = moved[moved["cluster_id"] != moved["earlier_id"]]
+def _heirs(shares: pd.DataFrame) -> pd.DataFrame:
+    """From the first share on, those whose group and former cluster are both still free."""
+    contested = shares["group"].duplicated(keep=False) | shares["former"].duplicated(keep=False)
+    named, taken, won = set(), set(), []
+    for at, group, former in shares.loc[contested, ["group", "former"]].itertuples():
+        if group not in named and former not in taken:
+            named.add(group)
+            taken.add(former)
+            won.append(at)
+    return shares[~contested | shares.index.isin(won)]
+
+
+def _new_ids(keys: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """From each cluster's first record, and never one that the job has given before."""
+    ids = np.array([f"c{number:016x}" for number in hashes(keys).tolist()], object)
+    clashing = (found_in(ids, used) >= 0) | (found_in(ids, ids) < np.arange(len(ids)))
+    if clashing.any():
+        ids[clashing] = _new_ids(keys[clashing] + "+", np.concatenate([used, ids]))
+    return ids
+
+
+def _changes(moved: pd.DataFrame, names: np.ndarray, former_ids: np.ndarray, before: np.ndarray) -> pd.DataFrame:
+    """`moved` has each group with each former cluster that it has records of. A first run has no changes."""
+    kind = np.where(moved["former"].duplicated(keep=False), "split", "merged")
+    left = pd.DataFrame(
+        {"change": kind, "cluster_id": names[moved["group"]], "earlier_id": former_ids[moved["former"]]}
+    )
+    new = np.delete(names, moved["group"]) if len(before) else names[:0]
     parts = [
-        left.assign(change=np.where(moved["earlier_id"].duplicated(keep=False)[left.index], "split", "merged")),
-        pd.DataFrame({"change": "new", "cluster_id": now[~now.isin(moved["cluster_id"])], "earlier_id": ""}),
+        left[left["cluster_id"] != left["earlier_id"]],
+        pd.DataFrame({"change": "new", "cluster_id": new, "earlier_id": ""}),
         pd.DataFrame(
-            {"change": "removed", "cluster_id": "", "earlier_id": before[~before.isin(moved["earlier_id"])].unique()}
+            {"change": "removed", "cluster_id": "", "earlier_id": former_ids[before[~np.isin(before, moved["former"])]]}
         ),
     ]
     columns = ["change", "cluster_id", "earlier_id"]

@@ -11,14 +11,13 @@ from scipy import sparse
 
 from em_dagster.candidates.search import ends
 from em_dagster.entities import EntitySet
-from em_dagster.matrices import row_of_entry, strongest, weighted
+from em_dagster.matrices import present, row_of_entry, strongest, weighted
 from em_dagster.reading.graphs import local_name
 from em_dagster.scoring.columns import compared
 from em_dagster.scoring.neighbours import adjacency
 from em_dagster.scoring.rounds import confident
 from em_dagster.serialization.values import joined
 from em_dagster.text.terms import Terms
-from em_dagster.text.tokens import EXACT
 
 SIMILAR = 0.6  # edit similarity from which two values are called similar
 LISTED = 3  # shared tokens or neighbours that a reason names
@@ -35,7 +34,7 @@ def reasons(
         [compared(terms, x, y, a, b)[0] for x, y in zip(columns["left"], columns["right"], strict=True)]
     )
     levels = np.select([likeness == 1, likeness >= SIMILAR, likeness < SIMILAR], [3, 2, 1]).astype(np.int8)
-    shared = terms.left.words[a].sign().multiply((terms.right.offers == EXACT)[b])
+    shared = present(terms.left.words[a]).multiply(terms.right.offers[b])
     tokens = _named(weighted(shared.tocsr(), terms.rarity), terms.vocabulary)
 
     @cache

@@ -20,15 +20,18 @@ SURE = 0.8  # the probability of a second partner that counts
 NOTABLE = 0.03  # sure second partners for each match that make a side "many". Look-alikes reach a third of this
 
 
-def bulk_shape(pairs: pd.DataFrame, evidence: pd.DataFrame, prior: np.ndarray) -> Cardinality:
-    """Before any learning: a side is "many" if its entities commonly claim a partner that another already has."""
+def convincing(evidence: pd.DataFrame, prior: np.ndarray) -> pd.Series:
     conflict = np.expm1(evidence[["words in conflict", "codes in conflict", "numbers in conflict"]]).sum(axis=1)
-    convincing = (
+    return (
         (prior > CONVINCING) & (evidence["shared"] > SPECIFIC) & (conflict <= CONFLICT * np.expm1(evidence["shared"]))
     )
+
+
+def bulk_shape(pairs: pd.DataFrame) -> Cardinality:
+    """Before any learning: a side is "many" if its entities commonly claim a partner that another already has."""
     repeats = []
     for claimant, claimed in (ends(pairs)[::-1], ends(pairs)):
-        claims = claimed[convincing & (lead(claimant, prior, -20) > CLEAR)]
+        claims = claimed[(pairs["convincing"] > 0) & (lead(claimant, pairs["prior"].to_numpy(float), -20) > CLEAR)]
         first = len(np.unique(claims))
         repeats.append((len(claims) - first) / max(first, 1))
     return with_limits(repeats[0] < COMMON, repeats[1] < COMMON)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from rapidfuzz import fuzz, process
 
-from em_dagster.candidates.search import ends
+from em_dagster.candidates.search import ends, pair_keys
 from em_dagster.matrices import paired_dot, unit_rows
 from em_dagster.scoring.evidence import evidence_frame, found_share, token_mass
 from em_dagster.text.terms import Column, Terms
@@ -14,15 +14,13 @@ from em_dagster.text.terms import Column, Terms
 SAMPLE = 2000  # confident pairs that are enough to align columns
 ALIGNED = 0.15  # the least agreement on confident pairs, above chance, for two columns to be compared
 SAME_HEADER = 0.15  # what an equal header adds: enough to align columns that the confident pairs leave empty
-THREADED = 5000  # comparisons that repay starting threads
-EDIT_CHARACTERS = 120  # of a cell that edit distance reads
 
 
 def align_columns(terms: Terms, confident: pd.DataFrame) -> pd.DataFrame:
     """left, right and agreement, for each column and the one on the other side whose values agree with it most."""
     left, right = ends(confident.iloc[:: len(confident) // SAMPLE + 1])
     vectors = [
-        {name: unit_rows(side.column(name).tokens[at], terms.rarity) for name in side.filled}
+        {name: unit_rows(side.tokens_in(name, at), terms.rarity) for name in side.filled}
         for side, at in ((terms.left, left), (terms.right, right))
     ]
     rows = []
@@ -50,8 +48,8 @@ def column_evidence(terms: Terms, pairs: pd.DataFrame, alignment: pd.DataFrame) 
         (0, "left", terms.left, terms.right, left, right),
         (1, "right", terms.right, terms.left, right, left),
     ):
-        for column in side.filled:
-            share = found_share(token_mass(terms, side.column(column).tokens, other, mine, theirs))
+        shares = found_share(token_mass(terms, side.column_tokens, other, mine, theirs))
+        for column, share in zip(side.filled, shares.T, strict=False):
             partners = [other.column(both[1 - at]) for both in aligned if both[at] == column]
             if partners:  # not to find a value is no disagreement if the other record leaves it blank
                 filled = np.any([partner.starts[theirs + 1] > partner.starts[theirs] for partner in partners], axis=0)
@@ -60,7 +58,7 @@ def column_evidence(terms: Terms, pairs: pd.DataFrame, alignment: pd.DataFrame) 
     for a, b in aligned:
         evidence[f"{a} ~ {b}: spelling"], evidence[f"{a} ~ {b}: equal"] = compared(terms, a, b, left, right)
         x, y = terms.left.column(a).numbers[left], terms.right.column(b).numbers[right]
-        if np.isfinite(x * y).any():
+        if terms.left.column(a).numeric and terms.right.column(b).numeric:
             evidence[f"{a} ~ {b}: size"] = 1 - np.abs(x - y) / np.maximum(np.abs(x) + np.abs(y), 1e-9)
     return evidence_frame(evidence, len(pairs))
 
@@ -71,13 +69,14 @@ def compared(terms: Terms, a: str, b: str, left: np.ndarray, right: np.ndarray) 
     pair, i, j = value_pairs(x, y, left, right)
     spelling, rare = np.full((2, len(left)), np.nan, np.float32)
     if len(pair):
-        at, distinct = pd.factorize(x.codes[i] * len(terms.texts) + y.codes[j])
-        mine, theirs = ([t[:EDIT_CHARACTERS] for t in terms.texts[c]] for c in divmod(distinct, len(terms.texts)))
-        ratios = process.cpdist(mine, theirs, scorer=fuzz.ratio, workers=-1 if len(distinct) > THREADED else 1)
+        ratios, equal = np.ones(len(pair), np.float32), x.codes[i] == y.codes[j]
+        at, distinct = pd.factorize(pair_keys(x.codes[i[~equal]], y.codes[j[~equal]]))
+        mine, theirs = (terms.openings[codes].tolist() for codes in divmod(distinct, 1 << 32))
+        ratios[~equal] = process.cpdist(mine, theirs, scorer=fuzz.ratio)[at] / 100
         values = terms.left.filled.get(a, 0) + terms.right.filled.get(b, 0) + 10
         rarity = np.log(values / (x.holders[i] + y.holders[j])) / np.log(values / 2)
-        np.fmax.at(spelling, pair, (ratios[at] / 100).astype(np.float32))
-        np.fmax.at(rare, pair, np.where(x.codes[i] == y.codes[j], rarity, 0).astype(np.float32))
+        np.fmax.at(spelling, pair, ratios)
+        np.fmax.at(rare, pair, np.where(equal, rarity, 0).astype(np.float32))
     return spelling, rare
 
 

@@ -12,6 +12,8 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from em_dagster.compiled import in_threads, parts
+
 BIAS = "bias"
 MISSING = " is missing"
 NEUTRAL = 0.5  # stands in for a missing measure; the weight of its being missing corrects that
@@ -52,19 +54,22 @@ GRAPH_FACTORS = (
 FEW_MATCHES = 200  # with fewer, the prior pulls ever harder, or the weights would learn each pair by heart
 BIAS_PULL = 0.1  # the base rate varies most between jobs, so it is held the least
 AVERAGED = 2000  # pairs that stand for the average one
+MOST_FITTED = 500_000  # pairs; past that, an even sample of them settles the weights as well
 NEWTON_STEPS = 6  # for each fit, which starts from the last one
 
 
-def _measures(evidence: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
+def _measures(names: pd.Index, values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """Each column of the regression: the evidence, whether it is missing, and products of the main measures."""
-    columns = dict(zip(evidence.columns, evidence.to_numpy(np.float32).T, strict=True))
+    columns = dict(zip(names, values.T, strict=True))
     for name, column in columns.items():
         missing = np.isnan(column)
-        yield name, np.where(missing, np.float32(NEUTRAL), column)
         if missing.any():
+            yield name, np.where(missing, np.float32(NEUTRAL), column)
             yield name + MISSING, missing
-    names = GRAPH_FACTORS if "facts" in evidence else TEXT_FACTORS
-    factors = {name: np.nan_to_num(columns[name]) for name in names if name in columns}
+        else:
+            yield name, column
+    chosen = GRAPH_FACTORS if "facts" in columns else TEXT_FACTORS
+    factors = {name: np.where(np.isnan(columns[name]), 0, columns[name]) for name in chosen if name in columns}
     for a, b in combinations_with_replacement(factors, 2):
         yield f"{a} * {b}", factors[a] * factors[b]
 
@@ -74,17 +79,21 @@ class Linear:
     weights: dict[str, float]
 
     def log_odds(self, evidence: pd.DataFrame) -> np.ndarray:
-        total = np.full(len(evidence), self.weights.get(BIAS, 0), float)
-        for name, column in _measures(evidence):
-            if name in self.weights:
-                total += column * self.weights[name]
+        total, values = np.full(len(evidence), self.weights.get(BIAS, 0), float), evidence.to_numpy(np.float32)
+
+        def add(part: slice) -> None:  # not a matrix product, whose rounding would tell identical pairs apart
+            for name, column in _measures(evidence.columns, values[part]):
+                if name in self.weights:
+                    total[part] += column * self.weights[name]
+
+        in_threads(add, parts(len(total)))
         return total
 
     def contributions(self, evidence: pd.DataFrame, among: pd.DataFrame) -> pd.DataFrame:
         """What each kind of evidence adds to each pair's log-odds, beyond what it adds to the average one."""
         both = pd.concat([evidence, among.iloc[:: len(among) // AVERAGED + 1]])
         totals: dict[str, np.ndarray] = {}
-        for name, column in _measures(both):
+        for name, column in _measures(both.columns, both.to_numpy(np.float32)):
             pull = column * self.weights.get(name, 0)
             # A column's measures count as one, and the two factors of a product share it.
             kinds = [
@@ -100,21 +109,23 @@ class Regression:
     """Logistic regression on one table of evidence, to be fitted again and again to changing targets."""
 
     def __init__(self, evidence: pd.DataFrame) -> None:
-        columns, seen = {BIAS: np.ones(len(evidence), np.float32)}, set()
-        for name, column in _measures(evidence):
+        self._evidence, self._step = evidence, len(evidence) // MOST_FITTED + 1
+        values = np.asfortranarray(evidence.to_numpy(np.float32)[:: self._step])
+        columns, seen = {BIAS: np.ones(len(values), np.float32)}, set()
+        for name, column in _measures(evidence.columns, values):
             # Constant columns and repeated patterns of gaps teach nothing, and most jobs have dozens.
             pattern = np.packbits(column).tobytes() if name.endswith(MISSING) else name
             if name in PRIOR or (column.any() and pattern not in seen):
                 columns[name] = column
                 seen.add(pattern)
         self._names = list(columns)
-        self._design = np.array(list(columns.values()), np.float64).T
+        self._design = np.array(list(columns.values()), np.float32).T.astype(np.float64, order="C")
         self._prior = np.array([PRIOR.get(name, 0.0) for name in self._names])
         self._weights = self._prior
 
     def fit(self, target: np.ndarray) -> np.ndarray:
         """Move the weights towards soft targets, and return each pair's log-odds."""
-        design = self._design
+        design, target = self._design, target[:: self._step]
         pull = np.full(design.shape[1], 1 + FEW_MATCHES / (1 + target.sum()))
         pull[0] *= BIAS_PULL
 
@@ -126,12 +137,15 @@ class Regression:
         def curvature(weights: np.ndarray) -> np.ndarray:
             probability = expit(design @ weights)
             spread = probability * (1 - probability)
-            rows = design[spread > 1e-5] * np.sqrt(spread[spread > 1e-5, None])  # settled pairs add nothing
-            return rows.T @ rows + np.diag(pull)
+            unsettled, total = np.flatnonzero(spread > 1e-5), np.diag(pull)  # the others add nothing
+            for part in parts(len(unsettled)):
+                rows = design[unsettled[part]] * np.sqrt(spread[unsettled[part], None])
+                total += rows.T @ rows
+            return total
 
         options = {"maxiter": NEWTON_STEPS, "initial_trust_radius": 10.0, "gtol": 0.1}
         self._weights = minimize(loss, self._weights, jac=True, hess=curvature, method="trust-exact", options=options).x
-        return design @ self._weights
+        return design @ self._weights if self._step == 1 else self.model.log_odds(self._evidence)
 
     @property
     def model(self) -> Linear:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.candidates.search import ends
+from em_dagster.compiled import int32, kernel
 from em_dagster.job import Cardinality
 
 CERTAIN = 25.0  # log-odds that stand for a label; sums of such odds still subtract accurately
@@ -37,23 +38,30 @@ def balanced(pairs: pd.DataFrame, log_odds: np.ndarray, cardinality: Cardinality
     This is belief propagation over bipartite matchings (Williams and Lau, 2014): like Sinkhorn balancing with a
     slack, but a pair does not compete with itself, so the results are probabilities.
     """
-    left, right = ends(pairs)
+    left, right = map(int32, ends(pairs))
     left_has_one, right_has_one = limits(cardinality)
     odds = np.exp(np.clip(log_odds.astype(np.float64), -4 * CERTAIN, CERTAIN))
     left_free = right_free = np.ones(len(odds))
     for _ in range(PASSES if left_has_one and right_has_one else 1):
         # Neither side goes first, so that swapping the sides mirrors the result.
-        new_left = _free(left, odds * right_free) if left_has_one else left_free
-        new_right = _free(right, odds * left_free) if right_has_one else right_free
+        new_left = _free(left, odds, right_free) if left_has_one else left_free
+        new_right = _free(right, odds, left_free) if right_has_one else right_free
         if left_has_one and right_has_one:
-            new_left, new_right = _free(left, odds * new_right), _free(right, odds * new_left)
+            new_left, new_right = _free(left, odds, new_right), _free(right, odds, new_left)
         left_free, right_free = new_left, new_right
     odds = odds * left_free * right_free
     return capped(pairs, odds / (1 + odds), cardinality)
 
 
-def _free(entity: np.ndarray, claims: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.maximum(np.bincount(entity, claims)[entity] - claims, 0))
+@kernel
+def _free(entity: np.ndarray, odds: np.ndarray, other_free: np.ndarray) -> np.ndarray:
+    """The chance that each pair's entity is not taken by another of its pairs."""
+    claims, free = np.zeros(entity.max() + 1 if len(entity) else 0), np.empty(len(entity))
+    for pair in range(len(entity)):
+        claims[entity[pair]] += odds[pair] * other_free[pair]
+    for pair in range(len(entity)):
+        free[pair] = 1 / (1 + max(claims[entity[pair]] - odds[pair] * other_free[pair], 0))
+    return free
 
 
 def capped(pairs: pd.DataFrame, probability: np.ndarray, cardinality: Cardinality) -> np.ndarray:
@@ -64,9 +72,19 @@ def capped(pairs: pd.DataFrame, probability: np.ndarray, cardinality: Cardinalit
 
 def places(entity: np.ndarray, score: np.ndarray) -> np.ndarray:
     """Each pair's place among its entity's pairs, from 0 for the best."""
-    order = np.lexsort((-score, entity))
-    place = np.empty(len(order), np.int64)
-    place[order] = np.arange(len(order)) - np.searchsorted(entity[order], entity[order])
+    return _places(int32(entity), int32(np.r_[0, np.cumsum(np.bincount(entity))]), -np.asarray(score, np.float64))
+
+
+@kernel
+def _places(entity: np.ndarray, starts: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    filled, grouped, costs = starts.copy(), np.empty(len(entity), np.int64), np.empty(len(entity))
+    for pair in range(len(entity)):
+        grouped[filled[entity[pair]]], costs[filled[entity[pair]]] = pair, cost[pair]
+        filled[entity[pair]] += 1
+    place = np.empty(len(entity), np.int64)
+    for own in range(len(starts) - 1):
+        for rank, at in enumerate(np.argsort(costs[starts[own] : starts[own + 1]], kind="mergesort")):
+            place[grouped[starts[own] + at]] = rank
     return place
 
 

@@ -14,7 +14,7 @@ from em_dagster.entities import EntitySet
 from em_dagster.job import Cardinality
 from em_dagster.progress import progress
 from em_dagster.scoring.columns import align_columns, column_evidence
-from em_dagster.scoring.evidence import record_evidence
+from em_dagster.scoring.evidence import in_parts, record_evidence
 from em_dagster.scoring.linear import BIAS, GRAPH_PRIOR, PRIOR, TEXT_START, Linear
 from em_dagster.scoring.neighbours import BY_NEIGHBOURS, Graph, Neighbourhoods, align_relations
 from em_dagster.scoring.rivals import among_best
@@ -44,6 +44,8 @@ class Round:
 
 def told_about(pairs: pd.DataFrame, labels: pd.DataFrame) -> np.ndarray:
     """1, 0 or NaN for each pair."""
+    if not len(labels):
+        return np.full(len(pairs), np.nan)
     known = pd.Series(labels["label"].to_numpy(float), pair_keys(*ends(labels)))
     return known.reindex(pair_keys(*ends(pairs))).to_numpy()
 
@@ -57,8 +59,11 @@ def confident(ranked: pd.DataFrame) -> pd.DataFrame:
 def text_evidence(
     terms: Terms, pairs: pd.DataFrame, columns: pd.DataFrame, meanings: Meanings | None = None
 ) -> pd.DataFrame:
-    parts = record_evidence(terms, pairs), column_evidence(terms, pairs, columns)
-    return pd.concat([*parts, meanings.evidence(pairs) if meanings else None], axis=1)
+    def measured(some: pd.DataFrame) -> pd.DataFrame:
+        parts = record_evidence(terms, some), column_evidence(terms, some, columns)
+        return pd.concat([*parts, meanings.evidence(some) if meanings else None], axis=1)
+
+    return in_parts(measured, pairs)
 
 
 @dataclass(frozen=True)
@@ -104,7 +109,7 @@ class Matcher:
         else:
             pairs, structure = union(ends(ranked), ends(labels)), None
         columns = align_columns(self.terms, anchors)
-        evidence = pd.concat([text_evidence(self.terms, pairs, columns, self.meanings), structure], axis=1)
+        evidence = pd.concat([text_evidence(self.terms, pairs, columns, self.meanings), structure], axis=1, copy=False)
 
         told = told_about(pairs, labels)
         iterations = ROUND_ITERATIONS if self.collective else TABLE_ITERATIONS

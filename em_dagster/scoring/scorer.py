@@ -16,8 +16,15 @@ from em_dagster.job import Cardinality
 from em_dagster.options import Rules
 from em_dagster.reading.labels import Labels
 from em_dagster.scoring.boosted import Boosted, boost, enough_labels
-from em_dagster.scoring.cardinality import COMMON, bulk_shape, check_labels_fit, found_by_model, found_in_labels
-from em_dagster.scoring.evidence import record_evidence
+from em_dagster.scoring.cardinality import (
+    COMMON,
+    bulk_shape,
+    check_labels_fit,
+    convincing,
+    found_by_model,
+    found_in_labels,
+)
+from em_dagster.scoring.evidence import in_parts, record_evidence
 from em_dagster.scoring.neighbours import align_relations, named_relations
 from em_dagster.scoring.rivals import among_best, balanced, capped, limits, looser, tighter
 from em_dagster.scoring.rounds import SETTLED, Matcher, Round, confident, of_one_kind, told_about
@@ -78,6 +85,23 @@ class Training:
     rehearsal: pd.DataFrame
 
 
+def first_evidence(
+    left: EntitySet, right: EntitySet, terms: Terms, candidates: pd.DataFrame, labels: Labels, shard: slice
+) -> pd.DataFrame:
+    """left, right, prior (log-odds), likeness and convincing, of the candidates and the training labels."""
+    matcher, training = Matcher(left, right, terms, None, "one-to-one"), labels.pairs[~labels.pairs["held_out"]]
+
+    def summed_up(some: pd.DataFrame) -> pd.DataFrame:
+        evidence = record_evidence(terms, some)
+        prior, likeness = matcher.prior(evidence), evidence["coverage"] + evidence["characters"] + evidence["words"]
+        return pd.DataFrame(
+            {"prior": prior, "likeness": likeness, "convincing": convincing(evidence, prior)}, dtype=np.float32
+        )
+
+    pairs = union(ends(of_one_kind(candidates, left, right)), ends(training))[shard].reset_index(drop=True)
+    return pairs.join(in_parts(summed_up, pairs))
+
+
 def first_pass(
     left: EntitySet,
     right: EntitySet,
@@ -87,21 +111,20 @@ def first_pass(
     labels: Labels,
     asked: Literal["auto"] | Cardinality,
 ) -> FirstPass:
+    """`candidates` are as `first_evidence` gives them."""
     training = labels.pairs[~labels.pairs["held_out"]]
     seeds = of_one_kind(
         seeds[~seeds["left"].isin(training["left"]) & ~seeds["right"].isin(training["right"])], left, right
     )
-    pairs = union(ends(of_one_kind(candidates, left, right)), ends(training))
-    evidence, told = record_evidence(terms, pairs), told_about(pairs, training)
+    pairs, told = candidates[["left", "right"]], told_about(candidates, training)
     matcher = Matcher(left, right, terms, None, "one-to-one")
-    prior = matcher.prior(evidence)
+    prior, likeness = candidates["prior"].to_numpy(float), candidates["likeness"].to_numpy()
 
-    shape = looser(bulk_shape(pairs, evidence, prior), found_in_labels(training[training["label"] == 1], COMMON))
+    shape = looser(bulk_shape(candidates), found_in_labels(training[training["label"] == 1], COMMON))
     if asked != "auto":
         check_labels_fit(labels.matches, asked, (left.ids, right.ids))
         shape = tighter(shape, asked)
 
-    likeness = (evidence["coverage"] + evidence["characters"] + evidence["words"]).to_numpy()
     probability = balanced(pairs, bound(prior, told), shape)
     kept = among_best(pairs, likeness, KEPT) | among_best(pairs, probability, 2) | ~np.isnan(told)
     ranked = pairs.assign(probability=probability)[kept].reset_index(drop=True)

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from em_dagster.entities import NAME, EntitySet
+from em_dagster.strings import arrow, coded, objects
 
 MAX_CHARACTERS = 2000  # of one entity's text: more than an encoder reads
 MAX_VALUES = 50  # of one entity; a hub's first few already fill that text
@@ -14,13 +17,16 @@ PROSE_CHARACTERS = 100  # a column whose values average more is a description
 
 def column_order(entities: EntitySet) -> list[str]:
     """The name or the most telling column leads and descriptions close, in whatever order the file had them."""
-    by_column = entities.attributes.groupby("column")["value"]
-    length = by_column.agg(lambda values: values.str.len().mean()).astype(float)
+    cells, (code, values) = entities.attributes, coded(entities.attributes["value"])
+    measured = pd.DataFrame({"code": code, "length": np.array([*map(len, values)], int)[code]})
+    by_column = measured.groupby(cells["column"], observed=True)
+    found = by_column.agg(length=("length", "mean"), kinds=("code", "nunique"))
+    length, kinds = (own for _, own in found.set_axis(found.index.astype(object)).sort_index().items())
     columns = pd.DataFrame(
         {
             "unnamed": ~(entities.is_graph & (length.index == NAME)),
             "prose": length > PROSE_CHARACTERS,
-            "dull": -length * by_column.nunique(),
+            "dull": -length * kinds,
         }
     )
     return list(columns.sort_values(list(columns), kind="stable").index)
@@ -37,4 +43,5 @@ def value_texts(entities: EntitySet) -> np.ndarray:
 def joined(owner: np.ndarray, parts: np.ndarray, size: int, separator: str, limit: int | None = None) -> np.ndarray:
     """Each owner's parts as one text. `owner` is sorted."""
     bounds = np.searchsorted(owner, np.arange(size + 1))
-    return np.array([separator.join(parts[bounds[at] : bounds[at + 1]])[:limit] for at in range(size)], object)
+    texts = pc.binary_join(pa.LargeListArray.from_arrays(bounds, arrow(parts)), pa.scalar(separator, pa.large_string()))
+    return objects(pc.utf8_slice_codeunits(texts, 0, limit) if limit else texts)

@@ -60,7 +60,7 @@ def walk_texts(entities: EntitySet, walks: Walks) -> np.ndarray:
 def _sampled_attributes(entities: EntitySet, walks: Walks) -> np.ndarray:
     """For a table, a walk is one attribute: M of them in random order, written as in the random-order scheme."""
     cells = entities.attributes
-    parts = ("[COL] " + cells["column"] + " [VAL] " + cells["value"]).to_numpy(object)
+    parts = ("[COL] " + cells["column"].astype(object) + " [VAL] " + cells["value"].astype(object)).to_numpy(object)
     owner = cells["entity"].to_numpy()
     order = np.lexsort(
         (_draw(pd.util.hash_array(parts) + entities.records["content"].to_numpy()[owner], walks.seed), owner)

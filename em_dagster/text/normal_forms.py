@@ -9,7 +9,10 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from anyascii import anyascii
+
+from em_dagster.strings import arrow, categorical, coded, found_in, numbered_texts, objects
 
 MAX_CHARACTERS = 2000  # of a cell that are compared; what tells records apart comes early
 NULLS = {
@@ -34,7 +37,8 @@ YEAR_FIRST = re.compile(rf"(\d{{4}})[-/.](\d\d?)[-/.](\d\d?){MIDNIGHT}")
 YEAR_LAST = re.compile(rf"(\d\d?)[-/.](\d\d?)[-/.](\d{{4}}|\d\d){MIDNIGHT}")
 DAY_MONTH = re.compile(rf"(\d\d?)(?:st|nd|rd|th|\.)?[- ]{MONTH},?[- ](\d{{4}}|\d\d)")
 MONTH_DAY = re.compile(rf"{MONTH} (\d\d?)(?:st|nd|rd|th)?,? (\d{{4}})")
-DIGIT = re.compile(r"\d")
+PLAIN = r"^[!-#%'-~]+( [!-#%'-~]+)*$"  # singly spaced ASCII with no entity or dollar, which only needs lowering
+NUMERIC = rf"^([^a-z]|[etz]|am|st|nd|rd|th|({'|'.join(MONTHS)})[a-z]*)+$"  # all that a date or number may hold
 CENTURY_TURN = 40  # a two-digit year from here on is 19xx
 CURRENCY = re.compile(r"^[$€£¥] ?(?=[-\d])|(?<=\d) ?[$€£¥]$")
 POINT_NUMBER = re.compile(r"-?(\d+|[1-9]\d{0,2}([,' ]\d{3})+)(\.\d+)?")
@@ -54,30 +58,46 @@ def folded(text: str) -> str:
 
 
 def normal_cells(attributes: pd.DataFrame) -> pd.DataFrame:
-    """entity, column, value and text. A date that its column leaves ambiguous gives a row for each reading."""
-    rows, texts = [np.zeros(0, int)], [np.zeros(0, object)]
-    for at in attributes.groupby("column").indices.values():
-        code, values = pd.factorize(attributes["value"].to_numpy()[at])
-        found = list(readings(list(values)).values())
-        for turn in (0, 1):
-            text = np.array([each[turn] if len(each) > turn else None for each in found], object)[code]
-            rows.append(at[pd.notna(text)])
-            texts.append(text[pd.notna(text)])
+    """entity, column and text. A date that its column leaves ambiguous gives a row for each reading."""
+    rows, places, texts = [np.zeros(0, int)], [np.zeros(0, int)], [np.zeros(0, object)]
+    for at in attributes.groupby("column", observed=True).indices.values():
+        code, values = coded(attributes["value"].iloc[at])
+        for reading in readings(values):
+            has = reading != ""
+            rows.append(at[has[code]])
+            places.append(sum(map(len, texts)) + (np.cumsum(has) - 1)[code[has[code]]])
+            texts.append(reading[has])
     order = np.argsort(row := np.concatenate(rows), kind="stable")
-    cells = attributes.iloc[row[order]].assign(text=np.concatenate(texts)[order])
-    return cells.drop_duplicates(["entity", "column", "text"], ignore_index=True)
+    code, distinct = numbered_texts(np.concatenate(texts))
+    text = categorical(code[np.concatenate(places)[order]], objects(distinct))
+    cells = attributes[["entity", "column"]].iloc[row[order]].assign(text=text).reset_index(drop=True)
+    lists = cells[cells.duplicated(["entity", "column"], keep=False)]
+    return cells.drop(lists.index[lists.duplicated()]).reset_index(drop=True)
 
 
-def readings(values: list[str]) -> dict[str, list[str]]:
-    """The values of one column are read together: 13/02/2001 tells what 01/02/2001 means, and 2,50 what 1.234 does."""
-    texts = [folded(CURRENCY.sub("", value)) for value in values]
-    numeric = [text for text in texts if DIGIT.search(text)]
-    dates = [found for text in numeric if (found := YEAR_LAST.fullmatch(text))]
-    day_first = not any(int(found[2]) > 12 for found in dates)
-    month_first = not any(int(found[1]) > 12 for found in dates)
-    commas = sum(bool(COMMA_NUMBER.fullmatch(text)) - bool(POINT_NUMBER.fullmatch(text)) for text in numeric) > 0
-    read = {text: _dates(text, day_first, month_first) or [_number(text, commas)] for text in numeric}
-    return {value: [] if text in NULLS else read.get(text) or [text] for value, text in zip(values, texts, strict=True)}
+def readings(values: np.ndarray) -> np.ndarray:
+    """Two rows: the normal form of each value and, for an ambiguous date, its other one. Either may be empty.
+
+    The values of one column are read together: 13/02/2001 tells what 01/02/2001 means, and 2,50 what 1.234 does.
+    """
+    found, typed = np.full((2, len(values)), "", object), arrow(values)
+    found[0] = objects(pc.ascii_lower(typed))
+    odd = ~np.asarray(pc.match_substring_regex(typed, PLAIN)) | (np.asarray(pc.binary_length(typed)) > MAX_CHARACTERS)
+    found[0, odd] = [folded(CURRENCY.sub("", value)) for value in values[odd]]
+    texts = arrow(found[0])
+    at = np.flatnonzero(pc.and_(pc.match_substring_regex(texts, "[0-9]"), pc.match_substring_regex(texts, NUMERIC)))
+    numeric = found[0, at].tolist()
+    dates = [date for text in numeric if (date := YEAR_LAST.fullmatch(text))]
+    day_first = not any(int(date[2]) > 12 for date in dates)
+    month_first = not any(int(date[1]) > 12 for date in dates)
+    marked = [text for text in numeric if not text.isdigit()]
+    commas = sum(bool(COMMA_NUMBER.fullmatch(text)) - bool(POINT_NUMBER.fullmatch(text)) for text in marked) > 0
+    for place, text in zip(at.tolist(), numeric, strict=True):
+        if not text.isdigit():
+            for turn, reading in enumerate(_dates(text, day_first, month_first) or [_number(text, commas)]):
+                found[turn, place] = reading
+    found[0, found_in(texts, list(NULLS)) >= 0] = ""
+    return found
 
 
 def _dates(text: str, day_first: bool, month_first: bool) -> list[str]:

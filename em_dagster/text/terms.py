@@ -2,74 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from em_dagster.compiled import in_threads, parts
 from em_dagster.entities import EntitySet
-from em_dagster.matrices import incidence, unit_rows
+from em_dagster.matrices import holders_of, incidence, present, unit_rows
+from em_dagster.strings import coded, numbered_texts, objects
 from em_dagster.text.cells import described_cells
-from em_dagster.text.tokens import AFFIX, EXACT, TYPO, counted, grams, kind_of, near_tokens, respacings, spelled, tokens
+from em_dagster.text.tokens import Nearness, counted, grams, kind_of, near_tokens, respacings, tokens
 
+EDIT_CHARACTERS = 120
 MAX_COLUMNS = 20  # on each side that get evidence of their own; the rest count in the whole record
-Rarity = Callable[[Sequence[str], list[sparse.csr_array]], np.ndarray]  # from terms, and each side's counts of them
+Rarity = Callable[[np.ndarray, list[sparse.csr_array]], np.ndarray]  # from terms, and each side's counts of them
 
 
 @dataclass(frozen=True)
 class Column:
     """One column of one side. Entity e's compared values are those from `starts[e]` to `starts[e + 1]`."""
 
-    tokens: sparse.csr_array  # entity by token
     numbers: np.ndarray  # of each entity; NaN unless the column is a quantity
     starts: np.ndarray
     codes: np.ndarray  # each value's place in `Terms.texts`
     holders: np.ndarray  # of each value in the whole column
 
+    @cached_property
+    def numeric(self) -> bool:
+        return bool(np.isfinite(self.numbers).any())
+
 
 @dataclass(frozen=True)
 class SideTerms:
-    """Each matrix has a row for each entity, but `cell_words`, which has one for each row of `cells`."""
+    """Each matrix has a row for each entity."""
 
-    cells: pd.DataFrame  # as `described_cells` gives them, with the code of each text
+    cells: pd.DataFrame  # as `described_cells` gives them, with a code in place of each text
     filled: dict[str, int]  # the compared values of each of the main columns
-    cell_words: sparse.csr_array
     words: sparse.csr_array  # token counts over all columns
-    offers: sparse.csr_array  # EXACT, AFFIX or TYPO for each token that can be found in the entity
+    short_tokens: sparse.csr_array  # those of the short columns
+    column_tokens: sparse.csr_array  # the whole vocabulary once for each of the main columns
+    offers: sparse.csr_array  # the tokens that it has, however it is spaced
     grams: sparse.csr_array  # unit TF-IDF of the character n-grams of the short columns
 
     def __len__(self) -> int:
         return int(self.words.shape[0])
 
-    @cached_property
-    def short_tokens(self) -> sparse.csr_array:
-        return self._tokens_in(np.flatnonzero(self._arrays["short"]))
+    def tokens_in(self, name: str, entities: np.ndarray) -> sparse.csr_array:
+        at, size = list(self.filled).index(name), self.words.shape[1]
+        return self.column_tokens[entities][:, at * size : (at + 1) * size]
 
     def column(self, name: str) -> Column:
         if name not in self._columns:
-            cells, numbers = self._arrays, np.full(len(self), np.nan)
-            rows = np.flatnonzero(cells["column"] == name)
-            numbers[cells["entity"][rows[::-1]]] = cells["number"][rows[::-1]]  # the first value is written last
-            kept = rows[cells["holders"][rows] > 0]
-            starts = np.searchsorted(cells["entity"][kept], np.arange(len(self) + 1))
-            self._columns[name] = Column(
-                self._tokens_in(rows), numbers, starts, cells["code"][kept], cells["holders"][kept]
+            rows, numbers = np.flatnonzero(self.cells["column"] == name), np.full(len(self), np.nan)
+            entity, number, code, holders = (
+                self.cells[field].to_numpy()[rows] for field in ("entity", "number", "code", "holders")
             )
+            numbers[entity[::-1]] = number[::-1]  # the first value is written last
+            starts = np.r_[0, np.cumsum(np.bincount(entity[holders > 0], minlength=len(self)))]
+            self._columns[name] = Column(numbers, starts, code[holders > 0], holders[holders > 0])
         return self._columns[name]
 
     @cached_property
     def _columns(self) -> dict[str, Column]:
         return {}
-
-    @cached_property
-    def _arrays(self) -> dict[str, np.ndarray]:
-        return {name: values.to_numpy() for name, values in self.cells.items()}
-
-    def _tokens_in(self, rows: np.ndarray) -> sparse.csr_array:
-        return (incidence(self._arrays["entity"][rows], rows, (len(self), len(self.cells))) @ self.cell_words).sign()
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,7 @@ class Terms:
     vocabulary: np.ndarray
     kinds: np.ndarray  # each token's place in KINDS
     rarity: np.ndarray  # each token's inverse document frequency
+    nearness: Nearness
     grams: np.ndarray
     gram_rarity: np.ndarray
 
@@ -93,8 +94,14 @@ class Terms:
         return self.other is None
 
     @cached_property
-    def unit_words(self) -> list[sparse.csr_array]:
-        return [unit_rows(side.words.sign(), self.rarity) for side in (self.left, self.right)]
+    def unit_words(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        left = unit_rows(present(self.left.words), self.rarity)
+        return left, left if self.within else unit_rows(present(self.right.words), self.rarity)
+
+    @cached_property
+    def openings(self) -> np.ndarray:
+        """Of each text, as much as edit distance reads."""
+        return np.array([text[:EDIT_CHARACTERS] for text in self.texts], object)
 
 
 def terms_of(left: EntitySet, right: EntitySet) -> Terms:
@@ -118,48 +125,71 @@ def terms_from(
 ) -> Terms:
     """Of one side or two. Rarities are counted here, unless they are known from a larger whole."""
 
-    def rarity(_: Sequence[str], counts: list[sparse.csr_array]) -> np.ndarray:
-        return inverse_frequency(sum(np.bincount(m.indices, minlength=m.shape[1]) for m in counts), records)
+    def rarity(_: np.ndarray, counts: list[sparse.csr_array]) -> np.ndarray:
+        return inverse_frequency(sum(map(holders_of, counts)), records)
 
-    codes, texts = pd.factorize(np.concatenate([side["text"].to_numpy(object) for side in cells]))
-    vocabulary: dict[str, int] = {}
-    text_words = counted(map(tokens, texts), vocabulary)
-    text_offers = text_words + counted((respacings(text) & vocabulary.keys() for text in texts), vocabulary)
-    typos, affixes = near_tokens(vocabulary)
-
-    text_of = np.split(codes, [len(cells[0])])[: len(cells)]
-    owners, short_owners = [], []
-    for side, text, size in zip(cells, text_of, sizes, strict=True):
-        entity, short = side["entity"].to_numpy(), side["short"].to_numpy()
-        owners.append(incidence(entity, text, (size, len(texts))))
-        short_owners.append(incidence(entity[short], text[short], (size, len(texts))))
-    in_short = np.bincount(np.concatenate([owner.indices for owner in short_owners]), minlength=len(texts)) > 0
-    spellings: dict[str, int] = {}
-    pieces: dict[str, int] = {}
-    text_grams = counted((spelled(t) if short else () for t, short in zip(texts, in_short, strict=True)), spellings)
-    text_grams = (text_grams @ counted(map(grams, spellings), pieces)).sorted_indices()
-
-    words = [owner @ text_words for owner in owners]
-    gram_counts = [(owner @ text_grams).sign() for owner in short_owners]
-    gram_rarity = (known_grams or rarity)(list(pieces), gram_counts)
-    sides = []
-    for at, side in enumerate(cells):
-        exact, own = (owners[at] @ text_offers).sign(), words[at].sign()
-        offers = (exact * EXACT).maximum((own @ affixes).sign() * AFFIX).maximum((own @ typos).sign() * TYPO)
-        offers.sum_duplicates()
-        matrices = text_words[text_of[at]], words[at], offers.astype(np.int8), unit_rows(gram_counts[at], gram_rarity)
-        sides.append(SideTerms(side.assign(code=text_of[at]), filled[at], *matrices))
+    own = [coded(side["text"]) for side in cells]
+    codes, distinct = numbered_texts(np.concatenate([texts for _, texts in own]))
+    text_of = [part[code] for part, (code, _) in zip(np.split(codes, [len(own[0][1])]), own, strict=False)]
+    texts = objects(distinct)
+    text_words, vocabulary = counted(map(tokens, texts))
+    with ThreadPoolExecutor(1) as beside:  # Arrow leaves the interpreter to the work below
+        respaced, nearness = beside.submit(respacings, texts, vocabulary), beside.submit(near_tokens, vocabulary)
+        owners, shorts, by_column = zip(
+            *map(partial(_holdings, text_words), cells, text_of, sizes, filled), strict=True
+        )
+        in_short = sum(map(holders_of, shorts)) > 0
+        word_grams, pieces = counted(
+            grams(word) if short else () for word, short in zip(vocabulary, in_short, strict=True)
+        )
+        words = [owner @ text_words for owner in owners]
+        gram_counts = [_grams_of(short, word_grams) for short in shorts]
+    gram_rarity = (known_grams or rarity)(pieces, gram_counts)
+    sides = [
+        SideTerms(
+            side.drop(columns="text").assign(code=text_of[at]),
+            filled[at],
+            words[at].sorted_indices(),
+            shorts[at],
+            by_column[at],
+            present(words[at] + owners[at] @ respaced.result()).astype(np.int8),
+            unit_rows(gram_counts[at], gram_rarity),
+        )
+        for at, side in enumerate(cells)
+    ]
     return Terms(
         sides[0],
         sides[1] if len(sides) > 1 else None,
         records,
         texts,
-        np.array(list(vocabulary), object),
+        vocabulary,
         np.array([kind_of(token) for token in vocabulary], np.int8),
-        (known or rarity)(list(vocabulary), words),
-        np.array(list(pieces), object),
+        (known or rarity)(vocabulary, words),
+        nearness.result(),
+        pieces,
         gram_rarity,
     )
+
+
+def _holdings(
+    text_words: sparse.csr_array, cells: pd.DataFrame, text: np.ndarray, size: int, filled: dict[str, int]
+) -> tuple[sparse.csr_array, sparse.csr_array, sparse.csr_array]:
+    """Each entity's texts, the tokens of its short columns, and those of each main column."""
+    entity, (column, names) = cells["entity"].to_numpy(), coded(cells["column"])
+
+    def owned(rows: np.ndarray | slice) -> sparse.csr_array:
+        return incidence(entity[rows], text[rows], (size, text_words.shape[0]))
+
+    by_column = [present(owned((names == name)[column]) @ text_words) for name in filled]
+    short = present(owned(cells["short"].to_numpy(bool)) @ text_words).sorted_indices()
+    return owned(slice(None)), short, sparse.hstack(by_column or [short[:, :0]], format="csr", dtype=np.int8)
+
+
+def _grams_of(held: sparse.csr_array, word_grams: sparse.csr_array) -> sparse.csr_array:
+    def of(part: slice) -> sparse.csr_array:
+        return present(held[part] @ word_grams).astype(np.int8).sorted_indices()
+
+    return sparse.vstack(in_threads(of, parts(held.shape[0])), format="csr")
 
 
 def inverse_frequency(holders: np.ndarray | int, records: int) -> np.ndarray:
@@ -168,6 +198,10 @@ def inverse_frequency(holders: np.ndarray | int, records: int) -> np.ndarray:
 
 
 def _filled(cells: pd.DataFrame) -> dict[str, int]:
-    main = cells.groupby("column")["entity"].nunique().sort_values(ascending=False, kind="stable").index[:MAX_COLUMNS]
-    counts = (cells["holders"] > 0).groupby(cells["column"]).sum()
-    return {name: int(counts[name]) for name in sorted(main)}
+    column, names = coded(cells["column"])
+    firsts = ~cells.duplicated(["entity", "column"]).to_numpy()
+    table = pd.DataFrame(
+        {"entities": np.bincount(column, firsts), "values": np.bincount(column, cells["holders"] > 0)}, names
+    )
+    main = table.sort_index().sort_values("entities", ascending=False, kind="stable")[:MAX_COLUMNS]
+    return {name: int(count) for name, count in main["values"].sort_index().items()}

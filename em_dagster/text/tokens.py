@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from anyascii import anyascii
 from scipy import sparse
+
+from em_dagster.matrices import holders_of, incidence, present
+from em_dagster.strings import arrow, found_in, joined_with, numbered_texts, objects
 
 KINDS = ("word", "code", "number")
 TYPO, AFFIX, EXACT = 1, 2, 3  # how well one token stands in for another
 CHUNK = re.compile(r"[^\W_]+(?:[-./][^\W_]+)*")
 PART = re.compile(r"[^\W_]+")
-PIECE = re.compile(r"\d+|[^\W\d_]+")
 DECIMAL = re.compile(r"\d+\.\d+[a-z]*")
 DIGIT = re.compile(r"\d")
+RUN = 3  # pieces of a text that may have been typed as one token
 CODE_DIGITS = 5  # a number this long is an identifier rather than a quantity
 NEAR_LENGTH = range(4, 25)  # shorter tokens are all near each other, and longer ones are not typed by hand
 NEAR_GROUP = 50  # more tokens than this that differ in one place are a numbering, not typos
@@ -37,23 +42,26 @@ def tokens(text: str) -> list[str]:
     return found
 
 
-def respacings(text: str) -> set[str]:
-    """The tokens that the text would have if it were spaced differently: its pieces, and runs of them joined."""
-    if text.isalpha() or text.isdigit():
-        return set()
-    pieces = PIECE.findall(text.replace("'", ""))
-    parts = PART.findall(text)
-    joined = ("".join(run[at : at + n]) for run in (pieces, parts) for n in (2, 3) for at in range(len(run) - n + 1))
-    return {*pieces, *parts, *joined}
-
-
-def spelled(text: str) -> list[str]:
-    """The tokens whose n-grams a text has: in ASCII, with Han characters by their sound."""
-    return tokens(text if text.isascii() else anyascii(text).lower())
+def respacings(texts: np.ndarray, vocabulary: np.ndarray) -> sparse.csr_array:
+    """Text by token: those that it would have if it were spaced differently, as its pieces and runs of them joined."""
+    rows = np.flatnonzero(pc.invert(pc.match_substring_regex(arrow(texts), r"^([a-z]+|\d+)$")))
+    spaced, owners, runs = arrow(texts[rows]), [], []
+    pieces = pc.replace_substring_regex(pc.replace_substring(spaced, "'", ""), r"(\d+)", r" \1 ")
+    for written in (spaced, pieces):
+        lists = pc.ascii_split_whitespace(pc.replace_substring_regex(written, r"[!-/:-@\[-`{-~]", " "))
+        filled = np.asarray(pc.binary_length(lists.flatten())) > 0
+        words, owner = lists.flatten().filter(filled), rows[np.asarray(pc.list_parent_indices(lists))[filled]]
+        for length in range(1, RUN + 1):
+            first = np.flatnonzero(owner[length - 1 :] == owner[: max(len(owner) - length + 1, 0)])
+            owners.append(owner[first])
+            runs.append(joined_with("", *(words.take(first + step) for step in range(length))))
+    token = found_in(pa.concat_arrays(runs), vocabulary)
+    return incidence(np.concatenate(owners)[token >= 0], token[token >= 0], (len(texts), len(vocabulary)))
 
 
 def grams(token: str) -> list[str]:
-    word = f" {token} "
+    """In ASCII, with a Han character by its sound."""
+    word = f" {token if token.isascii() else anyascii(token).lower()} "
     return [word[at : at + n] for n in (3, 4) for at in range(len(word) - n + 1)]
 
 
@@ -63,40 +71,51 @@ def kind_of(token: str) -> int:
     return 2 if DECIMAL.fullmatch(token) or (token.isdigit() and len(token) < CODE_DIGITS) else 1
 
 
-def counted(rows: Iterable[Iterable[str]], vocabulary: dict[str, int]) -> sparse.csr_array:
-    """How often each row holds each term. New terms are added to the vocabulary."""
+def counted(rows: Iterable[Iterable[str]]) -> tuple[sparse.csr_array, np.ndarray]:
+    """How often each row holds each term, and the terms in the order of their first use."""
     terms: list[str] = []
     ends = [0]
     for row in rows:
         terms += row
         ends.append(len(terms))
-    codes, distinct = pd.factorize(np.array(terms, object))
-    places = np.array([vocabulary.setdefault(term, len(vocabulary)) for term in distinct], np.int32)
-    parts = np.ones(len(terms), np.float32), places[codes], np.array(ends, np.int32)
-    counts = sparse.csr_array(parts, shape=(len(ends) - 1, len(vocabulary)))
+    codes, distinct = numbered_texts(terms)
+    parts = np.ones(len(terms), np.float32), codes.copy(), np.array(ends, np.int32)
+    counts = sparse.csr_array(parts, shape=(len(ends) - 1, len(distinct)))
     counts.sum_duplicates()
-    return counts
+    return counts, objects(distinct)
 
 
-def near_tokens(vocabulary: Mapping[str, int]) -> tuple[sparse.csr_array, sparse.csr_array]:
-    """Token by token: those one typo apart, and those where one starts or ends the other."""
-    words: Sequence[str] = list(vocabulary)
-    shortened = counted(map(_deletions, words), {})
-    group = np.bincount(shortened.indices, minlength=shortened.shape[1])
-    shortened = shortened[:, np.flatnonzero((group > 1) & (group <= NEAR_GROUP))]
-    known = dict(vocabulary)
-    affixes = counted(([part for part in _affixes(word) if part in known] for word in words), known)
-    return shortened @ shortened.T, affixes + affixes.T
+@dataclass(frozen=True)
+class Nearness:
+    """Token by key. A token is found in another if it `seeks` a key that the other `gives`, at its entry's level.
+
+    Listing the near tokens themselves would take hundreds for each postcode.
+    """
+
+    seeks: sparse.csr_array
+    gives: sparse.csr_array
 
 
-def _deletions(token: str) -> set[str]:
-    if len(token) not in NEAR_LENGTH or "." in token:
-        return set()
-    return {token, *(token[:at] + token[at + 1 :] for at in range(len(token)))}
-
-
-def _affixes(token: str) -> Iterator[str]:
-    if len(token) in NEAR_LENGTH and "." not in token:
-        for length in range(max(NEAR_LENGTH.start, len(token) // 2), len(token)):
-            yield token[:length]
-            yield token[-length:]
+def near_tokens(vocabulary: np.ndarray) -> Nearness:
+    """Tokens one typo apart share a deletion. An affix starts or ends the other token."""
+    words, size = arrow(vocabulary), len(vocabulary)
+    lengths = np.asarray(pc.utf8_length(words)) * ~np.asarray(pc.match_substring(words, "."))
+    nobody = np.zeros(0, int), arrow([])
+    deletions, affixes = [nobody], [nobody]
+    for length in np.intersect1d(lengths, NEAR_LENGTH).tolist():
+        own = words.take(rows := np.flatnonzero(lengths == length))
+        deletions += [(rows, pc.utf8_replace_slice(own, at, at + 1, "")) for at in range(length + 1)]
+        for kept in range(max(NEAR_LENGTH.start, length // 2), length):
+            affixes += [(rows, pc.utf8_slice_codeunits(own, at, at + kept)) for at in (0, length - kept)]
+    (owner, shortened), (whole, part) = (
+        (np.concatenate([rows for rows, _ in made]), pa.concat_arrays([texts for _, texts in made]))
+        for made in (deletions, affixes)
+    )
+    group, groups = numbered_texts(shortened)
+    typos = present(incidence(owner, group, (size, len(groups))))
+    members, part = holders_of(typos), found_in(part, words)
+    typos = typos[:, np.flatnonzero((members > 1) & (members <= NEAR_GROUP))]
+    has = present(incidence(whole[part >= 0], part[part >= 0], (size, size)))
+    itself = incidence(*[np.flatnonzero(holders_of(has))] * 2, (size, size))
+    seeks = sparse.hstack([AFFIX * itself, AFFIX * has, TYPO * typos], format="csr", dtype=np.int8)
+    return Nearness(seeks, sparse.hstack([has, itself, typos], format="csr", dtype=np.int8))

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from em_dagster import matrices
+from em_dagster import compiled, matrices
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_paired_dot_equals_the_dense_product_whatever_the_row_lengths(seed, monkeypatch):
-    monkeypatch.setattr(matrices, "CHUNK_ENTRIES", 200)
+    monkeypatch.setattr(compiled, "PART", 70)
     rng = np.random.default_rng(seed)
     a, b = (rng.random((30, 80)) * (rng.random((30, 80)) < rng.choice([0, 0.03, 0.9], (30, 1))) for _ in range(2))
     left, right = rng.integers(30, size=(2, 200))

@@ -17,7 +17,7 @@ def test_bm25_has_the_scores_of_rank_bm25(seed):
     rng = random.Random(seed)
     texts = [rng.choices("aaaaaabbbcdefghijk", k=rng.randint(1, 12)) for _ in range(40)]
     documents, queries = texts[:30], [[*text, "unseen"] for text in texts[30:]]
-    counts = counted(documents + queries, {})
+    counts = counted(documents + queries)[0]
     ours = (counts[30:] @ bm25_weights(counts[:30]).T).toarray()
     np.testing.assert_allclose(ours, [BM25Okapi(documents).get_scores(query) for query in queries], atol=1e-5)
 

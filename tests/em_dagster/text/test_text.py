@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -5,7 +6,7 @@ from hypothesis import strategies as st
 
 from em_dagster.text.normal_forms import normal_cells
 from em_dagster.text.spreadsheets import escaped, unescaped
-from em_dagster.text.tokens import near_tokens, respacings, tokens
+from em_dagster.text.tokens import AFFIX, TYPO, near_tokens, respacings, tokens
 
 
 def texts(*values):
@@ -41,13 +42,16 @@ def test_placeholders_are_missing_but_na_is_a_value():
 
 def test_punctuation_splits_words_and_joins_codes():
     assert tokens("o'neil wi-fi kx-200 8.5") == ["oneil", "wi", "fi", "kx200", "8.5"]
-    assert {"kx200", "kx", "200", "coolermaster"} <= respacings("cooler master kx 200")
+    words = np.array(["kx200", "kx", "200", "coolermaster", "coolerkx", "masterkx200"], object)
+    found = respacings(np.array(["cooler master kx 200", "cooler", "kx-200"], object), words).toarray() > 0
+    assert found.astype(int).tolist() == [[1, 1, 1, 1, 0, 1], [0] * 6, [1, 1, 1, 0, 0, 0]]
 
 
 def test_near_tokens():
     words = ["muller", "mueller", "books", "bookshop", "fern"]
-    typos, affixes = near_tokens({word: at for at, word in enumerate(words)})
-    assert [typos[0, 1] > 0, affixes[3, 2] > 0, typos[0, 4] > 0, affixes[0, 1] > 0] == [True, True, False, False]
+    near = near_tokens(np.array(words, object))
+    level = (near.seeks.toarray()[:, None] * near.gives.toarray()).max(axis=2)
+    assert [level[0, 1], level[1, 0], level[3, 2], level[2, 3], level[0, 4]] == [TYPO, TYPO, AFFIX, AFFIX, 0]
 
 
 @given(st.text("'=+-@\t1.a"))

@@ -1,0 +1,46 @@
+"""Compiled loops, and running them on all cores."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from scipy import sparse
+
+T = TypeVar("T")
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+PART = 50_000  # rows or pairs that one thread takes at a time: their arrays stay small, and the calls few
+WHOLE = slice(0, None, 1)  # the shard of a step that is not split
+Rows = tuple[np.ndarray, np.ndarray]  # row r of a matrix has the columns rows[1][rows[0][r] : rows[0][r + 1]]
+
+
+def kernel(function: Callable[..., T]) -> Callable[..., T]:
+    """Compiled on first use, and kept on disk for later runs."""
+    compiled: Any = numba.njit(cache=True, nogil=True)(function)
+    return compiled
+
+
+def int32(values: np.ndarray) -> np.ndarray:
+    """A kernel is compiled once more for each type of array that it meets."""
+    return np.require(values, np.int32, "CW")
+
+
+def rows_of(matrix: sparse.csr_array) -> Rows:
+    return int32(matrix.indptr), int32(matrix.indices)
+
+
+def parts(count: int) -> list[slice]:
+    """At least one, even of nothing."""
+    return [slice(start, start + PART) for start in range(0, max(count, 1), PART)]
+
+
+def in_threads(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    first, *others = items
+    if not others:
+        return [work(first)]
+    with ThreadPoolExecutor(CORES) as pool:
+        return list(pool.map(work, [first, *others]))

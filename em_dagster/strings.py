@@ -1,0 +1,62 @@
+"""Millions of strings as numbers, through Arrow."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def arrow(texts: Any) -> pa.Array:
+    return texts if isinstance(texts, pa.Array) else pa.array(texts, pa.large_string())
+
+
+def objects(texts: pa.Array) -> np.ndarray:
+    return np.asarray(texts.to_numpy(zero_copy_only=False), object)
+
+
+def numbered_texts(texts: Any) -> tuple[np.ndarray, pa.Array]:
+    """Each text's place among the distinct ones, which are in the order of their first use."""
+    encoded = pc.dictionary_encode(arrow(texts))
+    return encoded.indices.to_numpy(), encoded.dictionary
+
+
+def categorical(codes: np.ndarray, texts: np.ndarray) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, pd.Index(texts, dtype=object), validate=False)
+
+
+def coded(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """As `numbered_texts`, and quick on a categorical, whatever the order of its categories."""
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        codes, used = pd.factorize(cells.cat.codes.to_numpy())
+        return codes, cells.cat.categories.to_numpy(object)[used]
+    codes, texts = numbered_texts(cells.to_numpy(object))
+    return codes, objects(texts)
+
+
+def sorted_places(texts: Any) -> np.ndarray:
+    """Each text's place when they are sorted."""
+    places = np.empty(len(texts), np.int64)
+    places[pc.sort_indices(arrow(texts)).to_numpy()] = np.arange(len(texts))
+    return places
+
+
+def joined_with(separator: str, *texts: Any) -> pa.Array:
+    """Each of `texts` is an array, or one string for every row."""
+    given = (
+        pa.scalar(each, pa.large_string()) if isinstance(each, str) else arrow(each) for each in (*texts, separator)
+    )
+    return pc.binary_join_element_wise(*given)
+
+
+def found_in(texts: Any, among: Any) -> np.ndarray:
+    """The first place of each text among the others, or -1."""
+    return np.asarray(pc.index_in(arrow(texts), arrow(among)).fill_null(-1), np.int64)
+
+
+def hashes(texts: np.ndarray) -> np.ndarray:
+    """The same in every process and release."""
+    return pd.util.hash_array(np.asarray(texts, object), categorize=False)

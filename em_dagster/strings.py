@@ -54,6 +54,8 @@ def joined_with(separator: str, *texts: Any) -> pa.Array:
 
 def found_in(texts: Any, among: Any) -> np.ndarray:
     """The first place of each text among the others, or -1."""
+    if not len(texts):
+        return np.zeros(0, np.int64)
     return np.asarray(pc.index_in(arrow(texts), arrow(among)).fill_null(-1), np.int64)
 
 

@@ -13,29 +13,26 @@ from em_dagster.compiled import CORES, Rows, int32, kernel, parts, rows_of
 from em_dagster.matrices import holders_of, row_of_entry
 
 # The postings that one query may visit. It spends them on its rarest terms, which keeps search linear.
-POSTINGS, FEWEST_POSTINGS = 10_000, 1500
+POSTINGS, FEWEST_POSTINGS = 10_000, 600
 ROOMY = 30_000  # documents up to which a query gets all of them. Past that its share shrinks, down to the fewest
 Found = tuple[np.ndarray, np.ndarray]  # the query and the document of each hit
 
 
 def nearest(queries: sparse.csr_array, documents: sparse.csr_array, k: int) -> Found:
-    return search(queries, postings_of(documents), k)
+    budget = min(max(POSTINGS * ROOMY // max(documents.shape[0], 1), FEWEST_POSTINGS), POSTINGS)
+    return search(queries, postings_of(documents, budget), k, budget)
 
 
-def search(queries: sparse.csr_array, postings: sparse.csr_array, k: int) -> Found:
+def search(queries: sparse.csr_array, postings: sparse.csr_array, k: int, budget: int = POSTINGS) -> Found:
     lengths, found = int32(np.diff(postings.indptr)), []
     for part in parts(queries.shape[0]):
         asked = queries[part]
-        asked.data[~_affordable(rows_of(asked), lengths, _budget(postings.shape[1]))] = 0
+        asked.data[~_affordable(rows_of(asked), lengths, budget)] = 0
         asked.eliminate_zeros()
         hits = top_products(asked, postings, k)
         found.append((int32(part.start + row_of_entry(hits)), hits.indices))
     query, document = map(np.concatenate, zip(*found, strict=True))
     return query, document
-
-
-def _budget(documents: int) -> int:
-    return min(max(POSTINGS * ROOMY // max(documents, 1), FEWEST_POSTINGS), POSTINGS)
 
 
 def top_products(a: sparse.csr_array, b: sparse.csr_array, k: int) -> sparse.csr_array:
@@ -46,9 +43,9 @@ def top_products(a: sparse.csr_array, b: sparse.csr_array, k: int) -> sparse.csr
     return sparse.csr_array(sp_matmul_topn(x, y, top_n=k, n_threads=CORES if a.shape[0] > 1 else None))
 
 
-def postings_of(documents: sparse.csr_array) -> sparse.csr_array:
+def postings_of(documents: sparse.csr_array, budget: int = POSTINGS) -> sparse.csr_array:
     """Each list is cut to what one query can afford, so that a record made only of common terms still finds some."""
-    starts = int32(np.r_[0, np.cumsum(np.minimum(holders_of(documents), _budget(documents.shape[0])))])
+    starts = int32(np.r_[0, np.cumsum(np.minimum(holders_of(documents), budget))])
     weights, holders = np.empty(starts[-1], np.float32), np.empty(starts[-1], np.int32)
     _post(rows_of(documents), np.require(documents.data, np.float32, "CW"), (starts, holders), weights)
     return sparse.csr_array((weights, holders, starts), shape=documents.shape[::-1])

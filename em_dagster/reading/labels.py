@@ -24,6 +24,7 @@ from em_dagster.reading.layouts import is_split, split_pairs
 from em_dagster.reading.sources import JSON, PARQUET, Source
 from em_dagster.reading.tables import numbered, read_parquet
 from em_dagster.reading.triples import numbering, tab_rows
+from em_dagster.strings import found_in
 from em_dagster.text.spreadsheets import unescaped
 
 COLUMNS = ["left_id", "right_id", "label"]
@@ -55,7 +56,7 @@ def read_labels(source: Source | None, left: EntitySet, right: EntitySet, encodi
     name, told = _told(source, left, right, encoding)
     told = told.drop(columns=SOURCES, errors="ignore")
     places = [
-        pd.Index(entities.ids).get_indexer(told[column])
+        found_in(told[column].to_numpy(object), entities.ids)
         for entities, column in zip((left, right), COLUMNS, strict=False)
     ]
     return _labels(name, told, places[0], places[1], left, f"both {left.source} and {right.source}")
@@ -64,7 +65,7 @@ def read_labels(source: Source | None, left: EntitySet, right: EntitySet, encodi
 def read_labels_within(source: Source | None, records: EntitySet, encoding: str | None = None) -> Labels:
     """Pairs of one set's records, the lower first. An id needs its source only if several sources have it."""
     name, told = _told(source, records, records, encoding)
-    ids, places = pd.Index(records.ids), []
+    ids, places = pd.Index(records.ids[: len(records) if len(told) else 0]), []
     shared, alone = ids[ids.duplicated()], np.flatnonzero(~ids.duplicated(keep=False))
     told = told.reindex(
         columns=[*told.columns.difference(SOURCES, sort=False), *SOURCES * records.has_several_sources], fill_value=""
@@ -75,9 +76,7 @@ def read_labels_within(source: Source | None, records: EntitySet, encoding: str 
             raise InputError(f"{name}: several sources have the id '{key}'. Say which in a column {origin}.")
         by_id = np.append(alone, -1)[ids[alone].get_indexer(told[column])]
         places.append(
-            np.where(
-                named == "", by_id, pd.Index(records.shown_ids).get_indexer(named + ":" + told[column].to_numpy(object))
-            )
+            np.where(named == "", by_id, found_in(named + ":" + told[column].to_numpy(object), records.shown_ids))
         )
     a, b = np.sort(places, axis=0)
     apart = (a != b) | (a < 0)

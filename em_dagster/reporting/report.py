@@ -14,6 +14,7 @@ from jinja2 import Environment, PackageLoader
 from em_dagster.evaluation.metrics import Metrics, flat_numbers
 from em_dagster.reporting.review import Review
 from em_dagster.reporting.summary import summary
+from em_dagster.strings import coded
 
 SHOWN = 30  # relations
 BINS = 20
@@ -30,7 +31,9 @@ def report_html(
     shown: Review,
 ) -> str:
     script = (files(__package__) / "review.js").read_text("utf-8")
-    sizes = tables["clusters"]["cluster_id"].value_counts().clip(upper=LARGE).value_counts().sort_index()
+    sizes = (
+        pd.Series(np.bincount(coded(tables["clusters"]["cluster_id"])[0])).clip(upper=LARGE).value_counts().sort_index()
+    )
     ids = [card["ids"] for card in shown.doubtful]
     environment = Environment(loader=PackageLoader("em_dagster.reporting", "."), autoescape=True)
     return environment.get_template("report.html").render(

@@ -76,4 +76,6 @@ def _write_csv(table: pd.DataFrame, path: Path) -> None:
     safe = pd.DataFrame(
         {escaped(name): escaped_column(cells) if cells.dtype == object else cells for name, cells in table.items()}
     )
-    safe.round(4).to_csv(path, index=False, float_format="%.4f", lineterminator="\r\n")
+    for name, cells in safe.select_dtypes(float).items():  # many times quicker than pandas' float_format
+        safe[name] = [f"{cell:.4f}" for cell in cells.tolist()]
+    safe.to_csv(path, index=False, lineterminator="\r\n")

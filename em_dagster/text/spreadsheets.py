@@ -4,10 +4,13 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
+
+from em_dagster.strings import arrow
 
 # Apostrophes already in front count too, or '=1 and =1 would be written alike.
 FORMULA = re.compile(r"'*(?![+-]\d+(\.\d+)?\Z)[=+\-@\t\r]")
-STARTS = set("'=+-@\t\r")
+START = r"^['=+\-@\t\r]"
 
 
 def escaped(cell: str) -> str:
@@ -19,7 +22,7 @@ def unescaped(cell: str) -> str:
 
 
 def escaped_column(cells: pd.Series) -> pd.Series:
-    suspect = np.flatnonzero([cell[:1] in STARTS for cell in cells])
+    suspect = np.flatnonzero(pc.match_substring_regex(arrow(cells), START))
     safe = cells.copy()
     safe.iloc[suspect] = [escaped(cell) for cell in cells.iloc[suspect]]
     return safe

@@ -69,14 +69,17 @@ def embed(
     cache: Path | None,
     shard: slice = WHOLE,
 ) -> Embeddings:
-    """Embed both corpora or, past the limit, the entities that `ranked` leaves most in doubt."""
+    """Embed both corpora. Past the limit, graphs embed the entities that `ranked` leaves most in doubt."""
     texts = pd.concat([left["text"], right["text"]])
     if spec.limit is not None:
         limit = spec.limit
-    elif not collective and scripts_differ(left["text"], right["text"]):
-        limit = len(texts)  # with neither spelling nor neighbours to go on, a record with no vector has no chance
+    elif not collective and (spec.encoder != "auto" or scripts_differ(left["text"], right["text"])):
+        limit = len(texts)  # it was asked for, or with neither spelling nor neighbours a record has no other chance
     else:
         limit = NAME_LIMIT if texts.str.len().mean() <= NAME_CHARACTERS else RECORD_LIMIT
+    # In tables, the scorer would learn that a record with a vector is one with no partner yet, and pair those off.
+    if spec.encoder == "none" or (spec.limit is None and not collective and len(texts) > limit):
+        return Embeddings.none()
     chosen = np.arange(len(texts)) if len(texts) <= limit else _most_in_doubt(ranked, len(left), len(right), limit)
     return embed_chosen(left, right, chosen, spec, cache, shard)
 

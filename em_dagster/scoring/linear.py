@@ -54,7 +54,7 @@ GRAPH_FACTORS = (
 FEW_MATCHES = 200  # with fewer, the prior pulls ever harder, or the weights would learn each pair by heart
 BIAS_PULL = 0.1  # the base rate varies most between jobs, so it is held the least
 AVERAGED = 2000  # pairs that stand for the average one
-MOST_FITTED = 500_000  # pairs; past that, an even sample of them settles the weights as well
+MOST_FITTED = 400_000  # pairs; past that, an even sample of them settles the weights as well
 NEWTON_STEPS = 6  # for each fit, which starts from the last one
 
 
@@ -119,7 +119,7 @@ class Regression:
                 columns[name] = column
                 seen.add(pattern)
         self._names = list(columns)
-        self._design = np.array(list(columns.values()), np.float32).T.astype(np.float64, order="C")
+        self._design = np.ascontiguousarray(np.array(list(columns.values()), np.float32).T)
         self._prior = np.array([PRIOR.get(name, 0.0) for name in self._names])
         self._weights = self._prior
 
@@ -129,23 +129,29 @@ class Regression:
         pull = np.full(design.shape[1], 1 + FEW_MATCHES / (1 + target.sum()))
         pull[0] *= BIAS_PULL
 
+        def scores(weights: np.ndarray) -> np.ndarray:
+            return (design @ weights.astype(np.float32)).astype(np.float64)
+
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            log_odds, offset = design @ weights, weights - self._prior
-            value = np.sum(np.logaddexp(0, log_odds) - target * log_odds) + pull @ offset**2 / 2
-            return value, (expit(log_odds) - target) @ design + pull * offset
+            log_odds, offset = scores(weights), weights - self._prior
+            value = (
+                np.sum(np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds))) - target * log_odds)
+                + pull @ offset**2 / 2
+            )
+            return value, (expit(log_odds) - target).astype(np.float32) @ design + pull * offset
 
         def curvature(weights: np.ndarray) -> np.ndarray:
-            probability = expit(design @ weights)
+            probability = expit(scores(weights))
             spread = probability * (1 - probability)
             unsettled, total = np.flatnonzero(spread > 1e-5), np.diag(pull)  # the others add nothing
             for part in parts(len(unsettled)):
-                rows = design[unsettled[part]] * np.sqrt(spread[unsettled[part], None])
+                rows = design[unsettled[part]] * np.sqrt(spread[unsettled[part], None], dtype=np.float32)
                 total += rows.T @ rows
             return total
 
         options = {"maxiter": NEWTON_STEPS, "initial_trust_radius": 10.0, "gtol": 0.1}
         self._weights = minimize(loss, self._weights, jac=True, hess=curvature, method="trust-exact", options=options).x
-        return design @ self._weights if self._step == 1 else self.model.log_odds(self._evidence)
+        return scores(self._weights) if self._step == 1 else self.model.log_odds(self._evidence)
 
     @property
     def model(self) -> Linear:

@@ -20,6 +20,7 @@ from em_dagster.scoring.rivals import CERTAIN, balanced, limits
 OVERLAP_DOUBT = 20  # entities added to a side when its matched share is taken, so that six rows prove little
 MAX_OVERLAP = 0.98  # an entity can always turn out to have no partner
 TELLING_LABELS = 20  # labelled matches that can show the prior to be wrong
+STILL = 0.002  # tables are done when fewer than this share of the likely pairs change. Going on would only drift
 MAX_LABELLED = 0.5  # of the matches that labels are assumed to cover
 
 
@@ -76,5 +77,7 @@ def self_train(
         matches = float(target.sum())
         overlap = [min(matches / (size + OVERLAP_DOUBT), MAX_OVERLAP) for size in sizes]
         model = SelfTrained(regression.model, shape, overlap, min(surplus / (matches + OVERLAP_DOUBT), MAX_LABELLED))
-        probability = model.probability(pairs, log_odds, told, shape)
+        before, probability = probability > 0.5, model.probability(pairs, log_odds, told, shape)
+        if "facts" not in evidence and (before != (probability > 0.5)).sum() < STILL * before.sum():
+            break
     return model

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 import dagster as dg
 import pandas as pd
@@ -24,6 +24,7 @@ from em_dagster.model.reuse import Earlier
 from em_dagster.reading.labels import Labels
 from em_dagster.resolution.clusters import Clusters
 from em_dagster.resolution.matches import Resolution
+from em_dagster.resources.stores import Manifest
 from em_dagster.scoring.scorer import FirstPass, Training
 from em_dagster.text.terms import Terms
 
@@ -36,6 +37,11 @@ class Shape:
     frame: Callable[[Any], pd.DataFrame]
     preview: Callable[[Any], pd.DataFrame]
 
+    def checked_rows(self, value: Any) -> int:
+        if not (found := self.dagster_type.type_check(cast(Any, None), value)).success:
+            raise dg.Failure(f"The value is not of the type {self.dagster_type.display_name}: {found.description}")
+        return len(self.frame(value))
+
 
 def _shape(
     name: str,
@@ -46,7 +52,8 @@ def _shape(
 ) -> Shape:
     checked = create_dagster_pandas_dataframe_type(name=name, columns=columns)
     dagster_type = dg.DagsterType(
-        lambda context, value: checked.type_check(context, frame(value)),
+        # A manifest stands for a value that was checked before it was stored.
+        lambda context, value: isinstance(value, Manifest) or checked.type_check(context, frame(value)),
         name=name,
         description=checked.description,
         typing_type=kind,

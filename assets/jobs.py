@@ -55,12 +55,15 @@ def job_assets(job: Job, home: Home, upstream: Mapping[str, dg.AssetKey]) -> lis
     outside = {readers[source]: key for source, key in upstream.items()}
 
     shapes, logs = {step.name: step.shape for step in steps}, _logs(job, home, registry)
+    keys = {step.name: dg.AssetKey([job.name, step.name]) for step in steps}
+    takers = {key: [keys[step.name] for step in steps if name in step.inputs] for name, key in keys.items()}
     lent = {"verdicts": ["judge"] if job.judge and job.judge.endpoint else []}
     return [
         as_asset(
             job.name,
             step,
             shapes,
+            takers,
             checked.get(step.name, []),
             logs.get(step.name),
             lent.get(step.name, []),

@@ -1,7 +1,8 @@
 """Turns a step into an asset that is recomputed only when its inputs, settings or code change."""
 
+import gc
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,11 @@ from em_dagster.errors import InputError
 from em_dagster.pipeline.steps import SECONDS, Step
 from em_dagster.progress import working
 from em_dagster.resources.artifacts import code_version
+from em_dagster.resources.stores import Manifest
 from em_dagster.resources.tracking import TrackedRun
 
 PREVIEW_ROWS, PREVIEW_CHARACTERS = 40, 200
+LARGE_ROWS = 100_000  # after a value this long, a garbage collection costs less than the frames it may free
 REMEDY = "remedy"  # metadata of a failure that is the user's to mend
 Check = Callable[[Any], dg.AssetCheckResult]
 Log = Callable[[TrackedRun, Any, Path], dict[str, Any] | None]  # takes a value and where it is stored; gives metadata
@@ -25,7 +28,8 @@ Log = Callable[[TrackedRun, Any, Path], dict[str, Any] | None]  # takes a value 
 def as_asset(
     job: str,
     step: Step,
-    shapes: dict[str, str],
+    shapes: Mapping[str, str],
+    readers: Mapping[dg.AssetKey, list[dg.AssetKey]],
     checks: list[Check],
     log: Log | None,
     lent: list[str],
@@ -38,35 +42,43 @@ def as_asset(
     @dg.asset(
         key=key,
         description=step.description,
-        ins={name: dg.AssetIn(key=at, dagster_type=SHAPES[shapes[name]].dagster_type) for name, at in upstream.items()},
-        deps=[*(dg.AssetKey([job, name]) for name in step.after), *([outside] if outside else [])],
+        # Not `ins`, which Dagster would load and check even for a step whose own value is stored.
+        deps=[*{*upstream.values(), *(dg.AssetKey([job, name]) for name in step.after), *filter(None, [outside])}],
         dagster_type=shape.dagster_type,
         check_specs=[dg.AssetCheckSpec(c.__name__, asset=key, description=c.__doc__, blocking=True) for c in checks],
         io_manager_key=f"{job}_artifacts",
         **common_options(job, step.gpu, *lent),
     )
-    def run(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[dg.Output[Any] | dg.AssetCheckResult]:
+    def run(context: dg.AssetExecutionContext) -> Iterator[dg.Output[Manifest] | dg.AssetCheckResult]:
         artifacts, tracked, *others = resources(context, job, "artifacts", "tracking", *lent)
 
+        def value(name: str = step.name) -> Any:
+            return artifacts.value(dg.AssetKey([job, name]), SHAPES[shapes[name]].dagster_type.typing_type)
+
         def compute(seconds: dict[str, float]) -> Any:
-            return step.compute(*((inputs | {SECONDS: seconds})[name] for name in step.inputs), *others)
+            return step.compute(*(seconds if name == SECONDS else value(name) for name in step.inputs), *others)
 
         with as_failure(), working(step.name.replace("_", " ")):
             reused = artifacts.resolve(key, list(upstream.values()), step.settings, compute, step.digest)
-            value = artifacts.value(key, shape.dagster_type.typing_type)
-            logged = log(tracked, value, artifacts.keep(key)) if log else None
-            results = [check(value) for check in checks]
+            if not reused:
+                artifacts.describe(key, shape.checked_rows(value()), _as_text(shape.preview(value())[:PREVIEW_ROWS]))
+            artifacts.keep(key)
+            logged = log(tracked, value(), artifacts.stem(key)) if log else None
+            results = [check(value()) for check in checks]
         manifest = artifacts.manifest(key)
+        artifacts.release(key, readers)
+        if manifest.rows > LARGE_ROWS:
+            gc.collect()
         metadata = {
-            "dagster/row_count": len(shape.frame(value)),
-            "preview": preview(shape.preview(value).head(PREVIEW_ROWS)),
+            "dagster/row_count": manifest.rows,
+            "preview": preview(pd.DataFrame(manifest.preview)),
             "mlflow": dg.MetadataValue.url(tracked.url),
             "seconds": manifest.seconds[step.name],
             "reused": reused,
             **(logged or {}),
         }
         with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # data versions are beta
-            output = dg.Output(value, data_version=dg.DataVersion(manifest.version), metadata=metadata)
+            output = dg.Output(manifest, data_version=dg.DataVersion(manifest.version), metadata=metadata)
         yield output
         yield from results
 
@@ -91,8 +103,12 @@ def as_failure() -> Iterator[None]:
         raise dg.Failure(str(error), {REMEDY: str(error)}, allow_retries=False) from None
 
 
+def _as_text(frame: pd.DataFrame) -> dict[str, list[str]]:
+    return {name: [cell[:PREVIEW_CHARACTERS] for cell in cells.astype(str)] for name, cells in frame.items()}
+
+
 def preview(frame: pd.DataFrame) -> dg.MetadataValue[Any]:
     """As a table and not as Markdown, so that users' text stays text."""
-    rows = frame.astype(str).map(lambda cell: cell[:PREVIEW_CHARACTERS])
+    rows = pd.DataFrame(_as_text(frame)).to_dict("records")
     schema = dg.TableSchema([dg.TableColumn(name) for name in frame.columns])
-    return dg.MetadataValue.table([dg.TableRecord(row) for row in rows.to_dict("records")], schema)
+    return dg.MetadataValue.table([dg.TableRecord(row) for row in rows], schema)

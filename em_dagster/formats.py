@@ -12,7 +12,6 @@ import faiss
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator
 
 # All that a fitted HistGradientBoostingClassifier holds beyond what skops trusts already.
 TRUSTED = [
@@ -42,7 +41,7 @@ def save(value: Any, stem: Path) -> None:
         sparse.save_npz(stem.with_suffix(".npz"), value, compressed=False)
     elif isinstance(value, faiss.Index):
         faiss.serialize_index(value).tofile(stem.with_suffix(".faiss"))
-    elif isinstance(value, BaseEstimator):
+    elif type(value).__module__.startswith("sklearn."):  # without importing it, which takes half a second
         import skops.io
 
         skops.io.dump(value, stem.with_suffix(".skops"))

@@ -1,12 +1,9 @@
-"""The artifact store: each asset's value under its data version, written whole or not at all."""
+"""The artifact store: each asset's value under its data version."""
 
 import hashlib
-import json
-import shutil
-import tempfile
 import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,17 +13,7 @@ import dagster as dg
 import em_dagster
 from em_dagster import formats
 from em_dagster.errors import InputError
-
-KEPT_VERSIONS = 2  # the one before stays, for a run that may still be reading it
-
-
-@dataclass(frozen=True)
-class Manifest:
-    """`lineage` has the version, and `seconds` the time, of this asset and of everything upstream of it."""
-
-    version: str
-    lineage: dict[str, str]
-    seconds: dict[str, float]
+from em_dagster.resources.stores import FolderStore, Manifest
 
 
 @cache
@@ -46,22 +33,19 @@ def code_version() -> str:
 class Artifacts(dg.IOManager):
     """One run's view of the store. It keeps to the first version that it saw of each asset."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, store: FolderStore) -> None:
+        self._store = store
         self._manifests: dict[dg.AssetKey, Manifest] = {}
         self._values: dict[dg.AssetKey, Any] = {}
-
-    def _folder(self, key: dg.AssetKey) -> Path:
-        return self._root.joinpath(*key.path)
+        self._done: set[dg.AssetKey] = set()
 
     def stored(self, key: dg.AssetKey, version: str) -> Manifest | None:
-        path = self._folder(key) / version / "manifest.json"
-        return Manifest(**json.loads(path.read_text())) if path.exists() else None
+        return self._store.manifest(key.to_user_string(), version)
 
     def manifest(self, key: dg.AssetKey) -> Manifest:
         if key not in self._manifests:
-            latest = self._folder(key) / "latest"
-            found = self.stored(key, latest.read_text()) if latest.exists() else None
+            latest = self._store.latest(key.to_user_string())
+            found = self.stored(key, latest) if latest else None
             if found is None:
                 raise InputError(f"{key.to_user_string()} has not been materialized. Materialize what is upstream.")
             self._manifests[key] = found
@@ -103,42 +87,36 @@ class Artifacts(dg.IOManager):
         self._manifests[key] = Manifest(version, lineage | {own: version}, seconds | {own: spent})
         return False
 
+    def stem(self, key: dg.AssetKey) -> Path:
+        return self._store.stem(key.to_user_string(), self.manifest(key))
+
     def value(self, key: dg.AssetKey, kind: Any) -> Any:
         if key not in self._values:
-            self._values[key] = formats.load(kind, self._folder(key) / self.manifest(key).version / "value")
+            self._values[key] = formats.load(kind, self.stem(key))
         return self._values[key]
 
+    def describe(self, key: dg.AssetKey, rows: int, preview: dict[str, list[str]]) -> None:
+        self._manifests[key] = replace(self._manifests[key], rows=rows, preview=preview)
+
+    def keep(self, key: dg.AssetKey) -> None:
+        """Store the resolved value, and make it the latest."""
+        self._store.put(key.to_user_string(), self._manifests[key], lambda stem: formats.save(self._values[key], stem))
+
+    def release(self, done: dg.AssetKey, readers: Mapping[dg.AssetKey, Collection[dg.AssetKey]]) -> None:
+        """Free the values whose readers have all run, now that `done` has."""
+        self._done.add(done)
+        self._values = {key: value for key, value in self._values.items() if not self._done.issuperset(readers[key])}
+
     def load_input(self, context: dg.InputContext) -> Any:
-        return self.value(context.asset_key, context.dagster_type.typing_type)
+        """For an asset of the user's that takes one of the job's."""
+        return formats.load(context.dagster_type.typing_type, self.stem(context.asset_key))
 
-    def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
-        self.keep(context.asset_key)
-
-    def keep(self, key: dg.AssetKey) -> Path:
-        """Store the resolved value, make it the latest, and say where it is."""
-        manifest, folder = self._manifests[key], self._folder(key)
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=folder) as name:
-            draft, pointer = Path(name, "draft"), Path(name, "latest")
-            if not self.stored(key, manifest.version):
-                draft.mkdir()
-                formats.save(self._values[key], draft / "value")
-                (draft / "manifest.json").write_text(json.dumps(asdict(manifest)))
-                if not self.stored(key, manifest.version):  # another run may have got there meanwhile
-                    shutil.rmtree(folder / manifest.version, ignore_errors=True)
-                    draft.rename(folder / manifest.version)
-            (folder / manifest.version).touch()
-            pointer.write_text(manifest.version)
-            pointer.replace(folder / "latest")
-        versions = sorted(folder.glob("[0-9a-f]*/"), key=lambda path: path.stat().st_mtime_ns)
-        for old in versions[:-KEPT_VERSIONS]:
-            (old / "manifest.json").unlink(missing_ok=True)
-            shutil.rmtree(old, ignore_errors=True)
-        return folder / manifest.version / "value"
+    def handle_output(self, context: dg.OutputContext, obj: Manifest) -> None:
+        """A step stores its value itself, and outputs the manifest: Dagster holds each output until the run ends."""
 
 
 class ArtifactStore(dg.ConfigurableIOManagerFactory[Artifacts]):
     folder: str
 
     def create_io_manager(self, context: dg.InitResourceContext) -> Artifacts:
-        return Artifacts(Path(self.folder))
+        return Artifacts(FolderStore(Path(self.folder)))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import re
 from functools import reduce
 from pathlib import Path
@@ -16,6 +18,7 @@ PATH = click.Path(path_type=Path)
 PORT = click.IntRange(1, 65535)
 SCHEMES = "auto, values, fixed, random, valid, plain, span, json or walks"
 CARDINALITIES = click.Choice(["auto", "one-to-one", "many-to-one", "one-to-many", "many-to-many"], case_sensitive=False)
+COLLECT_AFTER = 100_000  # new objects; at Python's 700, collections take a fifth of the time of the imports
 
 
 class Commands(click.Group):
@@ -111,6 +114,8 @@ def run(job: Path, **flags: Any) -> None:
 
 def _run(origin: str | Path, dry_run: bool | None = None, **flags: Any) -> None:
     """`origin` is a job file, or the command whose flags make the job."""
+    gc.set_threshold(COLLECT_AFTER)
+    atexit.register(gc.freeze)  # or the interpreter walks every module's objects again as it ends
     from em_dagster.job import Job, load_job
 
     given = {key: value for key, value in flags.items() if value is not None}

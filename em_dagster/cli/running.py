@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 import dagster as dg
+import pandas as pd
 
 from em_dagster.assets.definitions import definitions_for
 from em_dagster.assets.stage import REMEDY
@@ -15,7 +16,10 @@ from em_dagster.job import Job
 from em_dagster.reporting.folder import check_free
 from em_dagster.reporting.result import ALWAYS_WRITTEN
 from em_dagster.reporting.summary import summary
+from em_dagster.resources.artifacts import Artifacts
 from em_dagster.resources.instance import LOCK_TAG, close_killed_runs, job_lock, open_instance, write_whole
+from em_dagster.resources.sqlite import quick_sqlite
+from em_dagster.resources.stores import FolderStore
 
 NO_CONSOLE_LOG = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # the UI still has every event
 
@@ -23,13 +27,14 @@ NO_CONSOLE_LOG = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 def run_job(job: Job, home: Home, **once: Any) -> str:
     """Run it, and return the closing summary. The settings in `once` hold for this run, and are not saved."""
     check_free(job.out, ALWAYS_WRITTEN)
-    result = _materialized(job, home, once)
+    with job_lock(home, job.name):
+        result, metrics = _materialized(job, home, once), _stored(job, home, "metric_table", dict)
     said = {
         event.asset_key.path[1]: event.materialization.metadata
         for event in result.get_asset_materialization_events()
         if event.asset_key
     }
-    lines = [summary(result.asset_value([job.name, "metric_table"]))]
+    lines = [summary(metrics)]
     if said["matches"]["reused"].value:
         lines.append("Nothing had changed, so nothing was recomputed.")
     if not said["model"]["champion"].value:
@@ -43,14 +48,19 @@ def dry_run(job: Job, home: Home, **once: Any) -> str:
     """Run as far as the judge, and say what it would be asked."""
     if not job.judge:
         raise InputError("A dry run counts a judge's calls, and this job has no judge. Run it without --dry-run.")
-    result = _materialized(job, home, once, "docket")
-    rows, hard = (result.asset_value([job.name, name]) for name in ("docket", "hard_cases"))
+    with job_lock(home, job.name):
+        _materialized(job, home, once, "docket")
+        rows, hard = (_stored(job, home, name, pd.DataFrame) for name in ("docket", "hard_cases"))
     asked = rows[rows["purpose"] == "hard"]
     return (
         f"{job.judge.name} would get at most {rows['calls'].sum():,} calls and about {rows['tokens'].sum():,} tokens: "
         f"{rows['calls'].sum() - asked['calls'].sum():,} calls to try it, and {asked['calls'].sum():,} for "
         f"{asked['case'].nunique():,} of {len(hard):,} hard cases. Nothing was sent."
     )
+
+
+def _stored(job: Job, home: Home, name: str, kind: type) -> Any:
+    return Artifacts(FolderStore(home.folder("artifacts"))).value(dg.AssetKey([job.name, name]), kind)
 
 
 def _materialized(job: Job, home: Home, once: dict[str, Any], last: str | None = None) -> dg.ExecuteInProcessResult:
@@ -60,7 +70,7 @@ def _materialized(job: Job, home: Home, once: dict[str, Any], last: str | None =
     definitions, keys = definitions_for(job.but(**once), home), None
     if last:
         keys = list(dg.AssetSelection.assets([job.name, last]).upstream().resolve(definitions.resolve_asset_graph()))
-    with job_lock(home, job.name), open_instance(home) as instance:
+    with quick_sqlite(home.folder("dagster"), home.folder("mlflow")), open_instance(home) as instance:
         if not last:  # a job that was only tried must not be run from the UI, or by its schedule
             write_whole(home.folder("jobs") / f"{job.name}.yaml", job.as_yaml())
         close_killed_runs(home, instance)

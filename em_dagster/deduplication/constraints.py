@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import networkx
 import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
@@ -26,6 +25,8 @@ def check_consistent(labels: pd.DataFrame, records: EntitySet) -> None:
     matches, others = labels[labels["label"] == 1], labels[labels["label"] == 0]
     group = components(matches, len(records))
     for a, b in others.loc[group[others["left"]] == group[others["right"]], ["left", "right"]].to_numpy()[:1]:
+        import networkx
+
         path = networkx.shortest_path(networkx.Graph(matches[["left", "right"]].to_numpy().tolist()), a, b)
         names = records.shown_ids[path]
         raise InputError(

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import HistGradientBoostingClassifier
 
 from em_dagster.candidates.search import ends
 from em_dagster.scoring.linear import PRIOR, Linear, Regression
@@ -22,7 +22,7 @@ UNLABELLED_SAMPLE, UNLABELLED_WEIGHT = 30_000, 0.1
 @dataclass(frozen=True)
 class Boosted:
     supervised: Linear
-    trees: HistGradientBoostingClassifier
+    trees: Any  # a HistGradientBoostingClassifier
 
     def probability(self, pairs: pd.DataFrame, evidence: pd.DataFrame, base: SelfTrained) -> np.ndarray:
         return self.trees.predict_proba(_in_context(pairs, evidence, base, self.supervised))[:, 1]
@@ -48,6 +48,8 @@ def boost(
     target = np.concatenate([told[known], np.ones(len(others)), np.zeros(len(others))])
     importance = np.concatenate([np.ones(len(known)), weight * guess[others], weight * (1 - guess[others])])
     kept = importance > weight / 100
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
     trees = HistGradientBoostingClassifier(
         max_iter=200,
         learning_rate=0.05,

@@ -7,7 +7,6 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import log_loss
 
 from em_dagster.candidates.dense import Meanings
 from em_dagster.candidates.search import ends, union
@@ -200,6 +199,8 @@ def _validated(
         options.append((scorer, validation, ranked[ranked["left"].isin(held_out["left"])].reset_index(drop=True)))
     if len(options) == 1:
         return options[0]
+    from sklearn.metrics import log_loss
+
     return min(
         options,
         key=lambda option: log_loss(

@@ -4,6 +4,7 @@ import dagster as dg
 import pandas as pd
 import pytest
 
+from em_dagster import formats
 from em_dagster.assets import checks, frames
 from em_dagster.assets.definitions import definitions_for
 from em_dagster.cli.running import run_job
@@ -11,7 +12,9 @@ from em_dagster.definitions import defs
 from em_dagster.home import Home
 from em_dagster.job import Job
 from em_dagster.resolution.matches import Resolution
+from em_dagster.resources.artifacts import Artifacts
 from em_dagster.resources.instance import LOCK_TAG, close_killed_runs, open_instance
+from em_dagster.resources.stores import FolderStore
 from em_dagster.resources.tracking import open_client
 from tests.worlds import as_labels, two_tables
 
@@ -79,6 +82,25 @@ def test_a_run_is_tracked_and_later_ones_redo_only_what_changed(job, monkeypatch
     assert latest.info.status == "FAILED"
 
 
+def test_a_value_is_held_until_its_last_reader_and_loaded_only_if_needed(job, monkeypatch):
+    held, loaded, release, load = {}, set(), Artifacts.release, formats.load
+
+    def watched(artifacts, done, readers):
+        release(artifacts, done, readers)
+        held[done.path[1]] = {key.path[1] for key in artifacts._values}
+
+    monkeypatch.setattr(Artifacts, "release", watched)
+    monkeypatch.setattr(formats, "load", lambda kind, stem: loaded.add(stem.parent.parent.name) or load(kind, stem))
+    first = materialize(job)
+    assert not loaded
+    assert "candidate_index" in held["candidate_index"] - held["dense_candidates"] and not held["model"]
+
+    again = materialize(job)
+    assert "scored_pairs" in loaded and not loaded & {"candidate_index", "first_pass", "left_values_corpus"}
+    for entry in ("dagster/row_count", "preview"):
+        assert metadata(again)["first_pass"][entry] == metadata(first)["first_pass"][entry]
+
+
 def test_lineage_runs_from_raw_files_to_the_metric_table_and_encoder_steps_are_pooled(job):
     graph = definitions_for(job.but(encoder="auto"), Home.find()).resolve_asset_graph()
     upstream = dg.AssetSelection.assets(["people", "metric_table"]).upstream().resolve(graph)
@@ -88,9 +110,10 @@ def test_lineage_runs_from_raw_files_to_the_metric_table_and_encoder_steps_are_p
 
 
 def test_scheme_auto_is_an_asset_that_the_corpora_follow(job):
-    result = materialize(job.model_copy(update={"scheme": "auto"}))
-    assert list(result.asset_value(["people", "scheme_table"])["scheme"]) == ["values"]
-    assert set(result.asset_value(["people", "left_auto_corpus"])["scheme"]) == {"values"}
+    assert materialize(job.model_copy(update={"scheme": "auto"})).success
+    stored = Artifacts(FolderStore(Home.find().folder("artifacts")))
+    assert list(stored.value(dg.AssetKey(["people", "scheme_table"]), pd.DataFrame)["scheme"]) == ["values"]
+    assert set(stored.value(dg.AssetKey(["people", "left_auto_corpus"]), pd.DataFrame)["scheme"]) == {"values"}
 
 
 def test_a_broken_job_file_does_not_stop_the_others(job):
@@ -122,4 +145,5 @@ def test_the_checks_and_types_can_fail():
     resolution = Resolution(matches, None, None, 0.5, "one-to-one", 2)
     assert not checks.cardinality(resolution).passed
     assert checks.cardinality(replace(resolution, cardinality="many-to-one")).passed
-    assert not dg.check_dagster_type(frames.SHAPES["matches"].dagster_type, resolution).success
+    with pytest.raises(dg.Failure, match="probability"):
+        frames.SHAPES["matches"].checked_rows(resolution)

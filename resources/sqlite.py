@@ -1,0 +1,39 @@
+"""Spares a run most of the waits for the disk that Dagster's and MLflow's use of SQLite costs."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import Engine, event
+
+LOCK_SECONDS = 60  # to wait for another process
+
+
+@contextmanager
+def quick_sqlite(*folders: Path) -> Iterator[None]:
+    """Dagster connects anew for each event, and the last connection to close rewrites and syncs the database.
+
+    So one connection to each database in `folders` stays open, and commits to its write-ahead log are not synced.
+    A power cut may then lose the last events, but cannot damage the file.
+    """
+    held: dict[str, sqlite3.Connection] = {}
+
+    def connected(connection: object, _: object) -> None:
+        if not isinstance(connection, sqlite3.Connection):
+            return
+        path = connection.execute("PRAGMA database_list").fetchone()[2]
+        if any(map(Path(path).is_relative_to, folders)):
+            if path not in held:
+                held[path] = sqlite3.connect(path, LOCK_SECONDS, check_same_thread=False)
+                held[path].execute("PRAGMA journal_mode = WAL").fetchall()
+                held[path].execute("PRAGMA schema_version").fetchall()  # a connection counts once it has read
+            connection.execute("PRAGMA synchronous = NORMAL")
+
+    event.listen(Engine, "connect", connected)
+    try:
+        yield
+    finally:
+        event.remove(Engine, "connect", connected)
+        for connection in held.values():
+            connection.close()

@@ -2,7 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint types test-ui test-data test-sssom test-llm2vec test-llm test-postgres test-gpu lock
+# pytest, with servers from conda-forge that the tests start and stop. PostgreSQL will not run as root, so they are
+# installed where any user can reach them.
+with_servers = folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && chmod 755 "$$folder" \
+	&& micromamba create --yes --quiet --prefix "$$folder/env" --channel conda-forge $(1) \
+	&& SERVERS_BIN="$$folder/env/bin" $(BIN)/pytest
+
+.PHONY: install install-gpu demo test lint types test-ui test-data test-sssom test-llm2vec test-llm test-postgres test-cluster test-gpu lock
 
 install: $(INSTALLED)
 
@@ -11,6 +17,11 @@ $(INSTALLED): requirements.lock pyproject.toml
 	$(BIN)/pip install --quiet -r requirements.lock
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@
+
+# faiss-gpu writes over faiss-cpu's files, and removing either then breaks both. So both go before it comes.
+install-gpu: install
+	$(BIN)/pip uninstall --quiet --yes faiss-cpu faiss-gpu
+	$(BIN)/pip install --quiet --constraint requirements.lock faiss-gpu==1.15.1
 
 demo: install
 	$(BIN)/em-dagster run examples/suppliers/job.yaml
@@ -54,12 +65,13 @@ test-llm: install
 	test -x build/llama/bin/llama-server || micromamba create --yes --quiet --prefix $(CURDIR)/build/llama --channel conda-forge 'llama.cpp=*=cpu*'
 	$(BIN)/pytest -m llm
 
-# Databases on a real PostgreSQL from conda-forge, which the tests start and stop. It will not run as root, so it is
-# installed where any user can reach it.
+# Databases on a real PostgreSQL.
 test-postgres: install
-	folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && chmod 755 "$$folder" \
-	&& micromamba create --yes --quiet --prefix "$$folder/env" --channel conda-forge postgresql \
-	&& POSTGRES_BIN="$$folder/env/bin" $(BIN)/pytest -m postgres
+	$(call with_servers,postgresql) -m postgres
+
+# A coordinator and two workers on loopback, with Redis, PostgreSQL, SeaweedFS as S3, and an MLflow server.
+test-cluster: install
+	$(call with_servers,postgresql redis-server seaweedfs) -m cluster
 
 # The CUDA paths against the CPU's. Skipped without a GPU.
 test-gpu: install

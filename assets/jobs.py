@@ -19,6 +19,7 @@ from em_dagster.errors import InputError
 from em_dagster.evaluation.metrics import Metrics, flat_numbers
 from em_dagster.home import Home
 from em_dagster.job import Job, saved_jobs
+from em_dagster.operation import COORDINATOR, CPU, GPU
 from em_dagster.pipeline.deduplication import dedupe_steps
 from em_dagster.pipeline.matching import match_steps
 from em_dagster.pipeline.steps import Context, Step
@@ -28,12 +29,15 @@ from em_dagster.resources.artifacts import code_version
 from em_dagster.resources.registry import Registry
 from em_dagster.resources.tracking import TrackedRun
 
+AT_HOME = ("records", "originals", "labels", "ledger", "earlier", "files", "model")  # shapes of steps
+
 
 def job_assets(job: Job, home: Home, upstream: Mapping[str, dg.AssetKey]) -> list[dg.AssetsDefinition]:
     """`upstream` has the user's own asset behind any of the sources, the labels or the truth."""
     registry = Registry(home, job.tracking_uri)
     model = partial(registry.locate, job.model) if job.model else partial(registry.champion, job.name)
-    context = Context(home, registry.locate, model, bool(job.model), job.retrain, code_version(), home.ledger)
+    shards = job.cluster.shards if job.cluster else 1
+    context = Context(home, registry.locate, model, bool(job.model), job.retrain, code_version(), home.ledger, shards)
     if job.left and job.right:
         *steps, result = match_steps(job, context, job.left, job.right, job.labels, job.truth)
     else:
@@ -57,6 +61,7 @@ def job_assets(job: Job, home: Home, upstream: Mapping[str, dg.AssetKey]) -> lis
     shapes, logs = {step.name: step.shape for step in steps}, _logs(job, home, registry)
     keys = {step.name: dg.AssetKey([job.name, step.name]) for step in steps}
     takers = {key: [keys[step.name] for step in steps if name in step.inputs] for name, key in keys.items()}
+    embeds = any(step.gpu and step.shape == "embeddings" for step in steps)
     lent = {"verdicts": ["judge"] if job.judge and job.judge.endpoint else []}
     return [
         as_asset(
@@ -68,9 +73,17 @@ def job_assets(job: Job, home: Home, upstream: Mapping[str, dg.AssetKey]) -> lis
             logs.get(step.name),
             lent.get(step.name, []),
             outside.get(step.name),
+            _queue(job, step, bool(lent.get(step.name)), embeds) if job.cluster else None,
         )
         for step in steps
     ]
+
+
+def _queue(job: Job, step: Step, judged: bool, embeds: bool) -> str:
+    """A step stays on the coordinator if it needs the user's files, databases or keys, or the home's cluster ids."""
+    if step.shape in AT_HOME or judged or (step.shape == "embeddings" and job.left_vectors):
+        return COORDINATOR
+    return GPU if step.gpu or (embeds and step.shape == "meanings") else CPU
 
 
 def _report(job: Job, home: Home, result: Step) -> Step:

@@ -34,6 +34,7 @@ def as_asset(
     log: Log | None,
     lent: list[str],
     outside: dg.AssetKey | None,
+    queue: str | None,
 ) -> dg.AssetsDefinition:
     """The step takes the resources in `lent` after its inputs. `outside` is an asset of the user's that it follows."""
     key, shape = dg.AssetKey([job, step.name]), SHAPES[step.shape]
@@ -47,7 +48,7 @@ def as_asset(
         dagster_type=shape.dagster_type,
         check_specs=[dg.AssetCheckSpec(c.__name__, asset=key, description=c.__doc__, blocking=True) for c in checks],
         io_manager_key=f"{job}_artifacts",
-        **common_options(job, step.gpu, *lent),
+        **common_options(job, step.gpu, *lent, queue=queue),
     )
     def run(context: dg.AssetExecutionContext) -> Iterator[dg.Output[Manifest] | dg.AssetCheckResult]:
         artifacts, tracked, *others = resources(context, job, "artifacts", "tracking", *lent)
@@ -89,10 +90,13 @@ def resources(context: dg.AssetExecutionContext, group: str, *kinds: str) -> lis
     return [context.resources.original_resource_dict[f"{group}_{kind}"] for kind in kinds]
 
 
-def common_options(group: str, gpu: bool, *lent: str) -> dict[str, Any]:
+def common_options(group: str, gpu: bool, *lent: str, queue: str | None = None) -> dict[str, Any]:
+    """On a cluster, a step has a `queue`, and its workers take the place of the pool."""
     needed = {f"{group}_{kind}" for kind in ("artifacts", "tracking", "lock", *lent)}
     options = {"group_name": group, "code_version": code_version(), "required_resource_keys": needed}
-    return options | ({"pool": "gpu", "tags": {"compute": "gpu"}, "op_tags": {"compute": "gpu"}} if gpu else {})
+    tags = {"compute": "gpu"} if gpu else {}
+    placed = {"op_tags": tags | {"dagster-celery/queue": queue}} if queue else {"pool": "gpu" if gpu else None}
+    return options | {"tags": tags, "op_tags": tags} | placed
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -67,10 +66,7 @@ def _connected(database: Database, what: str, writing: bool) -> Iterator[Any]:
     """A connection in a transaction, which is rolled back unless it is committed."""
     import sqlalchemy as sa
 
-    variable = database.password_variable
-    password = os.environ.get(variable) if variable else None
-    if variable and password is None:
-        raise InputError(f"The password_variable of {what} is {variable}, which is not set. Set it.")
+    password = database.password(what)
     try:
         url = sa.make_url(database.url).set(password=password)
         sqlite = url.get_backend_name() == "sqlite"

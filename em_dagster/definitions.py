@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,14 @@ from em_dagster.assets.definitions import IN_PROCESS, definitions_for, study_def
 from em_dagster.errors import InputError
 from em_dagster.home import Home
 from em_dagster.job import load_job, saved_jobs
+from em_dagster.resources.instance import instance_folder
 from em_dagster.studies.catalogue import CATALOGUE
 from em_dagster.studies.index import STUDIES, study
 from em_dagster.studies.parts import Plan
 from em_dagster.studies.profile import BUILT_IN, load_profile
 
 
-def job_definitions(path: str | PathLike[str], upstream: Mapping[str, Any] | None = None) -> dg.Definitions:
+def job_definitions(path: str | os.PathLike[str], upstream: Mapping[str, Any] | None = None) -> dg.Definitions:
     """A job file's assets, checks, job, schedule, sensor and resources, for `dagster.Definitions.merge`.
 
     `upstream` maps left, right, a source's name, labels or truth to the asset, or asset key, that writes it.
@@ -30,10 +31,12 @@ def job_definitions(path: str | PathLike[str], upstream: Mapping[str, Any] | Non
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    """Every job saved in the home folder, and the studies. A broken file is left out."""
+    """The saved jobs of this instance, the home's or a cluster's, and the studies. A broken file is left out."""
     home, loaded = Home.find(), []
     jobs, faults = saved_jobs(home)
-    for job in jobs:
+    shown = Path(os.environ.get("DAGSTER_HOME", "")).resolve()
+    shown = shown if shown.parent == home.folder("clusters") else instance_folder(home)
+    for job in (job for job in jobs if instance_folder(home, job.cluster) == shown):
         try:
             loaded.append(definitions_for(job, home))
         except InputError as error:

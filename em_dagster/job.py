@@ -14,7 +14,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from em_dagster.adjudication.options import Judging, Segmenting
 from em_dagster.errors import InputError
 from em_dagster.home import Home
-from em_dagster.operation import Destination, Place, Schedule, Table, Watch
+from em_dagster.operation import Cluster, Destination, Place, Schedule, Table, Watch
 from em_dagster.options import Cutting, Embedding, FineTuning, LLM2Vec, Reading, Rules, Sdea, Spec, Walks
 
 FORMAT_VERSION = 1
@@ -157,6 +157,7 @@ class Job(Settings):
     retrain: bool = False
     keep_versions: int = Field(default=5, ge=1)
     tracking_uri: str | None = Field(default=None, pattern=r"^https?://[^@?]+$")
+    cluster: Cluster | None = None
 
     @field_validator("sources", mode="before")
     @classmethod
@@ -174,6 +175,8 @@ class Job(Settings):
             raise ValueError("give left and right to match them, or sources to deduplicate")
         if self.model and self.retrain:
             raise ValueError("a job that names its model cannot retrain")
+        if self.cluster and not self.tracking_uri:
+            raise ValueError("a cluster needs tracking_uri, an MLflow server that all its machines reach")
         if self.watch and not self.files:
             raise ValueError("watch follows files, and this job has none. Use schedule")
         self.check_kind(dedupe=bool(self.sources))

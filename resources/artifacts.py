@@ -13,6 +13,9 @@ import dagster as dg
 import em_dagster
 from em_dagster import formats
 from em_dagster.errors import InputError
+from em_dagster.home import Home
+from em_dagster.operation import Cluster
+from em_dagster.resources.shared import SharedStore
 from em_dagster.resources.stores import FolderStore, Manifest
 
 
@@ -116,7 +119,24 @@ class Artifacts(dg.IOManager):
 
 
 class ArtifactStore(dg.ConfigurableIOManagerFactory[Artifacts]):
+    """With a `url`, the folder only holds copies of what is there."""
+
     folder: str
+    url: str | None = None
+    s3_endpoint: str | None = None
+
+    @classmethod
+    def of(cls, home: Home, cluster: Cluster | None) -> "ArtifactStore":
+        shared = {"url": cluster.artifacts, "s3_endpoint": cluster.s3_endpoint} if cluster else {}
+        return cls(folder=str(home.folder("artifacts")), **shared)
+
+    def opened(self, wanted: Callable[[], bool] = lambda: True) -> Artifacts:
+        folder = Path(self.folder)
+        return Artifacts(SharedStore(folder, self.url, self.s3_endpoint, wanted) if self.url else FolderStore(folder))
 
     def create_io_manager(self, context: dg.InitResourceContext) -> Artifacts:
-        return Artifacts(FolderStore(Path(self.folder)))
+        def wanted() -> bool:
+            run = context.instance and context.run and context.instance.get_run_by_id(context.run.run_id)
+            return bool(run and not run.is_finished)
+
+        return self.opened(wanted)

@@ -1,14 +1,19 @@
-"""The Dagster instance in the home folder, and runs of a job on it."""
+"""The Dagster instance in the home folder or on a cluster's PostgreSQL, and runs of a job on it."""
 
+import hashlib
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
+import yaml
 from filelock import FileLock, Timeout
+from sqlalchemy import make_url
 
+from em_dagster.errors import InputError
 from em_dagster.home import Home
+from em_dagster.operation import Cluster
 
 SETTINGS = """\
 telemetry:
@@ -33,12 +38,37 @@ def write_whole(path: Path, text: str) -> None:
         Path(folder, path.name).replace(path)
 
 
-def open_instance(home: Home) -> dg.DagsterInstance:
-    folder = home.folder("dagster")
+def instance_folder(home: Home, cluster: Cluster | None = None) -> Path:
+    """What DAGSTER_HOME would name."""
+    if not cluster:
+        return home.folder("dagster")
+    name = hashlib.sha256(repr(cluster.instance).encode()).hexdigest()[:16]
+    (folder := home.folder("clusters") / name).mkdir(exist_ok=True)
+    return folder
+
+
+def open_instance(home: Home, cluster: Cluster | None = None) -> dg.DagsterInstance:
+    folder, storage = instance_folder(home, cluster), _on_postgres(cluster) if cluster else ""
     with FileLock(home.folder("locks") / "instance"):
         if not (folder / "dagster.yaml").exists():
-            write_whole(folder / "dagster.yaml", SETTINGS)
+            write_whole(folder / "dagster.yaml", SETTINGS + storage)
         return dg.DagsterInstance.from_config(str(folder))
+
+
+def _on_postgres(cluster: Cluster) -> str:
+    """The storage settings, once the server has answered. They hold only the name of the password's variable."""
+    cluster.check_installed()
+    import psycopg2
+
+    server, url = cluster.instance, make_url(cluster.instance.url)
+    try:
+        psycopg2.connect(server.url, password=server.password(server.url), connect_timeout=10).close()
+    except psycopg2.Error as error:
+        raise InputError(f"Could not use the instance {server.url}: {' '.join(str(error).split())}") from None
+    where = {"username": url.username, "hostname": url.host, "port": url.port or 5432, "db_name": url.database}
+    secret = {"password": {"env": server.password_variable}} if server.password_variable else {}
+    database = where | secret | {"scheme": "postgresql+psycopg2", "params": dict(url.query)}
+    return yaml.safe_dump({"storage": {"postgres": {"postgres_db": database}}})
 
 
 def job_lock(home: Home, name: str) -> FileLock:
@@ -57,9 +87,12 @@ class JobLock(dg.ConfigurableResource[None]):
             yield
 
 
-def close_killed_runs(home: Home, instance: dg.DagsterInstance) -> None:
-    """A killed run still looks started, and keeps its GPU slot. Call this before starting a run."""
-    for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED])):
+def close_killed_runs(home: Home, instance: dg.DagsterInstance, only: str | None = None) -> None:
+    """A killed run still looks started, and keeps its GPU slot. Call this before starting a run.
+
+    On a cluster, `only` names the job: the others' locks may be in other homes.
+    """
+    for run in instance.get_runs(dg.RunsFilter(job_name=only, statuses=[dg.DagsterRunStatus.STARTED])):
         if LOCK_TAG not in run.tags:
             continue
         try:

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -74,20 +74,30 @@ class TrackedRun:
         self.client.set_terminated(self.id, "FAILED" if failed else "FINISHED")
 
 
+@contextmanager
+def tracked_run(
+    folder: Path, uri: str | None, job: str, dagster_run: str, instance: dg.DagsterInstance
+) -> Iterator[TrackedRun]:
+    tracked = TrackedRun(folder, uri, job, dagster_run)
+    try:
+        yield tracked
+    finally:
+        steps = instance.get_run_step_stats(dagster_run)
+        tracked.end(any(step.status is None or step.status.value not in ("SUCCESS", "IN_PROGRESS") for step in steps))
+
+
 class Tracking(dg.ConfigurableResource[TrackedRun]):
+    """`one_step` is for a step on a cluster, whose coordinator ends the run."""
+
     folder: str
     experiment: str
     uri: str | None = None
+    one_step: bool = False
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[TrackedRun]:
         run, instance = context.run, context.instance
         assert run and instance, "assets only run inside a Dagster run"
-        tracked = TrackedRun(Path(self.folder), self.uri, self.experiment, run.run_id)
-        try:
+        given = Path(self.folder), self.uri, self.experiment, run.run_id
+        with nullcontext(TrackedRun(*given)) if self.one_step else tracked_run(*given, instance) as tracked:
             yield tracked
-        finally:
-            steps = instance.get_run_step_stats(run.run_id)
-            tracked.end(
-                failed=any(step.status is None or step.status.value not in ("SUCCESS", "IN_PROGRESS") for step in steps)
-            )

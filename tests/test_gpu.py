@@ -1,5 +1,6 @@
 """Every CUDA path against the CPU. It needs only the engine's dependencies."""
 
+import faiss
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,10 +8,12 @@ import pytest
 from em_dagster import match
 from em_dagster.adjudication.local import LocalModel
 from em_dagster.adjudication.prompts import question
+from em_dagster.candidates import dense
 from em_dagster.encoders import training
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.checkpoints import checkpoint
 from em_dagster.encoders.cross import CrossEncoder
+from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.encoders.llm2vec import DecoderEncoder
 from em_dagster.encoders.pretrained import BiEncoder
 from em_dagster.options import FineTuning, LLM2Vec
@@ -150,3 +153,20 @@ def test_jobs(both, monkeypatch, tmp_path_factory):
 
     on_cpu, on_gpu = both(found, "bfloat16")
     assert on_gpu[0] == on_cpu[0] and len(on_gpu[1] ^ on_cpu[1]) <= 3
+
+
+@pytest.mark.skipif(not faiss.get_num_gpus(), reason="needs faiss-gpu and a GPU")
+@pytest.mark.parametrize("exact_size", [1000, 10])
+def test_search_on_the_gpu_is_exact_and_leaves_the_stored_index_on_the_cpu(monkeypatch, exact_size):
+    left, right = np.random.default_rng(0).normal(size=(2, 500, 32)).astype(np.float32)
+    embeddings = Embeddings("made up", "values", False, np.arange(500), np.arange(500), left, right)
+    monkeypatch.setenv("EM_DAGSTER_DEVICE", "cpu")
+    exact = dense.search_indexes(embeddings, dense.build_indexes(embeddings))
+    monkeypatch.delenv("EM_DAGSTER_DEVICE")
+    monkeypatch.setattr(dense, "EXACT_SIZE", exact_size)
+    indexes = dense.build_indexes(embeddings)
+    assert isinstance(dense._placed(indexes.left), faiss.GpuIndex)
+    found = dense.search_indexes(embeddings, indexes)
+    assert len(found.pairs.merge(exact.pairs)) > 0.999 * len(exact.pairs)
+    np.testing.assert_allclose(found.left_crowd, exact.left_crowd, atol=1e-4)
+    assert faiss.deserialize_index(faiss.serialize_index(indexes.left)).ntotal == 500

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, replace
 
 import faiss
@@ -9,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.candidates.search import Found, ends, union
+from em_dagster.encoders.devices import DEVICE_VARIABLE
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.matrices import chunks
 
 BY_MEANING = 8  # kept for each entity
 EXACT_SIZE = 50_000  # above this many vectors, exact search gives way to HNSW
 HNSW_LINKS, HNSW_BREADTH = 32, 128  # FAISS's usual figures for a recall near 1
+QUERY_BATCH = 65_536  # at once, and fewer if a GPU has no room for them
 FEW_VECTORS = 2000  # up to here the prior, and not the data, decides most weights
 TRIAL_PAIRS, BLIND = 200, 0.1  # an encoder is blind if it finds under this share of at least that many settled pairs
 UNRELATED = 0.6  # the cosine that two different things of one kind reach
@@ -99,14 +102,46 @@ class Meanings:
 
 
 def search_indexes(embeddings: Embeddings, indexes: Indexes) -> Meanings:
-    (a, b), left_crowd = _nearest(_centred(embeddings.left_vectors), indexes.right)
-    (d, c), right_crowd = _nearest(_centred(embeddings.right_vectors), indexes.left)
+    (a, b), left_crowd = _nearest(_centred(embeddings.left_vectors), _placed(indexes.right))
+    (d, c), right_crowd = _nearest(_centred(embeddings.right_vectors), _placed(indexes.left))
     pairs = union((embeddings.left[a], embeddings.right[b]), (embeddings.left[c], embeddings.right[d]))
     centres = np.array([_centre(embeddings.left_vectors), _centre(embeddings.right_vectors)])
     return Meanings(pairs, embeddings, left_crowd, right_crowd, centres, len(embeddings))
 
 
+def _placed(index: faiss.Index) -> faiss.Index:
+    """A copy on the GPU, if there is one with room for it. FAISS has no HNSW there, so the copy searches exactly."""
+    if not index.ntotal or os.environ.get(DEVICE_VARIABLE) == "cpu" or not faiss.get_num_gpus():
+        return index
+    flat = faiss.downcast_index(index.storage) if isinstance(index, faiss.IndexHNSW) else index
+    try:
+        return faiss.index_cpu_to_all_gpus(flat, ngpu=1)
+    except RuntimeError as error:
+        if _out_of_memory(error):
+            return index
+        raise
+
+
+def _out_of_memory(error: RuntimeError) -> bool:
+    return any(words in str(error) for words in ("out of memory", "alloc fail"))  # FAISS has no class for it
+
+
+def _searched(queries: np.ndarray, index: faiss.Index) -> tuple[np.ndarray, np.ndarray]:
+    cosines, hits = np.empty((len(queries), BY_MEANING), np.float32), np.empty((len(queries), BY_MEANING), np.int64)
+    start, batch = 0, min(QUERY_BATCH, len(queries))
+    while start < len(queries):
+        part = slice(start, start + batch)
+        try:
+            cosines[part], hits[part] = index.search(queries[part], BY_MEANING)
+            start += batch
+        except RuntimeError as error:
+            if batch == 1 or not _out_of_memory(error):
+                raise
+            batch //= 2
+    return cosines, hits
+
+
 def _nearest(queries: np.ndarray, index: faiss.Index) -> tuple[Found, np.ndarray]:
-    cosines, hits = index.search(queries, BY_MEANING)
+    cosines, hits = _searched(queries, index)
     query, place = np.nonzero(hits >= 0)
     return (query, hits[query, place]), np.where(hits >= 0, cosines, 0).mean(axis=1)

@@ -182,8 +182,37 @@ def study(names: tuple[str, ...], profile: str, seeds: int | None, only: tuple[s
 @main.command()
 @click.option("--port", type=PORT, default=3000, show_default=True, help="Dagster's port.")
 @click.option("--mlflow-port", type=PORT, default=MLFLOW_PORT, envvar=MLFLOW_PORT_VARIABLE, show_default=True)
-def ui(port: int, mlflow_port: int) -> None:
+@click.option("--cluster", "job", type=PATH, metavar="JOB", help="Show the cluster that this job file names.")
+def ui(port: int, mlflow_port: int, job: Path | None) -> None:
     """Show every run so far in Dagster and MLflow, on 127.0.0.1."""
     from em_dagster.cli.servers import serve
+    from em_dagster.job import load_job
 
-    serve(Home.find(), port, mlflow_port)
+    cluster = load_job(job).cluster if job else None
+    if job and not cluster:
+        raise InputError(f"{job} names no cluster. Leave --cluster out.")
+    serve(Home.find(), port, mlflow_port, cluster)
+
+
+@main.command()
+@click.argument("url", metavar="BROKER_URL")
+@click.option("--password-variable", metavar="NAME", help="The variable that holds the broker's password.")
+@click.option("--queue", "queues", type=click.Choice(["cpu", "gpu"]), multiple=True, help="Repeatable.  [default: cpu]")
+@click.option("--processes", type=click.IntRange(1), default=1, show_default=True, help="Steps to run at once.")
+def worker(queues: tuple[str, ...], processes: int, **broker: str | None) -> None:
+    """Run the steps of a cluster's jobs, until Ctrl-C."""
+    from em_dagster.cli.worker import work
+    from em_dagster.operation import CPU, Broker
+
+    work(Broker.checked(broker, "em-dagster worker"), queues or [CPU], processes, Home.find())
+
+
+@main.command()
+def doctor() -> None:
+    """Report the devices, the precision and the FAISS build. Fails if they clash."""
+    from em_dagster.cli.doctor import examine
+
+    machine = examine()
+    click.echo(machine.report())
+    if clash := machine.clash():
+        raise click.ClickException(clash)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
 import dagster as dg
 import pandas as pd
 
+from em_dagster.assets.cluster import reconstructable
 from em_dagster.assets.definitions import definitions_for
 from em_dagster.assets.stage import REMEDY
 from em_dagster.errors import InputError
@@ -16,12 +19,12 @@ from em_dagster.job import Job
 from em_dagster.reporting.folder import check_free
 from em_dagster.reporting.result import ALWAYS_WRITTEN
 from em_dagster.reporting.summary import summary
-from em_dagster.resources.artifacts import Artifacts
+from em_dagster.resources.artifacts import ArtifactStore
 from em_dagster.resources.instance import LOCK_TAG, close_killed_runs, job_lock, open_instance, write_whole
 from em_dagster.resources.sqlite import quick_sqlite
-from em_dagster.resources.stores import FolderStore
 
 NO_CONSOLE_LOG = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # the UI still has every event
+Ran = dg.ExecuteInProcessResult | dg.JobExecutionResult
 
 
 def run_job(job: Job, home: Home, **once: Any) -> str:
@@ -60,29 +63,33 @@ def dry_run(job: Job, home: Home, **once: Any) -> str:
 
 
 def _stored(job: Job, home: Home, name: str, kind: type) -> Any:
-    return Artifacts(FolderStore(home.folder("artifacts"))).value(dg.AssetKey([job.name, name]), kind)
+    return ArtifactStore.of(home, job.cluster).opened().value(dg.AssetKey([job.name, name]), kind)
 
 
-def _materialized(job: Job, home: Home, once: dict[str, Any], last: str | None = None) -> dg.ExecuteInProcessResult:
+def _materialized(job: Job, home: Home, once: dict[str, Any], last: str | None = None) -> Ran:
     for path in job.files:
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
     definitions, keys = definitions_for(job.but(**once), home), None
     if last:
         keys = list(dg.AssetSelection.assets([job.name, last]).upstream().resolve(definitions.resolve_asset_graph()))
-    with quick_sqlite(home.folder("dagster"), home.folder("mlflow")), open_instance(home) as instance:
+    with quick_sqlite(home.folder("dagster"), home.folder("mlflow")), open_instance(home, job.cluster) as instance:
         if not last:  # a job that was only tried must not be run from the UI, or by its schedule
             write_whole(home.folder("jobs") / f"{job.name}.yaml", job.as_yaml())
-        close_killed_runs(home, instance)
-        result = definitions.resolve_job_def(job.name).execute_in_process(
-            NO_CONSOLE_LOG, instance, raise_on_error=False, tags={LOCK_TAG: job.name}, asset_selection=keys
+        close_killed_runs(home, instance, job.name if job.cluster else None)
+        options: dict[str, Any] = {"run_config": NO_CONSOLE_LOG, "tags": {LOCK_TAG: job.name}, "asset_selection": keys}
+        execute: Callable[..., Ran] = (
+            partial(dg.execute_job, reconstructable(job.but(**once), home))
+            if job.cluster
+            else definitions.resolve_job_def(job.name).execute_in_process
         )
+        result = execute(instance=instance, raise_on_error=False, **options)
     if not result.success:
         raise failure(result)
     return result
 
 
-def failure(result: dg.ExecuteInProcessResult) -> Exception:
+def failure(result: Ran) -> Exception:
     for check in result.get_asset_check_evaluations():
         if not check.passed and check.description and check.severity == dg.AssetCheckSeverity.ERROR:
             return InputError(check.description)

@@ -16,25 +16,27 @@ import click
 
 from em_dagster.errors import InputError
 from em_dagster.home import MLFLOW_PORT_VARIABLE, Home
-from em_dagster.resources.instance import close_killed_runs, open_instance
+from em_dagster.operation import Cluster
+from em_dagster.resources.instance import close_killed_runs, instance_folder, open_instance
 from em_dagster.resources.tracking import QUIET, open_client, store_uri
 
 HOST = "127.0.0.1"
 STOP_SECONDS = 20
 
 
-def serve(home: Home, port: int, mlflow_port: int) -> None:
+def serve(home: Home, port: int, mlflow_port: int, cluster: Cluster | None) -> None:
     for flag, number in (("--port", port), ("--mlflow-port", mlflow_port)):
         if _listening(number) or port == mlflow_port:
             raise InputError(f"Port {number} is in use. Choose another with {flag}.")
-    with open_instance(home) as instance:
-        close_killed_runs(home, instance)
+    with open_instance(home, cluster) as instance:
+        if not cluster:
+            close_killed_runs(home, instance)
     store = home.folder("mlflow")
     open_client(store)
     environment = {key: value for key, value in os.environ.items() if not key.startswith("MLFLOW_")} | QUIET
     environment |= {
         "EM_DAGSTER_HOME": str(home.root),
-        "DAGSTER_HOME": str(home.folder("dagster")),
+        "DAGSTER_HOME": str(instance_folder(home, cluster)),
         MLFLOW_PORT_VARIABLE: str(mlflow_port),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")]),

@@ -1,9 +1,3 @@
-import os
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
-
 import pandas as pd
 import pytest
 import sqlalchemy as sa
@@ -15,7 +9,7 @@ from em_dagster.database import read_table, write_tables
 from em_dagster.home import Home
 from em_dagster.job import load_job
 from em_dagster.operation import Destination, Table
-from tests.servers import free_port, serving, wait_for
+from tests.servers import postgres_server
 from tests.worlds import pairs, two_tables
 
 PASSWORD = "made-up p@ss/word"
@@ -24,26 +18,9 @@ TEXT = "x'); DROP TABLE people; -- 100% :name"
 
 @pytest.fixture(scope="module")
 def postgres():
-    """The URL of a real server, without its password. PostgreSQL will not run as root."""
-    programs, port = Path(os.environ["POSTGRES_BIN"]), free_port()
-    user = {"user": "nobody"} if os.geteuid() == 0 else {}
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "password").write_text(PASSWORD)
-        if user:
-            shutil.chown(folder, **user)
-        subprocess.run(
-            [programs / "initdb", "-D", "data", "-U", "me", "-E", "UTF8", "--pwfile=password", "--auth=scram-sha-256"],
-            cwd=folder,
-            check=True,
-            **user,
-        )
-        with serving(
-            [programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", ""], [port], folder, **user
-        ):
-            wait_for(
-                lambda: subprocess.run([programs / "pg_isready", "-h", "127.0.0.1", "-p", str(port)]).returncode == 0
-            )
-            yield f"postgresql+psycopg://me@127.0.0.1:{port}/postgres"
+    """The URL of a real server, without its password."""
+    with postgres_server(PASSWORD) as port:
+        yield f"postgresql+psycopg://me@127.0.0.1:{port}/postgres"
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])

@@ -1,4 +1,6 @@
 import random
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -39,6 +41,27 @@ def test_both_kinds_of_index_find_the_nearest_vector(monkeypatch, exact_size):
     embeddings = Embeddings("made up", "values", False, np.arange(200), np.arange(200) + 7, vectors, noisy)
     found = dense.search_indexes(embeddings, dense.build_indexes(embeddings)).pairs
     assert (found["right"] == found["left"] + 7).sum() == 200
+
+
+def test_a_batch_of_queries_that_does_not_fit_is_halved():
+    vectors = np.random.default_rng(0).normal(size=(50, 8)).astype(np.float32)
+    embeddings = Embeddings("made up", "values", False, np.arange(50), np.arange(50), vectors, vectors)
+    indexes, sizes = dense.build_indexes(embeddings), []
+
+    def cramped(room):
+        def search(queries, count):
+            sizes.append(len(queries))
+            if len(queries) > room:
+                raise RuntimeError("StandardGpuResources: alloc fail type Other dev 0 (cudaMalloc error out of memory)")
+            return indexes.right.search(queries, count)
+
+        return replace(indexes, right=SimpleNamespace(ntotal=0, search=search))
+
+    found = dense.search_indexes(embeddings, cramped(20)).pairs
+    assert sizes == [50, 25, 12, 12, 12, 12, 2]
+    pd.testing.assert_frame_equal(found, dense.search_indexes(embeddings, indexes).pairs)
+    with pytest.raises(RuntimeError, match="out of memory"):
+        dense.search_indexes(embeddings, cramped(0))
 
 
 def test_an_encoder_that_misses_the_settled_pairs_gives_no_evidence():

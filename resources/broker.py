@@ -1,0 +1,38 @@
+"""Celery on a cluster's Redis, as both the coordinator and the workers set it up."""
+
+import os
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import redis
+
+from em_dagster.errors import InputError
+from em_dagster.operation import Broker
+
+SETTINGS = {
+    "accept_content": ["json"],  # so that nothing is unpickled
+    "task_serializer": "json",
+    "result_serializer": "json",
+    "task_track_started": True,  # which tells the coordinator the worker that has a step
+    "worker_prefetch_multiplier": 1,
+    "worker_disable_prefetch": True,  # a step waits in Redis for the first free worker, and not behind a busy one
+    # A step is acknowledged as it starts. One that a worker took and died before starting goes back this soon.
+    "broker_transport_options": {"visibility_timeout": 60},
+    "broker_connection_retry_on_startup": True,
+}
+CONNECT_SECONDS = 10
+
+
+def celery_arguments(broker: Broker) -> dict[str, Any]:
+    """They hold the password, and so must not become part of a run's configuration, which Dagster stores."""
+    for variable in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
+        os.environ.pop(f"CELERY_{variable}", None)  # Celery would prefer them to the job's own
+    parts, password = urlsplit(broker.url), broker.password(broker.url)
+    user, _, host = parts.netloc.rpartition("@")
+    url = parts._replace(netloc=f"{user}:{quote(password, safe='')}@{host}").geturl() if password else broker.url
+    try:
+        with redis.Redis.from_url(url, socket_connect_timeout=CONNECT_SECONDS) as server:
+            server.ping()
+    except (redis.RedisError, ValueError) as error:
+        raise InputError(f"Could not use the broker {broker.url}: {error}") from None
+    return {"broker": url, "backend": url, "config_source": SETTINGS}

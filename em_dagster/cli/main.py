@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import re
 from functools import reduce
 from pathlib import Path
@@ -16,6 +18,7 @@ PATH = click.Path(path_type=Path)
 PORT = click.IntRange(1, 65535)
 SCHEMES = "auto, values, fixed, random, valid, plain, span, json or walks"
 CARDINALITIES = click.Choice(["auto", "one-to-one", "many-to-one", "one-to-many", "many-to-many"], case_sensitive=False)
+COLLECT_AFTER = 100_000  # new objects; at Python's 700, collections take a fifth of the time of the imports
 
 
 class Commands(click.Group):
@@ -111,6 +114,8 @@ def run(job: Path, **flags: Any) -> None:
 
 def _run(origin: str | Path, dry_run: bool | None = None, **flags: Any) -> None:
     """`origin` is a job file, or the command whose flags make the job."""
+    gc.set_threshold(COLLECT_AFTER)
+    atexit.register(gc.freeze)  # or the interpreter walks every module's objects again as it ends
     from em_dagster.job import Job, load_job
 
     given = {key: value for key, value in flags.items() if value is not None}
@@ -177,8 +182,37 @@ def study(names: tuple[str, ...], profile: str, seeds: int | None, only: tuple[s
 @main.command()
 @click.option("--port", type=PORT, default=3000, show_default=True, help="Dagster's port.")
 @click.option("--mlflow-port", type=PORT, default=MLFLOW_PORT, envvar=MLFLOW_PORT_VARIABLE, show_default=True)
-def ui(port: int, mlflow_port: int) -> None:
+@click.option("--cluster", "job", type=PATH, metavar="JOB", help="Show the cluster that this job file names.")
+def ui(port: int, mlflow_port: int, job: Path | None) -> None:
     """Show every run so far in Dagster and MLflow, on 127.0.0.1."""
     from em_dagster.cli.servers import serve
+    from em_dagster.job import load_job
 
-    serve(Home.find(), port, mlflow_port)
+    cluster = load_job(job).cluster if job else None
+    if job and not cluster:
+        raise InputError(f"{job} names no cluster. Leave --cluster out.")
+    serve(Home.find(), port, mlflow_port, cluster)
+
+
+@main.command()
+@click.argument("url", metavar="BROKER_URL")
+@click.option("--password-variable", metavar="NAME", help="The variable that holds the broker's password.")
+@click.option("--queue", "queues", type=click.Choice(["cpu", "gpu"]), multiple=True, help="Repeatable.  [default: cpu]")
+@click.option("--processes", type=click.IntRange(1), default=1, show_default=True, help="Steps to run at once.")
+def worker(queues: tuple[str, ...], processes: int, **broker: str | None) -> None:
+    """Run the steps of a cluster's jobs, until Ctrl-C."""
+    from em_dagster.cli.worker import work
+    from em_dagster.operation import CPU, Broker
+
+    work(Broker.checked(broker, "em-dagster worker"), queues or [CPU], processes, Home.find())
+
+
+@main.command()
+def doctor() -> None:
+    """Report the devices, the precision and the FAISS build. Fails if they clash."""
+    from em_dagster.cli.doctor import examine
+
+    machine = examine()
+    click.echo(machine.report())
+    if clash := machine.clash():
+        raise click.ClickException(clash)

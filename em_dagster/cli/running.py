@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
 import dagster as dg
+import pandas as pd
 
+from em_dagster.assets.cluster import reconstructable
 from em_dagster.assets.definitions import definitions_for
 from em_dagster.assets.stage import REMEDY
 from em_dagster.errors import InputError
@@ -15,21 +19,25 @@ from em_dagster.job import Job
 from em_dagster.reporting.folder import check_free
 from em_dagster.reporting.result import ALWAYS_WRITTEN
 from em_dagster.reporting.summary import summary
+from em_dagster.resources.artifacts import ArtifactStore
 from em_dagster.resources.instance import LOCK_TAG, close_killed_runs, job_lock, open_instance, write_whole
+from em_dagster.resources.sqlite import quick_sqlite
 
 NO_CONSOLE_LOG = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # the UI still has every event
+Ran = dg.ExecuteInProcessResult | dg.JobExecutionResult
 
 
 def run_job(job: Job, home: Home, **once: Any) -> str:
     """Run it, and return the closing summary. The settings in `once` hold for this run, and are not saved."""
     check_free(job.out, ALWAYS_WRITTEN)
-    result = _materialized(job, home, once)
+    with job_lock(home, job.name):
+        result, metrics = _materialized(job, home, once), _stored(job, home, "metric_table", dict)
     said = {
         event.asset_key.path[1]: event.materialization.metadata
         for event in result.get_asset_materialization_events()
         if event.asset_key
     }
-    lines = [summary(result.asset_value([job.name, "metric_table"]))]
+    lines = [summary(metrics)]
     if said["matches"]["reused"].value:
         lines.append("Nothing had changed, so nothing was recomputed.")
     if not said["model"]["champion"].value:
@@ -43,8 +51,9 @@ def dry_run(job: Job, home: Home, **once: Any) -> str:
     """Run as far as the judge, and say what it would be asked."""
     if not job.judge:
         raise InputError("A dry run counts a judge's calls, and this job has no judge. Run it without --dry-run.")
-    result = _materialized(job, home, once, "docket")
-    rows, hard = (result.asset_value([job.name, name]) for name in ("docket", "hard_cases"))
+    with job_lock(home, job.name):
+        _materialized(job, home, once, "docket")
+        rows, hard = (_stored(job, home, name, pd.DataFrame) for name in ("docket", "hard_cases"))
     asked = rows[rows["purpose"] == "hard"]
     return (
         f"{job.judge.name} would get at most {rows['calls'].sum():,} calls and about {rows['tokens'].sum():,} tokens: "
@@ -53,26 +62,34 @@ def dry_run(job: Job, home: Home, **once: Any) -> str:
     )
 
 
-def _materialized(job: Job, home: Home, once: dict[str, Any], last: str | None = None) -> dg.ExecuteInProcessResult:
+def _stored(job: Job, home: Home, name: str, kind: type) -> Any:
+    return ArtifactStore.of(home, job.cluster).opened().value(dg.AssetKey([job.name, name]), kind)
+
+
+def _materialized(job: Job, home: Home, once: dict[str, Any], last: str | None = None) -> Ran:
     for path in job.files:
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
     definitions, keys = definitions_for(job.but(**once), home), None
     if last:
         keys = list(dg.AssetSelection.assets([job.name, last]).upstream().resolve(definitions.resolve_asset_graph()))
-    with job_lock(home, job.name), open_instance(home) as instance:
+    with quick_sqlite(home.folder("dagster"), home.folder("mlflow")), open_instance(home, job.cluster) as instance:
         if not last:  # a job that was only tried must not be run from the UI, or by its schedule
             write_whole(home.folder("jobs") / f"{job.name}.yaml", job.as_yaml())
-        close_killed_runs(home, instance)
-        result = definitions.resolve_job_def(job.name).execute_in_process(
-            NO_CONSOLE_LOG, instance, raise_on_error=False, tags={LOCK_TAG: job.name}, asset_selection=keys
+        close_killed_runs(home, instance, job.name if job.cluster else None)
+        options: dict[str, Any] = {"run_config": NO_CONSOLE_LOG, "tags": {LOCK_TAG: job.name}, "asset_selection": keys}
+        execute: Callable[..., Ran] = (
+            partial(dg.execute_job, reconstructable(job.but(**once), home))
+            if job.cluster
+            else definitions.resolve_job_def(job.name).execute_in_process
         )
+        result = execute(instance=instance, raise_on_error=False, **options)
     if not result.success:
         raise failure(result)
     return result
 
 
-def failure(result: dg.ExecuteInProcessResult) -> Exception:
+def failure(result: Ran) -> Exception:
     for check in result.get_asset_check_evaluations():
         if not check.passed and check.description and check.severity == dg.AssetCheckSeverity.ERROR:
             return InputError(check.description)

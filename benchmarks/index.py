@@ -22,7 +22,7 @@ def main(count: int) -> None:
     rng, encoder = np.random.default_rng(0), BiEncoder(MODEL)
     left, right = two_shops(2 * count, rng)
     asked, held = (
-        cached_vectors(encoder, list(rows.drop(columns="id").fillna("").astype(str).agg(" ".join, axis=1)), None)
+        cached_vectors(encoder, list(rows.fillna("").astype(str).agg(" ".join, axis=1)), None)
         for rows in (left.sample(QUERIES, random_state=0), right)
     )
     started = time.monotonic()

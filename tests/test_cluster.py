@@ -74,6 +74,8 @@ def test_the_same_pairs_though_a_worker_is_killed(settings, first, instance, com
         failed = running.result()
     assert failed.returncode == 1 and f"its worker, {second.pid}-" in failed.stderr, failed.stderr
     assert not (tmp_path / "out").exists()
+    failures = instance.all_logs(instance.get_runs(limit=1)[0].run_id, dg.DagsterEventType.STEP_FAILURE)
+    assert any("worker --queue gpu" in entry.dagster_event.step_failure_data.error.message for entry in failures)
     where = placed(instance, "people")
     assert {pid for name, pid in where.items() if SHARD.fullmatch(name)} == {first.pid, second.pid}
 
@@ -121,7 +123,7 @@ def test_a_dedupe_job_reuses_its_model_and_keeps_its_ids(settings, first, instan
 
         write("rows.csv", rows.to_csv(index=False))
         done = command("run", "job.yaml")
-    assert "reused, for 1 new" in done.stdout, done.stderr
+    assert "reused, for 1 new" in done.stdout and not done.stderr, done.stderr
     after = read(tmp_path / "out/clusters.csv")
     assert len(after.merge(before)) == len(before) == len(after) - 1
 

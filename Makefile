@@ -8,7 +8,7 @@ with_servers = folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && chmod 75
 	&& micromamba create --yes --quiet --prefix "$$folder/env" --channel conda-forge $(1) \
 	&& SERVERS_BIN="$$folder/env/bin" $(BIN)/pytest
 
-.PHONY: install install-gpu demo test lint types test-ui test-data test-sssom test-llm2vec test-llm test-postgres test-cluster test-gpu lock
+.PHONY: install install-gpu demo test lint types test-ui test-data test-sssom test-llm2vec test-llm test-postgres test-cluster test-crashes test-install bench test-gpu lock
 
 install: $(INSTALLED)
 
@@ -72,6 +72,20 @@ test-postgres: install
 # A coordinator and two workers on loopback, with Redis, PostgreSQL, SeaweedFS as S3, and an MLflow server.
 test-cluster: install
 	$(call with_servers,postgresql redis-server seaweedfs) -m cluster
+
+# Runs that are killed at each stage, run out of disk, or start at once.
+test-crashes: install
+	$(BIN)/pytest -m crashes
+
+# The wheel and the git URL, each in a clean environment outside the checkout.
+test-install: install
+	$(BIN)/pytest -m install
+
+# Made-up data of up to a million records, with Splink beside it. SETS="people:100000 graphs:10000" picks some.
+bench: install
+	$(PYTHON) -m venv build/splink
+	build/splink/bin/pip install --quiet splink==5.0.0 duckdb==2.0.1 pyarrow
+	$(BIN)/python benchmarks/scale.py build/splink/bin/python $(SETS)
 
 # The CUDA paths against the CPU's. Skipped without a GPU.
 test-gpu: install

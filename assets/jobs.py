@@ -90,9 +90,9 @@ def _report(job: Job, home: Home, result: Step) -> Step:
     def write(clusters: Clusters, *inputs: Any) -> pd.DataFrame:
         made = result.compute(clusters, *inputs)
         check_free(job.out, [f"{name}.csv" for name in made.tables])
+        write_ledger(clusters.ledger, draft := home.ledger.with_suffix(".new"))
         tables = write_tables(made.tables, job.write_to, job.name) if job.write_to else []
-        paths = made.write(job.out)
-        write_ledger(clusters.ledger, home.ledger)  # last, so that a run that failed has changed no id
+        paths = made.write(job.out, {draft: home.ledger})  # together, so that a run that failed has changed no id
         return pd.DataFrame({"written": [*map(str, paths), *tables]})
 
     # It always runs: the folder is the user's, and may have been emptied since.

@@ -1,5 +1,6 @@
 """Turns a step into an asset that is recomputed only when its inputs, settings or code change."""
 
+import errno
 import gc
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -105,6 +106,11 @@ def as_failure() -> Iterator[None]:
         yield
     except InputError as error:
         raise dg.Failure(str(error), {REMEDY: str(error)}, allow_retries=False) from None
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        remedy = f"The disk is full ({error}). Make room, as with em-dagster prune, and run again."
+        raise dg.Failure(remedy, {REMEDY: remedy}) from None
 
 
 def _as_text(frame: pd.DataFrame) -> dict[str, list[str]]:

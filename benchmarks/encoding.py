@@ -1,4 +1,4 @@
-"""Texts a second on the CPU: em-dagster's encoding against sentence-transformers' defaults, on the same model and texts.
+"""Texts a second on the CPU: em-dagster's encoding against sentence-transformers' defaults, on the same model.
 
 python benchmarks/encoding.py MODEL FILE        any source that em-dagster reads
 """

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
@@ -20,7 +21,9 @@ Rows = tuple[np.ndarray, np.ndarray]  # row r of a matrix has the columns rows[1
 
 def kernel(function: Callable[..., T]) -> Callable[..., T]:
     """Compiled on first use, and kept on disk for later runs."""
-    compiled: Any = numba.njit(cache=True, nogil=True)(function)
+    compiled: Any = numba.njit(nogil=True)(function)
+    with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
+        compiled.enable_caching()
     return compiled
 
 

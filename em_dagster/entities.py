@@ -10,6 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from em_dagster.errors import InputError
+from em_dagster.limits import MAX_CELL
 from em_dagster.strings import categorical, coded, hashes, sorted_places
 
 TEXTS = ("column", "value", "language")
@@ -109,6 +111,11 @@ def in_canonical_order(
 
     content = np.zeros(len(records), np.uint64)
     code, values = texts["value"]
+    for at in np.flatnonzero(np.array([len(value) > MAX_CELL for value in values], bool)[code])[:1]:
+        raise InputError(
+            f"{source}: the {attributes['column'].iloc[at]} of '{records['id'].iloc[entity[at]]}' has more than "
+            f"{MAX_CELL:,} characters. Shorten it, or leave the column out with --ignore."
+        )
     np.add.at(content, entity[rows], hashes(np.array([value.casefold() for value in values], object))[code[rows]])
     surroundings = np.zeros(len(records), np.uint64)
     np.add.at(surroundings, head, content[tail])

@@ -11,7 +11,10 @@ import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from em_dagster.errors import InputError
+from em_dagster.limits import MAX_DEPTH
+from em_dagster.reading.files import read_text
 
+MOST_ALIASES = 30
 Objective = Literal["mntp", "simcse", "supervised"]
 
 
@@ -22,6 +25,26 @@ def _a_name_and_no_secret(name: str) -> str:
 
 
 Variable = Annotated[str, AfterValidator(_a_name_and_no_secret)]
+
+
+class _Strict(yaml.SafeLoader):
+    """YAML lets a second key silently replace the first, and aliases of aliases grow without bound."""
+
+    aliases = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.aliases += self.check_event(yaml.AliasEvent)
+        if self.aliases > MOST_ALIASES:
+            raise yaml.YAMLError(f"it has more than {MOST_ALIASES} aliases")
+        return super().compose_node(parent, index)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1} has '{key.value}' a second time. Keep one")
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
 
 
 class Spec(BaseModel):
@@ -59,10 +82,12 @@ class Spec(BaseModel):
     @classmethod
     def from_yaml(cls, path: Path) -> Self:
         try:
-            values = yaml.safe_load(path.read_bytes())
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}. Check the path.") from None
-        except yaml.YAMLError as error:
+            values = yaml.load(read_text(path), _Strict)
+        except RecursionError:
+            raise InputError(
+                f"{path} is nested more than {MAX_DEPTH} levels deep. Check that it is the right file."
+            ) from None
+        except (yaml.YAMLError, ValueError) as error:
             raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
         if not isinstance(values, dict):
             raise InputError(f"{path}: the file should hold keys and values, such as {next(iter(cls.model_fields))}.")

@@ -14,6 +14,7 @@ from sqlalchemy import make_url
 from em_dagster.errors import InputError
 from em_dagster.home import Home
 from em_dagster.operation import Cluster
+from em_dagster.resources.creation import creating
 
 SETTINGS = """\
 telemetry:
@@ -49,7 +50,7 @@ def instance_folder(home: Home, cluster: Cluster | None = None) -> Path:
 
 def open_instance(home: Home, cluster: Cluster | None = None) -> dg.DagsterInstance:
     folder, storage = instance_folder(home, cluster), _on_postgres(cluster) if cluster else ""
-    with FileLock(home.folder("locks") / "instance"):
+    with creating(folder):
         if not (folder / "dagster.yaml").exists():
             write_whole(folder / "dagster.yaml", SETTINGS + storage)
         return dg.DagsterInstance.from_config(str(folder))

@@ -11,6 +11,7 @@ import dagster as dg
 from filelock import FileLock
 
 from em_dagster.home import MLFLOW_PORT, MLFLOW_PORT_VARIABLE
+from em_dagster.resources.creation import creating
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -34,8 +35,8 @@ def open_client(folder: Path, uri: str | None = None) -> "MlflowClient":
     os.environ.update(QUIET)
     from mlflow import MlflowClient
 
-    with FileLock(folder / "mlflow.lock"):  # two processes that create the database at once crash one
-        if not uri and not (folder / "mlflow.db").exists():
+    with nullcontext(False) if uri else creating(folder) as new:
+        if new:
             MlflowClient(store_uri(folder), store_uri(folder)).search_experiments(max_results=1)
     return MlflowClient(uri or store_uri(folder), uri or store_uri(folder))
 

@@ -40,7 +40,9 @@ def top_products(a: sparse.csr_array, b: sparse.csr_array, k: int) -> sparse.csr
     if not a.nnz or not b.nnz:
         return sparse.csr_array((a.shape[0], b.shape[1]), dtype=np.float32)
     x, y = (sparse.csr_matrix((m.data, m.indices, m.indptr), m.shape, np.float32) for m in (a, b))
-    return sparse.csr_array(sp_matmul_topn(x, y, top_n=k, n_threads=CORES if a.shape[0] > 1 else None))
+    # With no more than k columns and no threshold, the library returns unset memory for a product of 0.
+    least = -1e30 if k >= b.shape[1] else None
+    return sparse.csr_array(sp_matmul_topn(x, y, top_n=k, threshold=least, n_threads=CORES if a.shape[0] > 1 else None))
 
 
 def postings_of(documents: sparse.csr_array, budget: int = POSTINGS) -> sparse.csr_array:

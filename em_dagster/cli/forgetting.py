@@ -9,7 +9,6 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 from em_dagster.errors import InputError
@@ -36,7 +35,7 @@ def forget(name: str, home: Home) -> str:
         for folder in (home.folder(kind) / name for kind in FOLDERS):
             if folder.exists():
                 shutil.rmtree(folder)
-        for path in [replace(home, job=name).ledger, *home.folder("logs").iterdir(), *saved]:
+        for path in [*home.folder("ids").glob(f"{name}.*"), *home.folder("logs").iterdir(), *saved]:
             path.unlink(missing_ok=True)
     return f"{home.root} holds nothing of {name} now. Its outputs, and what it sent to other servers, are untouched."
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import gc
 import re
+import sqlite3
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -27,8 +28,13 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             raise click.ClickException(str(error)) from None
-        except OSError as error:
-            raise click.ClickException(f"{error}. Check that EM_DAGSTER_HOME is a folder with room to write.") from None
+        except Exception as error:
+            cause: Any = error
+            while cause and not isinstance(cause, OSError | sqlite3.OperationalError):
+                cause = cause.__cause__
+            if not cause:
+                raise
+            raise click.ClickException(f"{cause}. Check that EM_DAGSTER_HOME is a folder with room to write.") from None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -163,6 +169,15 @@ def forget(job: str) -> None:
     from em_dagster.cli import forgetting
 
     click.echo(forgetting.forget(job, Home.find()))
+
+
+@main.command()
+@click.option("--days", type=click.FloatRange(0), default=30, show_default=True, help="Keep what was used since.")
+def prune(days: float) -> None:
+    """Free the disk space of old stored steps. Models and cluster ids stay."""
+    from em_dagster.cli import pruning
+
+    click.echo(pruning.prune(Home.find(), days))
 
 
 @main.command()

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.errors import InputError
+from em_dagster.limits import MAX_DEPTH
 
-MAX_DEPTH = 100  # far beyond real records, and well inside Python's stack
 LISTS = (list, tuple, set, np.ndarray)
 SURROGATE = re.compile("[\ud800-\udfff]")
 

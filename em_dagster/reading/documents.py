@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from em_dagster.errors import InputError
-from em_dagster.reading.cells import MAX_DEPTH
+from em_dagster.limits import MAX_DEPTH
 
 Numbered = list[tuple[int, object]]
 BLANK = re.compile(r"\s*")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gzip
 import hashlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
@@ -13,6 +13,9 @@ from typing import IO, cast
 import chardet
 
 from em_dagster.errors import InputError
+from em_dagster.limits import check_unpacked
+
+BLOCK = 2**24  # bytes that are looked at together
 
 
 def kind(path: Path) -> str:
@@ -24,11 +27,22 @@ def kind(path: Path) -> str:
 def opened(path: Path) -> Iterator[IO[bytes]]:
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+            if isinstance(stream, gzip.GzipFile):
+                check_unpacks(path, [cast(IO[bytes], stream)])
+                stream.seek(0)
             yield cast(IO[bytes], stream)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a whole gzip file ({error}). Copy or compress it again.") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}. Check the path.") from None
+
+
+def check_unpacks(path: Path, streams: Iterable[IO[bytes]]) -> None:
+    """By reading them through, since a header may understate the size."""
+    packed, unpacked = path.stat().st_size, 0
+    for stream in streams:
+        while block := stream.read(BLOCK):
+            check_unpacked(path, packed, unpacked := unpacked + len(block))
 
 
 def content_digest(path: Path) -> str:

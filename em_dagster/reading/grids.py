@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
+import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
@@ -15,8 +16,9 @@ import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook
 
 from em_dagster.errors import InputError
+from em_dagster.limits import check_shape
 from em_dagster.reading.cells import as_text
-from em_dagster.reading.files import kind, opened, read_text
+from em_dagster.reading.files import check_unpacks, kind, opened, read_text
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 SEPARATORS = "\t;,|#%"  # on a tie the earlier wins: commas are more often part of a value
@@ -48,6 +50,7 @@ def read_grid(path: Path, keys: Collection[str], encoding: str | None, sheet: st
     body: list[str] = []  # one list of all the cells, since a million lists would keep the garbage collector busy
     lines, width = [], len(header)
     for line, cells in chain(filled[start + 1 :], rest):
+        check_shape(path, len(lines) + 1, width)
         if len(cells) != width:
             if any(cells[width:]):
                 raise InputError(
@@ -108,6 +111,10 @@ def _regularity(text: str, separator: str) -> tuple[float, int] | tuple[()]:
 def _sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
     try:
         with opened(path) as stream:
+            if zipfile.is_zipfile(stream):
+                with zipfile.ZipFile(stream) as packed:
+                    check_unpacks(path, map(packed.open, packed.infolist()))
+            stream.seek(0)
             book = CalamineWorkbook.from_filelike(stream)
         filled = [
             name for name in book.sheet_names if book.get_sheet_by_name(name, load_merged_cells=False).start is not None
@@ -122,6 +129,6 @@ def _sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
         rows = (
             book.get_sheet_by_name(chosen, load_merged_cells=False).to_python(skip_empty_area=False) if chosen else []
         )
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile, RuntimeError) as error:
         raise InputError(f"{path} is not a readable spreadsheet ({error}). Save it again as xlsx or CSV.") from None
     return ((line, [as_text(cell) for cell in cells]) for line, cells in enumerate(rows, 1))

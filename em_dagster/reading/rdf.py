@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from pyoxigraph import BlankNode, Literal, NamedNode, Quad, RdfFormat, parse
 
 from em_dagster.errors import InputError
-from em_dagster.reading.files import kind, opened
+from em_dagster.limits import MAX_DEPTH, check_unpacked
+from em_dagster.reading.files import BLOCK, kind, opened
 from em_dagster.reading.graphs import GraphBuilder
 
 FORMATS = {
@@ -24,11 +28,16 @@ FORMATS = {
 }
 BASE = "file:///"  # for relative IRIs; not the file's path, or moving the file would change its ids
 BOM = b"\xef\xbb\xbf"
+ENTITY = re.compile(rb"""<!ENTITY[\s%]*+([^\s<]++)\s*+(["'])([^<]*?)\2""")
+REFERENCE = re.compile(rb"&([^\s&;]++);")
+NESTED = re.compile(rb'(?:<<(?:[^<>"]|<[^<>]*+>)*+){%d}<<' % MAX_DEPTH)
 
 
 def quads(path: Path) -> Iterator[Quad]:
     syntax = FORMATS[kind(path)]
     with opened(path) as stream:
+        (_check_entities if syntax == RdfFormat.RDF_XML else _check_nesting)(path, stream)
+        stream.seek(0)
         if stream.read(len(BOM)) != BOM:
             stream.seek(0)
         try:
@@ -39,6 +48,22 @@ def quads(path: Path) -> Iterator[Quad]:
             if "context" in error.msg.lower():
                 remedy = "Nothing is fetched from the network, so put the @context in the file itself."
             raise InputError(f"{path} is not valid {syntax.name}: {error.msg.rstrip('.')}. {remedy}") from None
+
+
+def _check_entities(path: Path, stream: IO[bytes]) -> None:
+    """The parser expands XML entities with no limit."""
+    data, sizes = stream.read(), Counter[bytes]()
+    for name, _, value in ENTITY.findall(data):
+        sizes[name] = max(sizes[name], len(value) + sum(sizes[used] for used in REFERENCE.findall(value)))
+        check_unpacked(path, len(data), sizes[name])
+    check_unpacked(path, len(data), sum(sizes[used[1]] for used in REFERENCE.finditer(data)) if sizes else 0)
+
+
+def _check_nesting(path: Path, stream: IO[bytes]) -> None:
+    """Triples within triples are parsed by recursion, with no limit."""
+    while block := stream.read(BLOCK):
+        if block.count(b"<<") > MAX_DEPTH and NESTED.search(block):
+            raise InputError(f"{path}: triples are nested more than {MAX_DEPTH} levels deep. Flatten them.")
 
 
 def read_rdf(path: Path) -> GraphBuilder:

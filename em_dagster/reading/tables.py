@@ -20,6 +20,7 @@ import pyarrow.parquet as pq
 
 from em_dagster.entities import EntitySet, in_canonical_order
 from em_dagster.errors import InputError
+from em_dagster.limits import check_shape, check_unpacked
 from em_dagster.options import Reading
 from em_dagster.reading.cells import LISTS, SURROGATE, as_text, flattened, half_a_character, shaped
 from em_dagster.reading.documents import Numbered
@@ -30,7 +31,11 @@ from em_dagster.strings import arrow, categorical, joined_with, numbered_texts, 
 def read_parquet(path: Path) -> pd.DataFrame:
     try:
         with opened(path) as stream:
-            return pq.ParquetFile(stream).read().to_pandas(integer_object_nulls=True)
+            file = pq.ParquetFile(stream)
+            check_shape(path, file.metadata.num_rows, file.metadata.num_columns)
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            check_unpacked(path, path.stat().st_size, sum(group.total_byte_size for group in groups))
+            return file.read().to_pandas(integer_object_nulls=True)
     except pa.ArrowException as error:
         raise InputError(f"{path} is not a readable Parquet file ({error}). Write it again.") from None
 
@@ -43,6 +48,7 @@ def numbered(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def from_frame(source: str, frame: pd.DataFrame, reading: Reading) -> EntitySet:
+    check_shape(source, *frame.shape)
     columns, seen = [], Counter[str]()
     for place, name in enumerate(map(str, frame.columns)):
         if re.fullmatch(r"|Unnamed: \d+", name):
@@ -126,6 +132,7 @@ def _entities(
     reading: Reading,
 ) -> EntitySet:
     """`leaves` has entity, column and value of each filled cell. `documents` gives JSON less some columns."""
+    check_shape(source, 1, len(columns))
     id_columns = {column for column in columns if column.casefold() == (reading.id or "id").casefold()}
     if reading.id and columns and not id_columns:
         raise InputError(f"{source} has no column '{reading.id}' to use as the id. It has {', '.join(columns)}.")

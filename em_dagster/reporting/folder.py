@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import tempfile
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+import os
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock
 
+from em_dagster.commit import commit
 from em_dagster.errors import InputError
 from em_dagster.reading.files import content_digest
 
@@ -23,37 +25,38 @@ def _ours(out: Path) -> dict[str, str]:
     return {name: hashed for hashed, name in written if name in present and content_digest(present[name]) == hashed}
 
 
-def check_free(out: Path, names: Collection[str]) -> None:
+def check_free(out: Path, names: Collection[str]) -> dict[str, str]:
+    """Gives the hashes of the product's own files there."""
     blocker = next((path for path in (out, *out.parents) if path.is_file()), None)
     if blocker:
         raise InputError(f"{blocker} is a file. Give --out a folder.")
     ours = _ours(out)
     for name in names:
-        if (out / name).exists() and name not in ours:
+        if os.path.lexists(out / name) and name not in ours:
             raise InputError(
                 f"{out / name} was not written by em-dagster, or was edited since. Move it, or change --out."
             )
+    return ours
 
 
 @contextmanager
-def staged(out: Path) -> Iterator[Path]:
-    """A folder to write into. Its files replace the last run's only when all of them are complete."""
+def staged(out: Path, beside: Mapping[Path, Path]) -> Iterator[Path]:
+    """A folder to write into. Once all is complete, its files and the drafts `beside` replace the last run's."""
     try:
         out.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".writing-", dir=out) as name:
-            stage = Path(name)
+        with FileLock(out / f"{RECEIPT}.lock"), ExitStack() as cleanup:
+            stage = out / f"{RECEIPT}.new"
+            shutil.rmtree(stage, ignore_errors=True)  # what a killed run left
+            stage.mkdir()
+            cleanup.callback(shutil.rmtree, stage, ignore_errors=True)
             yield stage
             new = {path.name: content_digest(path) for path in stage.iterdir()}
-            with FileLock(out / f"{RECEIPT}.lock"):
-                check_free(out, new)
-                old = _ours(out)
-                # The receipt covers both runs first, so that a crash from here on leaves nothing unclaimed.
-                (stage / RECEIPT).write_text("".join(f"{h}  {n}\n" for n, h in sorted({*old.items(), *new.items()})))
-                for file in (RECEIPT, *new):
-                    (stage / file).replace(out / file)
-                for file in old.keys() - new.keys():
-                    (out / file).unlink()
+            old = check_free(out, new)
+            # The receipt covers both runs, so that not even a power cut leaves a file unclaimed.
+            (stage / RECEIPT).write_text("".join(f"{h}  {n}\n" for n, h in sorted({*old.items(), *new.items()})))
+            moves = {stage / name: out / name for name in (RECEIPT, *new)}
+            commit(moves | dict(beside), [out / name for name in old.keys() - new.keys()])
     except OSError as error:
         raise InputError(
-            f"Could not write to {out}: {error.strerror}. Make room, close its files, or change --out."
+            f"Could not write to {out}: {error.strerror or error}. Make room, close its files, or change --out."
         ) from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -53,9 +54,9 @@ class Result:
     def __repr__(self) -> str:
         return summary(self.metrics)
 
-    def write(self, out: str | PathLike[str]) -> list[Path]:
-        """Write the output files to a folder, and return their paths."""
-        with staged(Path(out)) as stage:
+    def write(self, out: str | PathLike[str], beside: Mapping[Path, Path] | None = None) -> list[Path]:
+        """Write the output files to a folder, and return their paths. `beside` has drafts to move with them."""
+        with staged(Path(out), beside or {}) as stage:
             for name, table in self.tables.items():
                 _write_csv(table, stage / f"{name}.csv")
             self.candidates.to_parquet(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -122,6 +121,4 @@ def read_ledger(path: Path | None) -> pd.DataFrame:
 def write_ledger(ledger: pd.DataFrame, path: Path) -> None:
     versioned = ledger.copy(deep=False)
     versioned.attrs["version"] = FORMAT_VERSION
-    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
-        versioned.to_parquet(Path(folder, path.name))
-        Path(folder, path.name).replace(path)
+    versioned.to_parquet(path)

@@ -90,3 +90,10 @@ def test_weights_without_their_tokenizer_are_refused(tmp_path):
     BiEncoder(SMALL_MODEL).model[0].auto_model.save_pretrained(tmp_path)
     with pytest.raises(InputError, match="tokenizer files are missing"):
         BiEncoder(str(tmp_path)).encode(["car"])
+
+
+def test_tables_past_the_limit_are_embedded_whole_if_the_job_names_an_encoder_and_else_not_at_all(monkeypatch):
+    monkeypatch.setattr(embeddings, "NAME_LIMIT", 10)
+    texts = pd.DataFrame({"text": [f"thing {n}" for n in range(20)], "scheme": "values"})
+    counts = [len(embed(texts, texts, None, False, Embedding(encoder=name), None)) for name in (SMALL_MODEL, "auto")]
+    assert counts == [40, 0]

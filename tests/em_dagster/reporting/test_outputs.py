@@ -52,7 +52,7 @@ def test_a_file_that_the_product_did_not_write_is_never_replaced(result, tmp_pat
 
 def test_a_failure_while_writing_leaves_the_last_outputs_whole(result, tmp_path):
     before = {path: path.read_bytes() for path in result.write(tmp_path)}
-    with pytest.raises(InputError, match="No space"), staged(tmp_path) as stage:
+    with pytest.raises(InputError, match="No space"), staged(tmp_path, {}) as stage:
         (stage / "matches.csv").write_text("half")
         raise OSError(28, "No space left on device")
     assert {path: path.read_bytes() for path in tmp_path.glob("[!.]*")} == before

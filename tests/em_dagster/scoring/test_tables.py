@@ -143,7 +143,7 @@ def test_nothing_to_match_still_gives_every_record_a_cluster(right, tmp_path):
     result = firms(FIRMS, right)
     assert result.matches.empty
     assert result.clusters["cluster_id"].nunique() == 3 + len(right)
-    assert len(result.write(tmp_path)) == 5
+    assert len(result.write(tmp_path)) == 7
 
 
 def test_ignore_leaves_a_column_out_and_a_misspelt_one_is_refused():

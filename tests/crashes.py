@@ -1,0 +1,86 @@
+"""Runs the command in a process of its own that dies, or runs out of disk, at a chosen point."""
+
+import multiprocessing
+import os
+import resource
+import signal
+import subprocess
+from itertools import count
+
+import click
+from sqlalchemy import Engine, event
+
+from em_dagster import formats
+from em_dagster.cli.main import main
+from em_dagster.reporting import result
+from em_dagster.resources.registry import Registry
+
+MESSAGE = 7  # the exit code of a command that ended in a message, and not in a traceback
+FORKS = multiprocessing.get_context("forkserver")  # which imports only once
+FORKS.set_forkserver_preload(["em_dagster.cli.running", "mlflow.pyfunc", "mlflow.store.tracking.sqlalchemy_store"])
+
+
+def started(folder, *arguments, fault=None):
+    process = FORKS.Process(target=_command, args=(folder, arguments, fault))
+    process.start()
+    return process
+
+
+def exit_code(process):
+    process.join(180)
+    return process.exitcode
+
+
+def _command(folder, arguments, fault):
+    os.chdir(folder)
+    os.environ["EM_DAGSTER_HOME"] = "home"
+    if fault:
+        fault[0](*fault[1:])
+    try:
+        main(arguments, standalone_mode=False)
+    except click.ClickException:
+        raise SystemExit(MESSAGE) from None
+
+
+def _die(*_, **__):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def kill_while_storing(step):
+    save = formats.save
+
+    def saving(value, stem):
+        save(value, stem)
+        if stem.is_relative_to(os.path.realpath(f"home/artifacts/people/{step}")):
+            _die()
+
+    formats.save = saving
+
+
+def kill_at(point):
+    owner, name = {
+        "writing": (result, "write_workbook"),
+        "renaming": (subprocess.Popen, "communicate"),
+        "promoting": (Registry, "promote"),
+    }[point]
+    original = getattr(owner, name)
+    only = point != "renaming"
+
+    def dying(*given, **named):
+        return _die() if only or "-IS" in given[0].args else original(*given, **named)
+
+    setattr(owner, name, dying)
+
+
+def kill_at_table(number):
+    """While Dagster or MLflow makes its databases."""
+    made = count(1)
+
+    @event.listens_for(Engine, "after_cursor_execute")
+    def executed(_connection, _cursor, statement, *_):
+        if "CREATE TABLE" in statement and next(made) == number:
+            _die()
+
+
+def no_file_over(size):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))

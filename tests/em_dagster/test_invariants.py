@@ -1,0 +1,82 @@
+"""What must not change a result, on seeded tables and graphs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from em_dagster import compiled, dedupe, match
+from em_dagster.candidates import lexical, search
+from em_dagster.deduplication import learning
+from em_dagster.home import Home
+from em_dagster.job import Settings
+from em_dagster.pipeline.deduplication import dedupe_steps
+from em_dagster.pipeline.matching import match_steps
+from em_dagster.pipeline.steps import Context, run_steps
+from em_dagster.scoring import evidence, linear
+from tests.worlds import SMALL_MODEL, f1, groups, pairs, two_graphs, two_tables, with_duplicates
+
+
+def world(kind, seed):
+    if kind == "graphs":
+        return two_graphs(120, seed=seed)
+    return two_tables([*range(80), *range(40, 70)] if kind == "many-to-one" else range(80), range(40, 120), seed)
+
+
+@pytest.mark.parametrize("kind", ["one-to-one", "many-to-one", "graphs"])
+@pytest.mark.parametrize("seed", range(2))
+def test_swapping_the_sides_mirrors_the_result(kind, seed):
+    left, right, _ = world(kind, seed)
+    there, back = match(left, right, encoder="none"), match(right, left, encoder="none")
+    assert pairs(there.matches) == {(b, a) for a, b in pairs(back.matches)}
+    assert there.metrics["cardinality"].split("-") == back.metrics["cardinality"].split("-")[::-1]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_renaming_the_entities_of_a_graph_changes_no_match(seed):
+    left, right, _ = world("graphs", seed)
+    names = {f"l:{n}": f"x:{new}" for n, new in enumerate(np.random.default_rng(seed).permutation(120))}
+    renamed = match(left.map(lambda cell: names.get(cell, cell)), right, encoder="none")
+    assert pairs(renamed.matches) == {(names[a], b) for a, b in pairs(match(left, right, encoder="none").matches)}
+
+
+@pytest.mark.parametrize("encoder", ["none", SMALL_MODEL])
+def test_shards_change_nothing(encoder, tmp_path):
+    left, right, _ = world("one-to-one", 0)
+    job, found = Settings(encoder=encoder), []
+    for shards in (1, 3):
+        context = Context(Home(tmp_path / str(shards)), shards=shards)
+        jobs = (
+            match_steps(job, context, left, right, None, None),
+            dedupe_steps(job, context, {"a": with_duplicates(40)}, None, None),
+        )
+        found.append([run_steps(steps, "result")["result"].candidates for steps in jobs])
+    for whole, split in zip(*found, strict=True):
+        pd.testing.assert_frame_equal(whole, split)
+
+
+def test_parts_and_threads_change_nothing(monkeypatch):
+    left, right, _ = world("one-to-one", 0)
+    whole = match(left, right, encoder="none")
+    for module in (compiled, evidence):
+        monkeypatch.setattr(module, "PART", 300)
+    split = match(left, right, encoder="none")
+    assert pairs(split.matches) == pairs(whole.matches)
+    pd.testing.assert_frame_equal(
+        *(r.candidates.set_index(["left_id", "right_id"]).sort_index().iloc[:, 2:] for r in (whole, split))
+    )
+
+
+def test_the_ways_of_large_jobs_find_what_a_small_one_does(monkeypatch):
+    rows, (left, right, truth) = with_duplicates(400), two_tables(range(400), range(200, 600))
+    small = dedupe(rows)
+    for module, name, value in (
+        (lexical, "ROOMY", 100),
+        (search, "POSTINGS", 20),
+        (learning, "SAMPLE", 300),
+        (linear, "MOST_FITTED", 2000),
+    ):
+        monkeypatch.setattr(module, name, value)
+    large = dedupe(rows)
+    assert len(large.candidates) < len(small.candidates) / 2
+    assert f1(groups(large.clusters), groups(small.clusters)) > 0.98
+    assert f1(pairs(match(left, right, encoder="none").matches), truth) > 0.98

@@ -29,7 +29,11 @@ def kernel(function: Callable[..., T]) -> Callable[..., T]:
 
 def int32(values: np.ndarray) -> np.ndarray:
     """A kernel is compiled once more for each type of array that it meets."""
-    return np.require(values, np.int32, "CW")
+    return np.require(values, np.int32, ["C", "W"])
+
+
+def entries_of(matrix: sparse.csr_array) -> np.ndarray:
+    return np.require(matrix.data, np.float32, ["C", "W"])
 
 
 def rows_of(matrix: sparse.csr_array) -> Rows:

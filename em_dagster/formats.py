@@ -32,11 +32,13 @@ def save(value: Any, stem: Path) -> None:
         for field in fields(value):
             save(getattr(value, field.name), stem / field.name)
     elif isinstance(value, pd.DataFrame):
-        value.to_parquet(stem.with_suffix(".parquet"))
+        # In one group, or each would repeat a categorical's values. Trying a dictionary on the rest doubles the time.
+        options = {"use_dictionary": [*value.select_dtypes("category")], "row_group_size": max(len(value), 1)}
+        value.to_parquet(stem.with_suffix(".parquet"), write_statistics=False, **options)
     elif isinstance(value, np.ndarray) and value.dtype != object:
         np.save(stem.with_suffix(".npy"), value, allow_pickle=False)
     elif isinstance(value, np.ndarray):
-        pd.DataFrame({"text": value}).to_parquet(stem.with_suffix(".strings"))
+        pd.DataFrame({"text": value}).to_parquet(stem.with_suffix(".strings"), use_dictionary=False)
     elif sparse.issparse(value):
         sparse.save_npz(stem.with_suffix(".npz"), value, compressed=False)
     elif isinstance(value, faiss.Index):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from em_dagster.compiled import Rows, in_threads, int32, kernel, parts, rows_of
+from em_dagster.compiled import Rows, entries_of, in_threads, int32, kernel, parts, rows_of
 
 CHUNK_ENTRIES = 4_000_000  # matrix entries gathered at once: some tens of megabytes
 LOPSIDED = 16  # one row is this many times longer than the other where look-ups beat a merge
@@ -68,7 +68,7 @@ def paired_dot(a: sparse.csr_array, b: sparse.csr_array, left: np.ndarray, right
     """a[left[i]] · b[right[i]] for each i. Each pair costs the length of its shorter row, so a hub costs little."""
     a.sum_duplicates()
     b.sum_duplicates()
-    given = [each for m in (a, b) for each in (rows_of(m), np.require(m.data, np.float32, "CW"))]
+    given = [each for m in (a, b) for each in (rows_of(m), entries_of(m))]
     left, right, dots = int32(left), int32(right), np.zeros(len(left), np.float32)
     in_threads(lambda part: _dots(*given, left[part], right[part], dots[part]), parts(len(left)))
     return dots

@@ -1,3 +1,4 @@
+import os
 import sqlite3
 import subprocess
 import sys
@@ -13,17 +14,16 @@ from em_dagster.home import Home
 from em_dagster.job import Job
 from tests.worlds import EXAMPLES, SMALL_MODEL, as_labels, pairs, people, read
 
-# Stops the call before it is made, so that not even a failing test sends anything.
+# Any connection fails the test, and is stopped before it is made.
 WATCHED = """
 import os, sys, traceback
 
 def watch(event, given):
     resolving = event in ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
     address = given[1] if event in ("socket.connect", "socket.sendto") else resolving and given
-    beyond = isinstance(address, tuple) and address and address[0] not in ("127.0.0.1", "::1", "localhost")
     # Numba keeps its compiled code beside the package's bytecode.
     pickled = event == "pickle.find_class" and not any("numba" in frame.filename for frame in traceback.extract_stack())
-    if beyond or pickled:
+    if isinstance(address, tuple) or pickled:
         print(event, given, *traceback.format_stack(), file=sys.stderr, flush=True)
         os._exit(3)
 
@@ -54,7 +54,9 @@ def test_a_default_run_and_a_lookup_stay_on_the_machine_and_load_no_pickle(tmp_p
     assert BiEncoder(SMALL_MODEL).model  # so that it is cached
     job = f"match|{EXAMPLES}/suppliers/crm.csv|{EXAMPLES}/suppliers/invoices.json|--out|out|--name|s"
     line = [sys.executable, "-c", WATCHED, job, job, "lookup|models:/s@champion|name=Ashgrove Timber"]
-    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        line, cwd=tmp_path, env=os.environ | {"HF_ENDPOINT": "http://127.0.0.1:9"}, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     assert "9 matches" in done.stdout and '"V-05"' in done.stdout
 

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sparse_dot_topn import sp_matmul_topn
 
-from em_dagster.compiled import CORES, Rows, int32, kernel, parts, rows_of
+from em_dagster.compiled import CORES, Rows, entries_of, int32, kernel, parts, rows_of
 from em_dagster.matrices import holders_of, row_of_entry
 
 # The postings that one query may visit. It spends them on its rarest terms, which keeps search linear.
@@ -49,7 +49,7 @@ def postings_of(documents: sparse.csr_array, budget: int = POSTINGS) -> sparse.c
     """Each list is cut to what one query can afford, so that a record made only of common terms still finds some."""
     starts = int32(np.r_[0, np.cumsum(np.minimum(holders_of(documents), budget))])
     weights, holders = np.empty(starts[-1], np.float32), np.empty(starts[-1], np.int32)
-    _post(rows_of(documents), np.require(documents.data, np.float32, "CW"), (starts, holders), weights)
+    _post(rows_of(documents), entries_of(documents), (starts, holders), weights)
     return sparse.csr_array((weights, holders, starts), shape=documents.shape[::-1])
 
 

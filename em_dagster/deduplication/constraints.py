@@ -46,9 +46,9 @@ class Constraints:
     def start(self) -> np.ndarray:
         """Labelled matches are together, and so are identical records where nothing speaks against it."""
         matches, others = (self.labels[self.labels["label"] == label] for label in (1, 0))
-        free = np.bincount(self.terms.left.cells["entity"], minlength=len(self.records)) > 0
-        free[np.concatenate(ends(others))] = False
-        free = np.flatnonzero(free & (not self.one_per_source))
+        unbound = np.bincount(self.terms.left.cells["entity"], minlength=len(self.records)) > 0
+        unbound[np.concatenate(ends(others))] = False
+        free = np.flatnonzero(unbound & (not self.one_per_source))
         first = pd.Series(free).groupby(self.records.digests[free]).transform("first")
         copies = pd.DataFrame({"left": first, "right": free}, dtype=np.int64)
         copies = copies[(copies["left"] != copies["right"]) & ~self.barred(copies)]

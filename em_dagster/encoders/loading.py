@@ -13,8 +13,6 @@ import numpy as np
 from em_dagster.errors import InputError
 
 T = TypeVar("T")
-# transformers would otherwise fetch compiled kernels from the hub, and run them.
-WEIGHTS_ONLY = {"use_safetensors": True, "use_kernels": False}
 
 
 class Encoder(Protocol):
@@ -35,6 +33,11 @@ def fingerprint(name: str) -> str:
         return name
     files = sorted((str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in Path(name).rglob("*"))
     return hashlib.sha256(repr(files).encode()).hexdigest()
+
+
+def weights_only(local: bool) -> dict[str, Any]:
+    """transformers would otherwise fetch and run compiled kernels, and ask the hub for a cached model's adapter."""
+    return {"use_safetensors": True, "use_kernels": False, "adapter_kwargs": {"local_files_only": local}}
 
 
 def loaded(name: str, load: Callable[[bool], T]) -> T:
@@ -69,7 +72,7 @@ def from_pretrained(kind: str, name: str, **options: Any) -> Any:
     def load(local: bool) -> Any:
         import transformers
 
-        weights = {} if kind == "AutoTokenizer" else WEIGHTS_ONLY
+        weights = {} if kind == "AutoTokenizer" else weights_only(local)
         return getattr(transformers, kind).from_pretrained(
             name, local_files_only=local, trust_remote_code=False, **weights, **options
         )

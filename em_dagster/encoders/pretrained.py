@@ -13,7 +13,7 @@ import pandas as pd
 from em_dagster.encoders.cache import cosines
 from em_dagster.encoders.checkpoints import unfreeze
 from em_dagster.encoders.devices import device, inferred, precision
-from em_dagster.encoders.loading import WEIGHTS_ONLY, fingerprint, loaded
+from em_dagster.encoders.loading import fingerprint, loaded, weights_only
 from em_dagster.encoders.objectives import contrastive, simcse
 from em_dagster.encoders.training import Loss
 from em_dagster.options import FineTuning, Objective
@@ -34,7 +34,7 @@ class BiEncoder:
         def load(local: bool) -> Any:
             from sentence_transformers import SentenceTransformer
 
-            options = {"model_kwargs": dict(WEIGHTS_ONLY), "trust_remote_code": False, "device": device()}
+            options = {"model_kwargs": weights_only(local), "trust_remote_code": False, "device": device()}
             return SentenceTransformer(self.name, local_files_only=local, **options)
 
         model = loaded(self.name, load).to(dtype)

@@ -105,7 +105,7 @@ class Lookup:
     def _described(self, values: list[tuple[str, str]]) -> pd.DataFrame:
         rows = []
         for column in dict(values):
-            own = readings(np.array([value for name, value in values if name == column][:MAX_VALUES], object))
+            own = readings(column, np.array([value for name, value in values if name == column][:MAX_VALUES], object))
             short, numeric = self._kinds[column]
             for place, text in enumerate(dict.fromkeys(filter(None, own.T.ravel()))):
                 holders = self._holders.get((column, text), 1) * (place < VALUES_COMPARED)

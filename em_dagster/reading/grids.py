@@ -25,6 +25,7 @@ SEPARATORS = "\t;,|#%"  # on a tie the earlier wins: commas are more often part 
 SAMPLE_ROWS = 200  # enough to tell a separator from punctuation
 TITLE_ROWS = 30  # how far down the header may stand
 DATA = re.compile(r"[\d\W]*\d[\d\W]*|\w*-?\d{3,}|<?\w+://.*|\S+@\S+\.\w+")  # a number, a code, an IRI or an address
+FENCE = re.compile(r"```\w*")  # round a table that was copied from a chat or a README
 END = "\x00end"  # a last line that only an unclosed quote can swallow
 Row = tuple[int, list[str]]  # line number, cells
 
@@ -48,7 +49,7 @@ def read_grid(path: Path, keys: Collection[str], encoding: str | None, sheet: st
             "or left_id,right_id for labels."
         )
     body: list[str] = []  # one list of all the cells, since a million lists would keep the garbage collector busy
-    lines, width = [], len(header)
+    lines, width = list[int](), len(header)
     for line, cells in chain(filled[start + 1 :], rest):
         check_shape(path, len(lines) + 1, width)
         if len(cells) != width:
@@ -92,7 +93,7 @@ def _delimited_rows(path: Path, encoding: str | None) -> Iterator[Row]:
             return
         if cells and cells[-1].endswith(END):
             raise InputError(f"{path}, line {line}: a quote is never closed. Close it, or double it inside the value.")
-        if not (declared and line == 1):
+        if not (declared and line == 1) and not (len(cells) == 1 and FENCE.fullmatch(cells[0])):
             yield line, cells
         line = reader.line_num + 1
 

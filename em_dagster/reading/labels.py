@@ -32,6 +32,7 @@ SOURCES = ["left_source", "right_source"]
 ALIASES = {name.replace("_", ""): name for name in [*COLUMNS, *SOURCES, "reviewed"]}
 ALIASES |= {"ltableid": "left_id", "rtableid": "right_id"}
 VERDICTS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], 1) | dict.fromkeys(["0", "0.0", "false", "no", "n"], 0)
+ZEROS = re.compile(r"(?<=^[01])([.,]0+)?(e\+0+)?$")  # as in 1,00 or 1.0E+00
 VALIDATION_FOLDS = 5  # one labelled entity in five is kept for validation
 LINKS = {"sameAs": 1, "exactMatch": 1, "differentFrom": 0}
 
@@ -151,7 +152,7 @@ def _from_table(name: str, table: pd.DataFrame) -> pd.DataFrame:
                 raise InputError(f"{name}: the column '{column}' looks like labels. Rename it to label, or remove it.")
         table = table.assign(label="1")
     table = table[table["label"] != ""]  # a pair that nobody has answered yet
-    verdicts = table["label"].map(lambda cell: VERDICTS.get(cell.casefold()))
+    verdicts = table["label"].map(lambda cell: VERDICTS.get(ZEROS.sub("", cell.casefold())))
     if verdicts.isna().any():
         row = verdicts.index[verdicts.isna()][0]
         raise InputError(f"{name}, row {row}: the label is '{table['label'][row]}'. Write 1 for a match, else 0.")

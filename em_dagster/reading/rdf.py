@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -36,7 +38,7 @@ NESTED = re.compile(rb'(?:<<(?:[^<>"]|<[^<>]*+>)*+){%d}<<' % MAX_DEPTH)
 def quads(path: Path) -> Iterator[Quad]:
     syntax = FORMATS[kind(path)]
     with opened(path) as stream:
-        (_check_entities if syntax == RdfFormat.RDF_XML else _check_nesting)(path, stream)
+        {RdfFormat.RDF_XML: _check_entities, RdfFormat.JSON_LD: _check_depth}.get(syntax, _check_nesting)(path, stream)
         stream.seek(0)
         if stream.read(len(BOM)) != BOM:
             stream.seek(0)
@@ -57,6 +59,15 @@ def _check_entities(path: Path, stream: IO[bytes]) -> None:
         sizes[name] = max(sizes[name], len(value) + sum(sizes[used] for used in REFERENCE.findall(value)))
         check_unpacked(path, len(data), sizes[name])
     check_unpacked(path, len(data), sum(sizes[used[1]] for used in REFERENCE.finditer(data)) if sizes else 0)
+
+
+def _check_depth(path: Path, stream: IO[bytes]) -> None:
+    """Python's parser stops at a depth that would overflow this one's stack."""
+    try:
+        with suppress(ValueError):  # which the parser will word
+            json.loads(stream.read().decode("utf-8-sig", "replace"), parse_int=str, object_pairs_hook=len)
+    except RecursionError:
+        raise InputError(f"{path}: nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
 
 
 def _check_nesting(path: Path, stream: IO[bytes]) -> None:

@@ -74,8 +74,8 @@ def from_frame(source: str, frame: pd.DataFrame, reading: Reading) -> EntitySet:
         numbers, columns_named = numbered_texts(names)
         codes, values = numbered_texts(cells.ravel() if kinds <= {str} else [*map(as_text, cells.ravel())])
     except UnicodeEncodeError:
-        at, place = next(at for at, cell in np.ndenumerate(cells) if SURROGATE.search(names[at[1]] + as_text(cell)))
-        raise half_a_character(f"{source}, row {frame.index[at]}", names[place]) from None
+        row, column = next(at for at, cell in np.ndenumerate(cells) if SURROGATE.search(names[at[1]] + as_text(cell)))
+        raise half_a_character(f"{source}, row {frame.index[row]}", names[column]) from None
     stripped, values = numbered_texts([*map(str.strip, objects(values))])
     codes, values = stripped[codes].reshape(cells.shape), objects(values)
     at, place = np.nonzero((values != "")[codes])

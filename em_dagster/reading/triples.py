@@ -29,6 +29,8 @@ def triple_columns(frame: pd.DataFrame) -> list[str] | None:
 
 def from_triple_table(source: str, table: pd.DataFrame) -> GraphBuilder:
     """An object is an entity if it is an IRI, or if its predicate mostly points at subjects. Else it is a value."""
+    if len(table.columns) > 3:
+        raise InputError(f"{source} has two columns named '{table.columns[table.columns.duplicated()][0]}'. Keep one.")
     cells = table.map(as_text).set_axis(["subject", "predicate", "object"], axis=1)
     broken = cells.index[(cells["subject"] == "") | (cells["predicate"] == "")]
     if len(broken):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import re
 import unicodedata
+from datetime import date, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -39,6 +40,9 @@ DAY_MONTH = re.compile(rf"(\d\d?)(?:st|nd|rd|th|\.)?[- ]{MONTH},?[- ](\d{{4}}|\d
 MONTH_DAY = re.compile(rf"{MONTH} (\d\d?)(?:st|nd|rd|th)?,? (\d{{4}})")
 PLAIN = r"^[!-#%'-~]+( [!-#%'-~]+)*$"  # singly spaced ASCII with no entity or dollar, which only needs lowering
 NUMERIC = rf"^([^a-z]|[etz]|am|st|nd|rd|th|({'|'.join(MONTHS)})[a-z]*)+$"  # all that a date or number may hold
+# A spreadsheet counts days from this one, and writes the count when a cell has lost its format.
+DAY_ZERO, SERIAL = date(1899, 12, 30), re.compile(r"[1-6]?\d{1,4}")
+DATE_HEADER = re.compile(r"(?i)(?<![a-z])(birth_?)?(dat(e|um)|born|dob|birthday|fecha)(?![a-z])")
 CENTURY_TURN = 40  # a two-digit year from here on is 19xx
 CURRENCY = re.compile(r"^[$€£¥] ?(?=[-\d])|(?<=\d) ?[$€£¥]$")
 POINT_NUMBER = re.compile(r"-?(\d+|[1-9]\d{0,2}([,' ]\d{3})+)(\.\d+)?")
@@ -60,9 +64,9 @@ def folded(text: str) -> str:
 def normal_cells(attributes: pd.DataFrame) -> pd.DataFrame:
     """entity, column and text. A date that its column leaves ambiguous gives a row for each reading."""
     rows, places, texts = [np.zeros(0, int)], [np.zeros(0, int)], [np.zeros(0, object)]
-    for at in attributes.groupby("column", observed=True).indices.values():
+    for column, at in attributes.groupby("column", observed=True).indices.items():
         code, values = coded(attributes["value"].iloc[at])
-        for reading in readings(values):
+        for reading in readings(column, values):
             has = reading != ""
             rows.append(at[has[code]])
             places.append(sum(map(len, texts)) + (np.cumsum(has) - 1)[code[has[code]]])
@@ -75,7 +79,7 @@ def normal_cells(attributes: pd.DataFrame) -> pd.DataFrame:
     return cells.drop(lists.index[lists.duplicated()]).reset_index(drop=True)
 
 
-def readings(values: np.ndarray) -> np.ndarray:
+def readings(column: str, values: np.ndarray) -> np.ndarray:
     """Two rows: the normal form of each value and, for an ambiguous date, its other one. Either may be empty.
 
     The values of one column are read together: 13/02/2001 tells what 01/02/2001 means, and 2,50 what 1.234 does.
@@ -87,9 +91,9 @@ def readings(values: np.ndarray) -> np.ndarray:
     texts = arrow(found[0])
     at = np.flatnonzero(pc.and_(pc.match_substring_regex(texts, "[0-9]"), pc.match_substring_regex(texts, NUMERIC)))
     numeric = found[0, at].tolist()
-    dates = [date for text in numeric if (date := YEAR_LAST.fullmatch(text))]
-    day_first = not any(int(date[2]) > 12 for date in dates)
-    month_first = not any(int(date[1]) > 12 for date in dates)
+    dates = [day for text in numeric if (day := YEAR_LAST.fullmatch(text))]
+    day_first = not any(int(day[2]) > 12 for day in dates)
+    month_first = not any(int(day[1]) > 12 for day in dates)
     marked = [text for text in numeric if not text.isdigit()]
     commas = sum(bool(COMMA_NUMBER.fullmatch(text)) - bool(POINT_NUMBER.fullmatch(text)) for text in marked) > 0
     for place, text in zip(at.tolist(), numeric, strict=True):
@@ -97,6 +101,12 @@ def readings(values: np.ndarray) -> np.ndarray:
             for turn, reading in enumerate(_dates(text, day_first, month_first) or [_number(text, commas)]):
                 found[turn, place] = reading
     found[0, found_in(texts, list(NULLS)) >= 0] = ""
+    if (
+        DATE_HEADER.search(column)
+        and all(map(SERIAL.fullmatch, days := found[0, found[0] != ""]))
+        and any(len(day) == 5 for day in days)
+    ):
+        found[0, found[0] != ""] = [f"{DAY_ZERO + timedelta(int(day)):%Y%m%d}" for day in days]
     return found
 
 

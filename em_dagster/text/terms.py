@@ -138,7 +138,7 @@ def terms_from(
         owners, shorts, by_column = zip(
             *map(partial(_holdings, text_words), cells, text_of, sizes, filled), strict=True
         )
-        in_short = sum(map(holders_of, shorts)) > 0
+        in_short = np.any([*map(holders_of, shorts)], axis=0).tolist()
         word_grams, pieces = counted(
             grams(word) if short else () for word, short in zip(vocabulary, in_short, strict=True)
         )

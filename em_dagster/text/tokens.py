@@ -116,6 +116,7 @@ def near_tokens(vocabulary: np.ndarray) -> Nearness:
     members, part = holders_of(typos), found_in(part, words)
     typos = typos[:, np.flatnonzero((members > 1) & (members <= NEAR_GROUP))]
     has = present(incidence(whole[part >= 0], part[part >= 0], (size, size)))
-    itself = incidence(*[np.flatnonzero(holders_of(has))] * 2, (size, size))
+    inner = np.flatnonzero(holders_of(has))
+    itself = incidence(inner, inner, (size, size))
     seeks = sparse.hstack([AFFIX * itself, AFFIX * has, TYPO * typos], format="csr", dtype=np.int8)
     return Nearness(seeks, sparse.hstack([has, itself, typos], format="csr", dtype=np.int8))

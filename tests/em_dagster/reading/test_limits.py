@@ -76,5 +76,12 @@ def test_just_within_them(write):
     nested = '{"a":' * MAX_DEPTH + '"x"' + "}" * MAX_DEPTH
     wide = [[f"c{n:x}x" for n in range(MAX_COLUMNS)], ["a"] * MAX_COLUMNS]
     entities = f'<!DOCTYPE r [<!ENTITY a "Wren"><!ENTITY b "&a; Joinery">]>{XML.format("&b;")}'
-    for name, content in (("a.jsonl", f"[{nested}]"), ("b.csv", wide), ("c.rdf", entities), ("d.txt", "a" * MAX_CELL)):
+    linked = '{"@context":{"@vocab":"urn:"},"p":' + nested + "}"
+    for name, content in (
+        ("e.jsonld", linked),
+        ("a.jsonl", f"[{nested}]"),
+        ("b.csv", wide),
+        ("c.rdf", entities),
+        ("d.txt", "a" * MAX_CELL),
+    ):
         assert len(read_source(write(name, content), "left", Reading())) == 1

@@ -39,6 +39,7 @@ def test_separators_and_encodings(write, separator, encoding):
         "Suppliers\n\n" + delimited(ROWS),
         "Suppliers,,\n,,\n" + delimited(ROWS) + ",,\n\n",
         "Exported,2024-01-05,all regions\n" + delimited(ROWS),
+        f"```csv\n{delimited(ROWS)}```\n",
         "sep=;\n" + delimited(ROWS, ";"),
         delimited(ROWS, end="\r"),
         delimited(ROWS, ", "),

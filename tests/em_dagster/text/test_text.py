@@ -9,8 +9,8 @@ from em_dagster.text.spreadsheets import escaped, unescaped
 from em_dagster.text.tokens import AFFIX, TYPO, near_tokens, respacings, tokens
 
 
-def texts(*values):
-    cells = normal_cells(pd.DataFrame({"entity": range(len(values)), "column": "c", "value": values}))
+def texts(*values, column="c"):
+    cells = normal_cells(pd.DataFrame({"entity": range(len(values)), "column": column, "value": values}))
     return [sorted(cells["text"][cells["entity"] == entity]) for entity in range(len(values))]
 
 
@@ -34,6 +34,11 @@ def test_a_column_tells_what_its_ambiguous_values_mean():
     assert texts("01/02/2001", "02/13/2001")[0] == ["20010102"]
     assert texts("01/02/2001") == [["20010102", "20010201"]]
     assert [texts("1.234", other)[0] for other in ("2,50", "2.50")] == [["1234"], ["1.234"]]
+
+
+def test_a_spreadsheets_count_of_days_is_a_date_only_under_a_header_that_says_so():
+    assert texts("36963", "9000", column="Date of birth") == [["20010313"], ["19240821"]]
+    assert [texts("36963", column="postcode"), texts("1971", column="born")] == [[["36963"]], [["1971"]]]
 
 
 def test_placeholders_are_missing_but_na_is_a_value():

@@ -28,7 +28,7 @@ STAGES = {  # by the start of a step's name; the rest is the report, the model, 
     "terms": ("terms",),
     "search": ("lexical",),
     "encode": ("left_values", "right_values", "seeds", "embeddings", "candidate_index", "dense"),
-    "score": ("first_pass", "likeness", "evidence", "scorer", "scored_pairs", "segmenter", "hard_cases"),
+    "score": ("first_pass", "evidence", "weights", "scorer", "scored_pairs", "segmenter", "hard_cases"),
     "resolve": ("matches", "clusters"),
 }
 MEMORY_CAP = 16 * 2**30

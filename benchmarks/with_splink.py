@@ -21,10 +21,10 @@ def people() -> tuple[list, list, list]:
     comparisons = [
         cl.NameComparison("given"),
         cl.NameComparison("family"),
-        cl.DamerauLevenshteinAtThresholds("born", 1),
-        cl.DamerauLevenshteinAtThresholds("street", [1, 2]),
-        cl.DamerauLevenshteinAtThresholds("town", 1).configure(term_frequency_adjustments=True),
-        cl.DamerauLevenshteinAtThresholds("postcode", 1),
+        cl.LevenshteinAtThresholds("born", 1),
+        cl.LevenshteinAtThresholds("street", [1, 2]),
+        cl.LevenshteinAtThresholds("town", 1).configure(term_frequency_adjustments=True),
+        cl.LevenshteinAtThresholds("postcode", 1),
     ]
     rules = [("born", other) for other in ("given", "family", "street", "town")]
     rules += [("postcode", other) for other in ("given", "family", "born", "street", "town")]
@@ -34,7 +34,8 @@ def people() -> tuple[list, list, list]:
 
 def historical() -> tuple[list, list, list]:
     comparisons = [
-        cl.ForenameSurnameComparison("first_name", "surname", forename_surname_concat_col_name="first_and_surname"),
+        cl.NameComparison("first_name"),
+        cl.NameComparison("surname"),
         cl.DateOfBirthComparison("dob", input_is_string=True),
         cl.PostcodeComparison("postcode_fake"),
         frequent("birth_place"),
@@ -42,7 +43,14 @@ def historical() -> tuple[list, list, list]:
     ]
     area = "substr(postcode_fake, 1, 3)"
     rules = [(key, name) for key in ("dob", area) for name in ("first_name", "surname")]
-    rules += [("dob", "birth_place"), ("dob", area), ("substr(first_name, 1, 3)", "substr(surname, 1, 4)")]
+    rules += [
+        ("postcode_fake",),
+        ("first_name", "birth_place"),
+        ("surname", "birth_place"),
+        ("dob", "birth_place"),
+        ("dob", area),
+        ("substr(first_name, 1, 3)", "substr(surname, 1, 4)"),
+    ]
     rules += [("substr(first_name, 1, 2)", "substr(surname, 1, 2)", "substr(dob, 1, 4)")]
     return comparisons, rules, [("first_name", "surname"), ("dob",)]
 

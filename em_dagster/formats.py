@@ -40,7 +40,9 @@ def save(value: Any, stem: Path) -> None:
     elif isinstance(value, np.ndarray):
         pd.DataFrame({"text": value}).to_parquet(stem.with_suffix(".strings"), use_dictionary=False)
     elif sparse.issparse(value):
-        sparse.save_npz(stem.with_suffix(".npz"), value, compressed=False)
+        with stem.with_suffix(".csr").open("wb") as file:  # four arrays in a row; a .npz spends its time on checksums
+            for array in (value.data, value.indices, value.indptr, value.shape):
+                np.save(file, array, allow_pickle=False)
     elif isinstance(value, faiss.Index):
         faiss.serialize_index(value).tofile(stem.with_suffix(".faiss"))
     elif type(value).__module__.startswith("sklearn."):  # without importing it, which takes half a second
@@ -64,8 +66,10 @@ def load(kind: Any, stem: Path) -> Any:
             return np.load(path, allow_pickle=False)
         case ".strings":
             return pd.read_parquet(path)["text"].to_numpy(object)
-        case ".npz":
-            return sparse.load_npz(path)
+        case ".csr":
+            with path.open("rb") as file:
+                *arrays, shape = (np.load(file, allow_pickle=False) for _ in range(4))
+            return sparse.csr_array(tuple(arrays), shape=tuple(shape))
         case ".faiss":
             return faiss.deserialize_index(np.fromfile(path, np.uint8))
         case ".skops":

@@ -129,6 +129,7 @@ def _run(origin: str | Path, dry_run: bool | None = None, **flags: Any) -> None:
     job = load_job(origin) if isinstance(origin, Path) else Job.checked(given, origin).anchored(Path.cwd())
     from em_dagster.cli import running
 
+    gc.freeze()  # so that no collection walks the modules
     click.echo((running.dry_run if dry_run else running.run_job)(job, Home.find(), **once))
 
 

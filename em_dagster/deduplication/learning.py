@@ -18,9 +18,10 @@ from em_dagster.candidates.search import ends, union
 from em_dagster.deduplication.constraints import Constraints
 from em_dagster.deduplication.dossier import Dossier
 from em_dagster.deduplication.linkage import Probability, agglomerate
+from em_dagster.matrices import paired_dot
 from em_dagster.progress import progress
 from em_dagster.reading.labels import Labels
-from em_dagster.scoring.evidence import likeness, record_evidence
+from em_dagster.scoring.evidence import record_evidence
 from em_dagster.scoring.linear import PRIOR, Linear, Regression
 from em_dagster.scoring.rounds import text_evidence, told_about
 from em_dagster.scoring.scorer import Scorer, Training
@@ -31,9 +32,9 @@ ROUNDS = 5  # people gain from more, and records with look-alikes drift towards 
 LEARNING_CUT = 0.3  # below even odds, or no round would take in anything new; at 0.2 product lines merge
 SAMPLE, DRAWS = 5000, 10  # records to learn from, as whole neighbourhoods, and the steps in which they are drawn
 MOST_PAIRS = 150_000  # to learn from
-# The floor lies a margin below all but the missed share of the sample's pairs that are worth scoring.
+# A floor lies a margin below all but the missed share of the sample's pairs that are worth scoring.
 WORTH_SCORING, MISSED, MARGIN = 0.1, 0.002, 0.9
-HIGHEST_FLOOR = 0.7  # of 2. A sample with only exact copies says nothing of the rare inexact one
+HIGHEST_FLOORS = 0.15, 0.7  # a sample with only exact copies says nothing of the rare inexact one
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,13 @@ def by_model(model: Linear, dossier: Dossier) -> Probability:
 
 @dataclass(frozen=True)
 class Weights:
-    """`floor` is the likeness below which the sample had next to no duplicates, so that comparing is not worth it."""
+    """`floors` are the two cosines below which the sample had next to no duplicates, so that comparing is no use.
+
+    The first is for the words, and the second for the words and the characters together.
+    """
 
     linear: Linear
-    floor: float
+    floors: list[float]
 
 
 def learn(compare: Comparer, candidates: pd.DataFrame, labels: Labels, constraints: Constraints) -> Weights:
@@ -83,10 +87,9 @@ def learn(compare: Comparer, candidates: pd.DataFrame, labels: Labels, constrain
         cluster = agglomerate(start, links, by_model(model, dossier), LEARNING_CUT, constraints.forbidden)
         together = cluster[pairs["left"]] == cluster[pairs["right"]]
         links, model = pairs.assign(probability=expit(regression.fit(together.astype(float)))), regression.model
-    likely = (evidence["characters"] + evidence["words"])[links["probability"] > WORTH_SCORING]
-    return Weights(
-        model, float(min(MARGIN * likely.quantile(MISSED), HIGHEST_FLOOR)) if sampled and len(likely) else 0.0
-    )
+    likely = evidence[links["probability"] > WORTH_SCORING]
+    floors = [MARGIN * each.quantile(MISSED) for each in (likely["words"], likely["words"] + likely["characters"])]
+    return Weights(model, np.minimum(floors, HIGHEST_FLOORS).tolist() if sampled and len(likely) else [0, 0])
 
 
 def _neighbourhoods(compare: Comparer, pairs: pd.DataFrame, size: int) -> pd.DataFrame:
@@ -116,10 +119,14 @@ def compared_pairs(
     """left, right and then the evidence, of the pairs that are worth it."""
     found = unordered(candidates, compare.meanings.pairs)
     pairs = (unordered(found, labels.pairs) if len(labels.pairs) else found)[shard]
-    told, by_meaning = (
-        ~np.isnan(told_about(pairs, each)) for each in (labels.pairs, unordered(compare.meanings.pairs).assign(label=1))
+    wanted = pd.concat([labels.pairs, unordered(compare.meanings.pairs).assign(label=1)]).drop_duplicates(
+        ["left", "right"]
     )
-    pairs = pairs[told | by_meaning | (sum(likeness(compare.terms, pairs).values()) >= weights.floor)]
+    kept, terms = ~np.isnan(told_about(pairs, wanted)), compare.terms
+    words = paired_dot(*terms.unit_words, *ends(pairs))
+    at = np.flatnonzero(words >= weights.floors[0])
+    kept[at] |= words[at] + paired_dot(terms.left.grams, terms.right.grams, *ends(pairs.iloc[at])) >= weights.floors[1]
+    pairs = pairs[kept]
     return pd.concat([pairs.reset_index(drop=True), compare(pairs)], axis=1, copy=False)
 
 

@@ -180,7 +180,7 @@ class _Deduplication:
     ) -> Weights:
         constraints = self._constraints(records, terms, labels)
         if earlier.folder:
-            return Weights(earlier.stored(Scorer, "training/scorer").base.linear, 0)
+            return Weights(earlier.stored(Scorer, "training/scorer").base.linear, [0, 0])
         return learn(Comparer(terms, meanings), found, labels, constraints)
 
     def evidence(

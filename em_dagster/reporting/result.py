@@ -16,7 +16,7 @@ from em_dagster.reporting.links import write_alignment, write_same_as, write_sss
 from em_dagster.reporting.report import report_html
 from em_dagster.reporting.review import Review, write_workbook
 from em_dagster.reporting.summary import summary
-from em_dagster.text.spreadsheets import escaped, escaped_column
+from em_dagster.text.spreadsheets import write_csv
 
 ALWAYS_WRITTEN = (
     "matches.csv",
@@ -58,7 +58,7 @@ class Result:
         """Write the output files to a folder, and return their paths. `beside` has drafts to move with them."""
         with staged(Path(out), beside or {}) as stage:
             for name, table in self.tables.items():
-                _write_csv(table, stage / f"{name}.csv")
+                write_csv(table, stage / f"{name}.csv")
             self.candidates.to_parquet(
                 stage / "candidates.parquet", index=False, use_dictionary=["left_id"], write_statistics=False
             )
@@ -71,12 +71,3 @@ class Result:
                 write_sssom(self.matches, stage / "matches.sssom.tsv")
                 write_alignment(self.matches, self.metrics["cardinality"], stage / "alignment.rdf")
             return [Path(out, path.name) for path in sorted(stage.iterdir())]
-
-
-def _write_csv(table: pd.DataFrame, path: Path) -> None:
-    safe = pd.DataFrame(
-        {escaped(name): escaped_column(cells) if cells.dtype == object else cells for name, cells in table.items()}
-    )
-    for name, cells in safe.select_dtypes(float).items():  # many times quicker than pandas' float_format
-        safe[name] = [f"{cell:.4f}" for cell in cells.tolist()]
-    safe.to_csv(path, index=False, lineterminator="\r\n")

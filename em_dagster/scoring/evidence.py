@@ -21,16 +21,12 @@ from em_dagster.text.tokens import EXACT, KINDS
 CREDIT = np.array([[0, 0.7, 0.7, 1], [0, 0.25, 0.6, 1], [0, 0.25, 0.6, 1]], np.float32)
 
 
-def likeness(terms: Terms, pairs: pd.DataFrame) -> dict[str, np.ndarray]:
-    """The two measures that cost the least."""
-    return {
-        "characters": paired_dot(terms.left.grams, terms.right.grams, *ends(pairs)),
-        "words": paired_dot(*terms.unit_words, *ends(pairs)),
-    }
-
-
 def record_evidence(terms: Terms, pairs: pd.DataFrame) -> pd.DataFrame:
-    (left, right), evidence = ends(pairs), likeness(terms, pairs)
+    left, right = ends(pairs)
+    evidence = {
+        "characters": paired_dot(terms.left.grams, terms.right.grams, left, right),
+        "words": paired_dot(*terms.unit_words, left, right),
+    }
     mine = token_mass(terms, terms.left.short_tokens, terms.right, left, right)[:, 0]
     theirs = token_mass(terms, terms.right.short_tokens, terms.left, right, left)[:, 0]
     shares = found_share(mine), found_share(theirs)

@@ -1,12 +1,14 @@
-"""Keeps a spreadsheet from running a CSV cell as a formula, in a way that can be undone."""
+"""Writing CSV so that a spreadsheet runs no cell as a formula, in a way that can be undone."""
 
 import re
+from pathlib import Path
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from em_dagster.strings import arrow
+from em_dagster.compiled import parts
+from em_dagster.strings import arrow, joined_with
 
 # Apostrophes already in front count too, or '=1 and =1 would be written alike.
 FORMULA = re.compile(r"'*(?![+-]\d+(\.\d+)?\Z)[=+\-@\t\r]")
@@ -21,8 +23,19 @@ def unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
-def escaped_column(cells: pd.Series) -> pd.Series:
-    suspect = np.flatnonzero(pc.match_substring_regex(arrow(cells), START))
-    safe = cells.copy()
-    safe.iloc[suspect] = [escaped(cell) for cell in cells.iloc[suspect]]
-    return safe
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Arrow's own writer would quote every text, and pandas' takes five times as long."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        for rows in [pd.DataFrame([table.columns]), *(table[part] for part in parts(len(table)))]:
+            lines = joined_with(",", *(_fields(cells) for _, cells in rows.items()))
+            file.writelines(joined_with("", lines, "\r\n").to_pylist())
+
+
+def _fields(cells: pd.Series) -> pa.Array:
+    if cells.dtype.kind == "f":
+        return arrow([f"{cell:.4f}" for cell in cells.tolist()])
+    texts = pa.array(cells).cast(pa.large_string()).fill_null("")
+    suspect = pc.match_substring_regex(texts, START)
+    texts = pc.replace_with_mask(texts, suspect, arrow([*map(escaped, texts.filter(suspect).to_pylist())]))
+    quoted = joined_with("", '"', pc.replace_substring(texts, '"', '""'), '"')
+    return pc.if_else(pc.match_substring_regex(texts, r'[",\r\n]'), quoted, texts)

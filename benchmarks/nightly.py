@@ -1,6 +1,6 @@
 """A first run, a second with 1% more rows, and lookups, on made-up people with default settings.
 
-python benchmarks/nightly.py match|dedupe [RECORDS]
+python benchmarks/nightly.py match|dedupe [RECORDS [ENCODER]]
 """
 
 import json
@@ -21,8 +21,8 @@ from em_dagster.resources.registry import Registry
 LOOKUPS = 500
 
 
-def run(folder: Path, kind: str, files: list[str]) -> tuple[float, pd.Series]:
-    line = [Path(sys.executable).with_name("em-dagster"), kind, *files, "--out", "out", "--name", "people"]
+def run(folder: Path, kind: str, arguments: list[str]) -> tuple[float, pd.Series]:
+    line = [Path(sys.executable).with_name("em-dagster"), kind, *arguments, "--out", "out", "--name", "people"]
     started = time.monotonic()
     subprocess.run(["env", "EM_DAGSTER_HOME=home", *line], cwd=folder, check=True)
     seconds = time.monotonic() - started
@@ -30,7 +30,7 @@ def run(folder: Path, kind: str, files: list[str]) -> tuple[float, pd.Series]:
     return seconds, pd.read_csv(folder / "out/clusters.csv", dtype=str).set_index("id")["cluster_id"]
 
 
-def main(folder: Path, kind: str, size: int) -> None:
+def main(folder: Path, kind: str, size: int, encoder: str) -> None:
     rng, extra = np.random.default_rng(0), size // 100
     everyone = people(size, rng)
     right = everyone[: size // 2].rename(index="r{}".format)
@@ -40,9 +40,10 @@ def main(folder: Path, kind: str, size: int) -> None:
     timed = []
     for rows in (left[:-extra], left):
         (rows if kind == "match" else pd.concat([right, rows])).to_csv(folder / "left.csv", index_label="id")
-        timed.append(run(folder, kind, files))
+        timed.append(run(folder, kind, [*files, "--encoder", encoder]))
     (first, before), (second, after) = timed
-    untouched = before.index[~before.isin(after[left.index[-extra:]])]
+    joined = after[before.index].isin(after[left.index[-extra:]])
+    untouched = before.index[~before.isin(before[joined])]
     print(f"The second run took {second / first:.2f} of the first's time.")
     print(f"{(after[untouched] != before[untouched]).sum()} of {len(untouched):,} untouched records changed their id.")
 
@@ -63,4 +64,4 @@ def main(folder: Path, kind: str, size: int) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        main(Path(name), sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 100_000)
+        main(Path(name), sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 100_000, (sys.argv[3:] or ["auto"])[0])

@@ -95,6 +95,9 @@ class Earlier:
             rehearsal=self.carried(own.rehearsal),
         )
 
+    def cut(self) -> float | None:
+        return self.stored(float, "outcome/cut") if self.folder and self.same_terms else None
+
     def settled(self) -> np.ndarray:
         """For a dedupe job, the model's cluster of each record whose cluster is all still there; else -1."""
         cluster = np.full(len(self.origin.left), -1)

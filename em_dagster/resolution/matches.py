@@ -35,14 +35,21 @@ class Resolution:
 
 
 def resolve(
-    left: EntitySet, right: EntitySet, terms: Terms, training: Training, scored: pd.DataFrame, spec: Cutting
+    earlier_cut: float | None,
+    spec: Cutting,
+    left: EntitySet,
+    right: EntitySet,
+    terms: Terms,
+    training: Training,
+    scored: pd.DataFrame,
 ) -> Resolution:
+    """A reused model keeps its cut, or new records would tip pairs that they have nothing to do with."""
     wanted, cardinality = (
         scored[left.wanted[scored["left"]] & right.wanted[scored["right"]]],
         training.scorer.cardinality,
     )
     belief = wanted["probability"].to_numpy()
-    cut = spec.cut or cut_for_precision(belief[wanted["told"].isna()], spec.precision, best_cut(belief))
+    cut = spec.cut or cut_for_precision(belief[wanted["told"].isna()], spec.precision, earlier_cut or best_cut(belief))
     if not (left.is_graph or right.is_graph or spec.cut or spec.precision):  # equal values make only records alike
         belief = pooled(wanted, left.records["content"].to_numpy(), right.records["content"].to_numpy())
     above = wanted[belief > cut]

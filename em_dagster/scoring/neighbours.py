@@ -199,13 +199,13 @@ def _fact_view(left: Graph, right: Graph, anchors: pd.DataFrame, translation: sp
         fact = row_of_entry(spoken)
         keys = spoken.indices.astype(np.int64) * len(anchors) + anchor[fact]
         sides.append((facts["entity"].to_numpy()[fact], keys, spoken.data * trust[anchor[fact]], graph.near.shape[0]))
-    dimensions = np.unique(np.concatenate([keys for _, keys, _, _ in sides]))
+    dimension, dimensions = pd.factorize(np.concatenate([keys for _, keys, _, _ in sides]), sort=True)
     a, b = (
         sparse.csr_array(
-            (weights.astype(np.float32), (rows, np.searchsorted(dimensions, keys).astype(np.int32))),
+            (weights.astype(np.float32), (rows, columns.astype(np.int32))),
             shape=(size, len(dimensions) + 1),
         )
-        for rows, keys, weights, size in sides
+        for (rows, _, weights, size), columns in zip(sides, np.split(dimension, [len(sides[0][1])]), strict=True)
     )
     return View(a, b)
 

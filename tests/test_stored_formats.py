@@ -1,0 +1,65 @@
+"""What each format version stored must open whole. Each archive in stored/ is one small job, and never changes."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from em_dagster import InputError, formats
+from em_dagster.cli.running import run_job
+from em_dagster.home import Home
+from em_dagster.job import load_job
+from em_dagster.model.contents import Model
+from em_dagster.resolution.clusters import read_ledger
+from em_dagster.resources.models import SETTINGS_FILE, settings_of
+from em_dagster.resources.registry import INSIDE, Registry
+from em_dagster.resources.tracking import TrackedRun
+from tests.worlds import pairs, read
+
+
+@pytest.fixture(params=sorted(Path(__file__).with_name("stored").glob("*.zip")), ids=lambda path: path.stem)
+def stored(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path)
+    return tmp_path
+
+
+def test_the_job_runs_on_its_model_and_keeps_its_cluster_ids(stored):
+    job, home = load_job(stored / "job.yaml"), replace(Home.find(), job="people")
+    assert (job.schedule.timezone, job.rules.must_not_differ, job.keep_versions) == (
+        "Europe/Berlin",
+        (("born", "dob"),),
+        3,
+    )
+    shutil.copy(stored / "ids.parquet", home.ledger)
+    run = TrackedRun(home.folder("mlflow"), None, "people", "earlier")
+    Registry(home).register(run.id, "people", "earlier", {"": stored / "model" / INSIDE}, {"kind": "matcher"})
+
+    assert "reused, for 0 new" in run_job(job.but(model="models:/people/1"), Home.find())
+    assert pairs(read(job.out / "matches.csv")) == pairs(read(stored / "matches.csv"))
+    pd.testing.assert_frame_equal(read(job.out / "clusters.csv"), read(stored / "clusters.csv"))
+
+
+def test_the_model_opens_in_mlflow(stored):
+    Registry(Home.find()).client  # noqa: B018  It turns MLflow's telemetry off.
+    import mlflow.pyfunc
+
+    assert formats.load(Model, stored / "model" / INSIDE).training.scorer.boosted
+    found = mlflow.pyfunc.load_model(str(stored / "model")).predict(read(stored / "left.csv")[-1:])
+    assert (found["id"][0], found["cluster_id"][0]) == (
+        "b149",
+        read(stored / "clusters.csv").set_index("id")["cluster_id"]["b149"],
+    )
+
+
+def test_a_newer_version_of_each_is_refused(stored):
+    job, ids, model = stored / "job.yaml", stored / "ids.parquet", stored / "model" / INSIDE
+    job.write_text("version: 99\nleft: a\nright: b\nout: c\nnew_key: 1")
+    (newer := pd.DataFrame({"other": [1]})).attrs["version"] = 99
+    newer.to_parquet(ids)
+    (model / SETTINGS_FILE).write_text(json.dumps({"format": 99}))
+    for load, path in ((load_job, job), (read_ledger, ids), (settings_of, model)):
+        with pytest.raises(InputError, match="pgrade em-dagster"):
+            load(path)

@@ -139,7 +139,7 @@ class Cluster(Spec):
     @staticmethod
     def check_installed() -> None:
         if not all(map(find_spec, ("dagster_celery", "dagster_postgres", "redis"))):
-            raise InputError("A cluster needs more packages. Install them: pip install 'em-dagster[cluster]'")
+            raise InputError("A cluster needs more packages. In a checkout, run: pip install '.[cluster]'")
 
 
 Place = Annotated[

@@ -50,9 +50,9 @@ def numbered(frame: pd.DataFrame) -> pd.DataFrame:
 def from_frame(source: str, frame: pd.DataFrame, reading: Reading) -> EntitySet:
     check_shape(source, *frame.shape)
     columns, seen = [], Counter[str]()
-    for place, name in enumerate(map(str, frame.columns)):
+    for number, name in enumerate(map(str, frame.columns)):
         if re.fullmatch(r"|Unnamed: \d+", name):
-            name = "" if _counts_rows(frame.iloc[:, place]) else f"column {place + 1}"
+            name = "" if _counts_rows(frame.iloc[:, number]) else f"column {number + 1}"
         seen[name.casefold()] += 1
         columns.append(name if seen[name.casefold()] == 1 or not name else f"{name} {seen[name.casefold()]}")
     if seen[(reading.id or "id").casefold()] > 1:

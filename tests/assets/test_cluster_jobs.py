@@ -56,7 +56,7 @@ def test_bad_settings_are_refused(cluster, settings, words):
 
 def test_without_the_extra_the_error_names_it(monkeypatch):
     monkeypatch.setattr(operation, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"em-dagster\[cluster\]"):
+    with pytest.raises(InputError, match=r"pip install .*cluster"):
         definitions_for(job_with(), Home.find())
 
 

@@ -22,7 +22,7 @@ from em_dagster.job import Job, saved_jobs
 from em_dagster.operation import COORDINATOR, CPU, GPU
 from em_dagster.pipeline.deduplication import dedupe_steps
 from em_dagster.pipeline.matching import match_steps
-from em_dagster.pipeline.steps import Context, Step
+from em_dagster.pipeline.steps import Context, Step, nearest_upstream
 from em_dagster.reporting.folder import check_free
 from em_dagster.resolution.clusters import Clusters, write_ledger
 from em_dagster.resources.artifacts import code_version
@@ -61,6 +61,7 @@ def job_assets(job: Job, home: Home, upstream: Mapping[str, dg.AssetKey]) -> lis
     shapes, logs = {step.name: step.shape for step in steps}, _logs(job, home, registry)
     keys = {step.name: dg.AssetKey([job.name, step.name]) for step in steps}
     takers = {key: [keys[step.name] for step in steps if name in step.inputs] for name, key in keys.items()}
+    waits = nearest_upstream(steps)
     embeds = any(step.gpu and step.shape == "embeddings" for step in steps)
     lent = {"verdicts": ["judge"] if job.judge and job.judge.endpoint else []}
     return [
@@ -72,7 +73,7 @@ def job_assets(job: Job, home: Home, upstream: Mapping[str, dg.AssetKey]) -> lis
             checked.get(step.name, []),
             logs.get(step.name),
             lent.get(step.name, []),
-            outside.get(step.name),
+            [*map(keys.__getitem__, waits[step.name]), *filter(None, [outside.get(step.name)])],
             _queue(job, step, bool(lent.get(step.name)), embeds) if job.cluster else None,
         )
         for step in steps

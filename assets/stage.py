@@ -34,10 +34,10 @@ def as_asset(
     checks: list[Check],
     log: Log | None,
     lent: list[str],
-    outside: dg.AssetKey | None,
+    deps: list[dg.AssetKey],
     queue: str | None,
 ) -> dg.AssetsDefinition:
-    """The step takes the resources in `lent` after its inputs. `outside` is an asset of the user's that it follows."""
+    """The step takes the resources in `lent` after its inputs."""
     key, shape = dg.AssetKey([job, step.name]), SHAPES[step.shape]
     upstream = {name: dg.AssetKey([job, name]) for name in step.inputs if name != SECONDS}
 
@@ -45,7 +45,7 @@ def as_asset(
         key=key,
         description=step.description,
         # Not `ins`, which Dagster would load and check even for a step whose own value is stored.
-        deps=[*{*upstream.values(), *(dg.AssetKey([job, name]) for name in step.after), *filter(None, [outside])}],
+        deps=deps,
         dagster_type=shape.dagster_type,
         check_specs=[dg.AssetCheckSpec(c.__name__, asset=key, description=c.__doc__, blocking=True) for c in checks],
         io_manager_key=f"{job}_artifacts",

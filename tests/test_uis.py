@@ -23,21 +23,18 @@ def ports(command, tmp_path, monkeypatch):
     return ports
 
 
-def see_lineage(page):
-    """Dagster draws only the assets in view."""
-
-    def in_view():
-        page.get_by_role("img", name="zoom_out").click()
-        return all(page.get_by_text(asset, exact=True).count() for asset in ("left_records", "scorer", "metric_table"))
-
-    wait_for(in_view)
+def see_lineage(page, url):
+    """Dagster draws only the assets in view, and none from far off."""
+    page.set_viewport_size({"width": 4000, "height": 1400})
+    page.goto(url)
+    for asset in ("left_records", "scorer", "metric_table"):
+        expect(page.get_by_text(asset, exact=True).first).to_be_attached()
 
 
 def test_ui_shows_lineage_materializes_the_job_and_links_to_mlflow(ports, page, tmp_path):
     dagster = f"http://127.0.0.1:{ports[0]}"
     with serving([BIN / "em-dagster", "ui", "--port", str(ports[0])], ports, tmp_path):
-        page.goto(f"{dagster}/locations/em_dagster.definitions/jobs/suppliers")
-        see_lineage(page)
+        see_lineage(page, f"{dagster}/locations/em_dagster.definitions/jobs/suppliers")
         page.screenshot(path=tmp_path / "lineage.png")
 
         with (tmp_path / "crm.csv").open("a") as file:
@@ -61,8 +58,7 @@ def test_dagster_dev_loads_the_workspace(ports, page, tmp_path):
     for name in ("workspace.yaml", "dagster.yaml"):
         shutil.copy(EXAMPLES.parent / name, tmp_path)
     with serving([BIN / "dagster", "dev", "-w", "workspace.yaml", "--port", str(ports[0])], ports[:1], tmp_path):
-        page.goto(f"http://127.0.0.1:{ports[0]}/locations/em_dagster/jobs/suppliers")
-        see_lineage(page)
+        see_lineage(page, f"http://127.0.0.1:{ports[0]}/locations/em_dagster/jobs/suppliers")
 
 
 def test_a_study_is_backfilled_from_the_ui_and_shows_its_chart(page, write, tmp_path, home, monkeypatch):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,15 @@ class Context:
     release: str = ""
     ledger: Path | None = None  # of the cluster ids
     shards: int = 1  # steps into which embedding, search and comparison are each split
+
+
+def nearest_upstream(steps: Sequence[Step]) -> dict[str, list[str]]:
+    """What each step must wait for, less what those wait for themselves. All of the edges would be unreadable."""
+    direct = {step.name: {*step.inputs, *step.after} - {SECONDS} for step in steps}
+    further: dict[str, set[str]] = {}
+    for name in TopologicalSorter(direct).static_order():
+        further[name] = {far for near in direct[name] for far in direct[near] | further[near]}
+    return {name: sorted(direct[name] - further[name]) for name in direct}
 
 
 def run_steps(steps: Sequence[Step], last: str, **known: Any) -> dict[str, Any]:

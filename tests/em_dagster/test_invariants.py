@@ -44,14 +44,14 @@ def test_shards_change_nothing(encoder, tmp_path):
     left, right, _ = world("one-to-one", 0)
     job, found = Settings(encoder=encoder), []
     for shards in (1, 3):
-        context = Context(Home(tmp_path / str(shards)), shards=shards)
+        first, second = (Context(Home(tmp_path / f"{kind}{shards}"), shards=shards) for kind in "ab")
         jobs = (
-            match_steps(job, context, left, right, None, None),
-            dedupe_steps(job, context, {"a": with_duplicates(40)}, None, None),
+            match_steps(job, first, left, right, None, None),
+            dedupe_steps(job, second, {"a": with_duplicates(40)}, None, None),
         )
         found.append([run_steps(steps, "result")["result"].candidates for steps in jobs])
     for whole, split in zip(*found, strict=True):
-        pd.testing.assert_frame_equal(whole, split, atol=1e-3)
+        pd.testing.assert_frame_equal(whole, split)
 
 
 def test_parts_and_threads_change_nothing(monkeypatch):

@@ -65,6 +65,7 @@ def embed(
     right: pd.DataFrame,
     ranked: pd.DataFrame,
     collective: bool,
+    graphs: bool,
     spec: Embedding,
     cache: Path | None,
     shard: slice = WHOLE,
@@ -78,7 +79,7 @@ def embed(
     else:
         limit = NAME_LIMIT if texts.str.len().mean() <= NAME_CHARACTERS else RECORD_LIMIT
     # In tables, the scorer would learn that a record with a vector is one with no partner yet, and pair those off.
-    if spec.encoder == "none" or (spec.limit is None and not collective and len(texts) > limit):
+    if spec.encoder == "none" or (spec.limit is None and not graphs and len(texts) > limit):
         return Embeddings.none()
     chosen = np.arange(len(texts)) if len(texts) <= limit else _most_in_doubt(ranked, len(left), len(right), limit)
     return embed_chosen(left, right, chosen, spec, cache, shard)

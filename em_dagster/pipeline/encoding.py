@@ -80,7 +80,7 @@ class Encoding:
             inputs = (*RECORDS, *corpora, "labels", "first_pass", "encoder_checkpoint")
             description = "SDEA's vectors for every entity: its text, and its neighbours if they help on validation."
             return [self._on_gpu("embeddings", description, "embeddings", inputs, partial(self._sdea, job.sdea))]
-        inputs = (*corpora, "first_pass", "earlier_model", *(["encoder_checkpoint"] if job.fine_tune else []))
+        inputs = (*RECORDS, *corpora, "first_pass", "earlier_model", *(["encoder_checkpoint"] if job.fine_tune else []))
         description = "The encoder's vectors: for every entity or, on large inputs, for those in doubt."
         step = self._on_gpu("embeddings", description, "embeddings", inputs, self._embed)
         return merged_from_shards(step, Embeddings.of_shards, self.context.shards)
@@ -143,6 +143,8 @@ class Encoding:
 
     def _embed(
         self,
+        a: EntitySet,
+        b: EntitySet,
         left: pd.DataFrame,
         right: pd.DataFrame,
         first: FirstPass,
@@ -156,4 +158,6 @@ class Encoding:
             return Embeddings.none()
         if earlier.folder:
             return self._with_encoder(embed_more, left, right, earlier.embedded(), earlier.fresh, spec=spec)
-        return self._with_encoder(embed, left, right, first.ranked, first.collective, spec=spec, shard=shard)
+        return self._with_encoder(
+            embed, left, right, first.ranked, first.collective, a.is_graph and b.is_graph, spec=spec, shard=shard
+        )

@@ -63,7 +63,7 @@ def test_cached_texts_need_no_model(encoder, tmp_path):
 def test_past_the_limit_only_the_doubtful_are_embedded():
     texts = pd.DataFrame({"text": [f"thing {n}" for n in range(100)], "scheme": "values"})
     ranked = pd.DataFrame({"left": range(100), "right": range(100), "unlabelled": [1.0] * 95 + [0.5] * 5})
-    found = embed(texts, texts, ranked, False, Embedding(encoder=SMALL_MODEL, limit=20), None)
+    found = embed(texts, texts, ranked, False, False, Embedding(encoder=SMALL_MODEL, limit=20), None)
     assert set(range(95, 100)) < set(found.left) == set(found.right)
     assert len(found) <= 14
 
@@ -95,5 +95,7 @@ def test_weights_without_their_tokenizer_are_refused(tmp_path):
 def test_tables_past_the_limit_are_embedded_whole_if_the_job_names_an_encoder_and_else_not_at_all(monkeypatch):
     monkeypatch.setattr(embeddings, "NAME_LIMIT", 10)
     texts = pd.DataFrame({"text": [f"thing {n}" for n in range(20)], "scheme": "values"})
-    counts = [len(embed(texts, texts, None, False, Embedding(encoder=name), None)) for name in (SMALL_MODEL, "auto")]
+    counts = [
+        len(embed(texts, texts, None, False, False, Embedding(encoder=name), None)) for name in (SMALL_MODEL, "auto")
+    ]
     assert counts == [40, 0]

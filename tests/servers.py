@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 BIN = Path(sys.executable).parent
-PATIENCE = 180  # seconds
+PATIENCE = 360  # seconds
 
 
 def free_port():

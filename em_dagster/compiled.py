@@ -12,6 +12,8 @@ import numba
 import numpy as np
 from scipy import sparse
 
+from em_dagster.errors import InputError
+
 T = TypeVar("T")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 PART = 50_000  # rows or pairs that one thread takes at a time: their arrays stay small, and the calls few
@@ -37,6 +39,8 @@ def entries_of(matrix: sparse.csr_array) -> np.ndarray:
 
 
 def rows_of(matrix: sparse.csr_array) -> Rows:
+    if max(matrix.nnz, *matrix.shape) > np.iinfo(np.int32).max:
+        raise InputError("The job has over 2 billion words or n-grams. Split it by a column that always agrees.")
     return int32(matrix.indptr), int32(matrix.indices)
 
 

@@ -32,7 +32,7 @@ class Commands(click.Group):
             cause: Any = error
             while cause and not isinstance(cause, OSError | sqlite3.OperationalError):
                 cause = cause.__cause__
-            if not cause:
+            if not cause or isinstance(cause, BrokenPipeError):  # which click ends quietly
                 raise
             raise click.ClickException(f"{cause}. Check that EM_DAGSTER_HOME is a folder with room to write.") from None
 

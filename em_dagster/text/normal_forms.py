@@ -104,7 +104,7 @@ def readings(column: str, values: np.ndarray) -> np.ndarray:
     if (
         DATE_HEADER.search(column)
         and all(map(SERIAL.fullmatch, days := found[0, found[0] != ""]))
-        and any(len(day) == 5 for day in days)
+        and 2 * sum(len(day) == 5 for day in days) >= len(days)  # or one mistyped year would turn all the others
     ):
         found[0, found[0] != ""] = [f"{DAY_ZERO + timedelta(int(day)):%Y%m%d}" for day in days]
     return found

@@ -39,6 +39,7 @@ def test_a_column_tells_what_its_ambiguous_values_mean():
 def test_a_spreadsheets_count_of_days_is_a_date_only_under_a_header_that_says_so():
     assert texts("36963", "9000", column="Date of birth") == [["20010313"], ["19240821"]]
     assert [texts("36963", column="postcode"), texts("1971", column="born")] == [[["36963"]], [["1971"]]]
+    assert texts("1971", "1985", "19711", column="born") == [["1971"], ["1985"], ["19711"]]
 
 
 def test_placeholders_are_missing_but_na_is_a_value():

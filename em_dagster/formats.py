@@ -32,7 +32,7 @@ def save(value: Any, stem: Path) -> None:
         for field in fields(value):
             save(getattr(value, field.name), stem / field.name)
     elif isinstance(value, pd.DataFrame):
-        # In one group, or each would repeat a categorical's values. Trying a dictionary on the rest doubles the time.
+        # In one group, or each would repeat a categorical's values. Trying a dictionary on the rest costs time.
         options = {"use_dictionary": [*value.select_dtypes("category")], "row_group_size": max(len(value), 1)}
         value.to_parquet(stem.with_suffix(".parquet"), write_statistics=False, **options)
     elif isinstance(value, np.ndarray) and value.dtype != object:

@@ -8,7 +8,7 @@ MAX_DEPTH = 100  # of nesting: well inside Python's stack
 MAX_CELL = 10_000_000  # characters
 MAX_COLUMNS = 10_000  # of a table, with each nested field as one
 MAX_CELLS = 200_000_000  # rows times columns, blank or not
-# A compressed file may unpack to the larger of these bytes and this multiple of its size. Triples reach about 30.
+# A compressed file may unpack to the larger of these bytes and this multiple of its size.
 UNPACKED_BYTES, UNPACKED_TIMES = 256 * 2**20, 100
 
 

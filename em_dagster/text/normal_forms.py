@@ -64,13 +64,15 @@ def folded(text: str) -> str:
 def normal_cells(attributes: pd.DataFrame) -> pd.DataFrame:
     """entity, column and text. A date that its column leaves ambiguous gives a row for each reading."""
     rows, places, texts = [np.zeros(0, int)], [np.zeros(0, int)], [np.zeros(0, object)]
+    count = 0
     for column, at in attributes.groupby("column", observed=True).indices.items():
         code, values = coded(attributes["value"].iloc[at])
         for reading in readings(column, values):
             has = reading != ""
             rows.append(at[has[code]])
-            places.append(sum(map(len, texts)) + (np.cumsum(has) - 1)[code[has[code]]])
+            places.append(count + (np.cumsum(has) - 1)[code[has[code]]])
             texts.append(reading[has])
+            count += len(texts[-1])
     order = np.argsort(row := np.concatenate(rows), kind="stable")
     code, distinct = numbered_texts(np.concatenate(texts))
     text = categorical(code[np.concatenate(places)[order]], objects(distinct))

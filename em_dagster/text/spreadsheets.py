@@ -24,7 +24,7 @@ def unescaped(cell: str) -> str:
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Arrow's own writer would quote every text, and pandas' takes five times as long."""
+    """Arrow's own writer would quote every text, and pandas' is slow."""
     with path.open("w", encoding="utf-8", newline="") as file:
         for rows in [pd.DataFrame([table.columns]), *(table[part] for part in parts(len(table)))]:
             lines = joined_with(",", *(_fields(cells) for _, cells in rows.items()))

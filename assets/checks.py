@@ -8,9 +8,9 @@ from pathlib import Path
 import dagster as dg
 
 from em_dagster.entities import EntitySet
-from em_dagster.resolution.clusters import read_ledger
-from em_dagster.resolution.matches import Resolution
-from em_dagster.scoring.rivals import limits
+from em_dagster.resolving.clusters import read_ledger
+from em_dagster.resolving.matches import Resolution
+from em_dagster.scoring.competition import limits
 from em_dagster.scoring.scorer import Training
 
 GOOD_RECALL = 0.95  # below this, search rather than scoring is what limits the result

@@ -14,8 +14,8 @@ from dagster_pandas import PandasColumn, create_dagster_pandas_dataframe_type
 
 from em_dagster.adjudication.hard_cases import Segmentation
 from em_dagster.adjudication.verdicts import Verdicts
-from em_dagster.candidates.dense import Indexes, Meanings
-from em_dagster.deduplication.learning import Weights
+from em_dagster.blocking.dense import Indexes, Meanings
+from em_dagster.comparing.fitted import Fields
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.entities import EntitySet
@@ -23,11 +23,12 @@ from em_dagster.evaluation.metrics import flat_numbers
 from em_dagster.model.contents import Model
 from em_dagster.model.reuse import Earlier
 from em_dagster.reading.labels import Labels
-from em_dagster.resolution.clusters import Clusters
-from em_dagster.resolution.matches import Resolution
+from em_dagster.resolving.clusters import Clusters
+from em_dagster.resolving.matches import Resolution
 from em_dagster.resources.stores import Manifest
 from em_dagster.scoring.linear import Linear
 from em_dagster.scoring.scorer import FirstPass, Training
+from em_dagster.scoring.weights import FieldWeights
 from em_dagster.text.terms import Terms
 
 
@@ -91,6 +92,14 @@ def _weights(model: Linear) -> pd.DataFrame:
     return weights.sort_values("weight", key=abs, ascending=False)
 
 
+def _columns(fields: Fields) -> pd.DataFrame:
+    return pd.DataFrame(map(vars, fields.schema.columns), columns=["side", "name", "type", "noise"])
+
+
+def _typical(weights: FieldWeights) -> pd.DataFrame:
+    return pd.DataFrame(weights.typical, columns=["if the same", "if different"]).assign(used=weights.used)
+
+
 def _svm(segmentation: Segmentation) -> pd.DataFrame:
     return pd.DataFrame(enumerate(segmentation.segmenter.weights, 1), columns=["distance", "weight"])
 
@@ -135,7 +144,8 @@ with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # colum
             lambda training: _weights(training.scorer.base.linear),
             [*_text("evidence"), PandasColumn.float_column("weight")],
         ),
-        "weights": _shape("Weights", Weights, lambda found: _weights(found.linear), [*_text("evidence")]),
+        "weights": _shape("Weights", FieldWeights, _typical, [PandasColumn.boolean_column("used")]),
+        "fields": _shape("Fields", Fields, _columns, _text("name", "type")),
         "scored": _shape("ScoredPairs", pd.DataFrame, _itself, [*_pair, _probability]),
         "segmenter": _shape("Segmenter", Segmentation, _svm, [PandasColumn.float_column("weight")]),
         "hard_cases": _shape(
@@ -156,7 +166,7 @@ with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # colum
             lambda earlier: pd.DataFrame([earlier.figures()]),
             [PandasColumn.boolean_column("reused")],
         ),
-        "model": _shape("Model", Model, attrgetter("serving.index.records"), _text("id", "document")),
+        "model": _shape("Model", Model, attrgetter("index.records"), _text("id", "source")),
         "table": _shape("Export", pd.DataFrame, _itself, []),
         "metrics": _shape("MetricTable", dict, _figures, [*_text("metric"), PandasColumn.numeric_column("value")]),
         "files": _shape("Files", pd.DataFrame, _itself, _text("written")),

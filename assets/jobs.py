@@ -24,7 +24,7 @@ from em_dagster.pipeline.deduplication import dedupe_steps
 from em_dagster.pipeline.matching import match_steps
 from em_dagster.pipeline.steps import Context, Step, nearest_upstream
 from em_dagster.reporting.folder import check_free
-from em_dagster.resolution.clusters import Clusters, write_ledger
+from em_dagster.resolving.clusters import Clusters, write_ledger
 from em_dagster.resources.artifacts import code_version
 from em_dagster.resources.registry import Registry
 from em_dagster.resources.tracking import TrackedRun

@@ -33,7 +33,7 @@ def register_model(
 ) -> dict[str, Any]:
     """A reused scorer with today's records is the champion's successor. A newly trained one has to earn the alias."""
     tuned = {TUNED: Path(model.checkpoint.folder)} if model.checkpoint and model.checkpoint.folder else {}
-    key = digest(model.origin.key, job.segmenter, job.judge, model.serving.index.records["cluster_id"].tolist())
+    key = digest(model.origin.key, job.segmenter, job.judge, model.index.records["cluster_id"].tolist())
     champion = registry.champion(job.name)
     number = registry.register(run.id, job.name, key, {"": folder, **tuned}, {"kind": "matcher"})
     promoted = bool(not champion or model.origin.basis or no_worse(model, champion))

@@ -10,7 +10,7 @@ import faiss
 import numpy as np
 from worlds import two_shops
 
-from em_dagster.candidates.dense import BY_MEANING, build_indexes
+from em_dagster.blocking.dense import BY_MEANING, build_indexes
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.encoders.pretrained import BiEncoder

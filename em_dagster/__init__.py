@@ -9,9 +9,10 @@ from em_dagster.errors import InputError
 
 if TYPE_CHECKING:
     from em_dagster.api import dedupe, match
+    from em_dagster.linker import Linker
     from em_dagster.reporting.result import Result
 
-__all__ = ["InputError", "Result", "dedupe", "match"]
+__all__ = ["InputError", "Linker", "Result", "dedupe", "match"]
 
 
 def __getattr__(name: str) -> object:

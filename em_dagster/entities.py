@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -80,6 +80,27 @@ class EntitySet:
         """Changes with a record's id or any of its values."""
         return pd.util.hash_array(hashes(self.shown_ids) + self.digests)
 
+    @cached_property
+    def languages(self) -> set[str]:
+        return set(self.attributes["language"].unique())
+
+    @cached_property
+    def column_count(self) -> int:
+        return int(self.attributes["column"].nunique())
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return np.searchsorted(self.attributes["entity"].to_numpy(), np.arange(len(self) + 1))
+
+    def take(self, positions: np.ndarray) -> EntitySet:
+        """These entities alone, with no edges. Its time does not grow with the number of the others."""
+        first, counts = self._starts[positions], self._starts[positions + 1] - self._starts[positions]
+        rows = np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+        cells = {name: np.asarray(self.attributes[name].array[rows], object) for name in TEXTS}
+        attributes = pd.DataFrame({"entity": np.repeat(np.arange(len(positions), dtype=np.int32), counts), **cells})
+        records = self.records.iloc[positions].reset_index(drop=True)
+        return replace(self, records=records, attributes=attributes, edges=self.edges[:0].copy())
+
     @property
     def wanted(self) -> np.ndarray:
         return self.records["wanted"].to_numpy()
@@ -91,6 +112,13 @@ class EntitySet:
         foreign = ~names["language"].isin(["en", ""]).to_numpy()
         first = names.iloc[np.argsort(foreign, kind="stable")].drop_duplicates("entity")
         return first.set_index("entity")["value"].astype(object).reindex(range(len(self)), fill_value="").to_numpy()
+
+
+def stacked_records(first: EntitySet, second: EntitySet) -> EntitySet:
+    """The records of one and then of the other, with no edges."""
+    later = second.attributes.assign(entity=second.attributes["entity"] + len(first))
+    cells = pd.concat([each.astype(dict.fromkeys(TEXTS, object)) for each in (first.attributes, later)], ignore_index=True)
+    return replace(second, records=pd.DataFrame({"id": np.r_[first.ids, second.ids]}), attributes=cells)
 
 
 def in_canonical_order(

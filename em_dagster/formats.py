@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-from dataclasses import fields, is_dataclass
+from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 import faiss
 import numpy as np
@@ -50,7 +50,7 @@ def save(value: Any, stem: Path) -> None:
 
         skops.io.dump(value, stem.with_suffix(".skops"))
     else:
-        stem.with_suffix(".json").write_text(json.dumps(value, indent=1))
+        stem.with_suffix(".json").write_text(json.dumps(value, indent=1, default=asdict))
 
 
 def load(kind: Any, stem: Path) -> Any:
@@ -76,4 +76,7 @@ def load(kind: Any, stem: Path) -> Any:
             import skops.io
 
             return skops.io.load(path, trusted=TRUSTED)
-    return json.loads(path.read_text())
+    value = json.loads(path.read_text())
+    if get_origin(kind) is list and is_dataclass(item := get_args(kind)[0]):
+        return [item(**each) for each in value]  # type: ignore[operator]
+    return value

@@ -15,7 +15,7 @@ from em_dagster.adjudication.options import Judging, Segmenting
 from em_dagster.errors import InputError
 from em_dagster.home import Home
 from em_dagster.operation import Cluster, Destination, Place, Schedule, Table, Watch
-from em_dagster.options import Cutting, Embedding, FineTuning, LLM2Vec, Reading, Rules, Sdea, Spec, Walks
+from em_dagster.options import Cutting, Embedding, FieldSetting, FineTuning, LLM2Vec, Reading, Rules, Sdea, Spec, Walks
 
 FORMAT_VERSION = 1
 Cardinality = Literal["one-to-one", "many-to-one", "one-to-many", "many-to-many"]
@@ -62,6 +62,7 @@ class Settings(Spec):
     cut: float | None = Field(default=None, gt=0, lt=1)
     precision: float | None = Field(default=None, gt=0, lt=1)
     rules: Rules = Rules()
+    fields: dict[str, FieldSetting] = {}  # noqa: RUF012  Pydantic copies it
     one_per_source: bool = False
     joined: bool = False
     merged: bool = False
@@ -118,9 +119,14 @@ class Settings(Spec):
         for key in MATCH_ONLY if dedupe else DEDUPE_ONLY:
             if getattr(self, key) != Settings.model_fields[key].default:
                 raise InputError(f"{key} is a setting of {'match' if dedupe else 'dedupe'} jobs. Leave it out.")
-        named = [*self.rules.must_agree, *self.rules.must_not_differ]
+        named = [*self.rules.must_agree, *self.rules.must_not_differ, *self.rules.must_match]
         if dedupe and (self.scheme == "auto" or not all(isinstance(column, str) for column in named)):
             raise InputError("A dedupe job has no scheme auto, and its rules name one column each.")
+
+    @property
+    def works_on_the_whole(self) -> bool:
+        """Whether it has a step that cannot take in just the new records."""
+        return bool(self.sdea or self.left_vectors or self.scheme == "auto")
 
     @property
     def cutting(self) -> Cutting:

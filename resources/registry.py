@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import os
 import re
 import shutil
@@ -19,6 +18,7 @@ from urllib.request import url2pathname
 
 from em_dagster.errors import InputError
 from em_dagster.home import Home
+from em_dagster.model.contents import SETTINGS_FILE, settings_of, write_settings
 from em_dagster.resources import models
 from em_dagster.resources.tracking import open_client
 
@@ -63,7 +63,7 @@ class Registry:
         if not saved.exists() and self.uri:
             with tempfile.TemporaryDirectory(prefix=".", dir=saved.parent) as folder:
                 Path(self.client.download_artifacts(found.run_id, found.name, folder)).rename(saved)
-        models.settings_of(saved / INSIDE)
+        settings_of(saved / INSIDE)
         return str(saved / INSIDE)
 
     def register(self, run: str, name: str, key: str, folders: Mapping[str, Path], settings: dict[str, Any]) -> str:
@@ -77,11 +77,11 @@ class Registry:
         with tempfile.TemporaryDirectory(prefix=".", dir=self.home.own("cache")) as scratch:
             data, saved = Path(scratch, "model"), _local(source) or Path(scratch, "saved")
             data.mkdir()
-            (data / models.SETTINGS_FILE).write_text(json.dumps({"format": models.FORMAT_VERSION, **settings}))
+            write_settings(data, settings)
             needs = [f"em-dagster=={version('em-dagster')}"]
             mlflow.pyfunc.save_model(saved, loader_module=models.__name__, data_path=str(data), pip_requirements=needs)
             for place, folder in folders.items():
-                skipped = shutil.ignore_patterns(models.SETTINGS_FILE)
+                skipped = shutil.ignore_patterns(SETTINGS_FILE)
                 shutil.copytree(
                     folder, saved / INSIDE / place, ignore=skipped, copy_function=_linked, dirs_exist_ok=True
                 )

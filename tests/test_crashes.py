@@ -11,7 +11,7 @@ from em_dagster.home import Home
 from em_dagster.job import Settings
 from em_dagster.pipeline.matching import match_steps
 from em_dagster.pipeline.steps import Context
-from em_dagster.resolution.clusters import read_ledger
+from em_dagster.resolving.clusters import read_ledger
 from em_dagster.resources.instance import open_instance
 from tests import crashes
 from tests.crashes import MESSAGE, exit_code, started

@@ -8,7 +8,7 @@ import pytest
 from em_dagster import match
 from em_dagster.adjudication.local import LocalModel
 from em_dagster.adjudication.prompts import question
-from em_dagster.candidates import dense
+from em_dagster.blocking import dense
 from em_dagster.encoders import training
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.checkpoints import checkpoint

@@ -8,7 +8,7 @@ import faiss
 import numpy as np
 import pandas as pd
 
-from em_dagster.scoring.rivals import places
+from em_dagster.scoring.competition import places
 
 UNLIKELY = 1e-6  # the probability of an option that is not there
 FAR = 2.0  # the greatest distance between unit vectors

@@ -14,8 +14,8 @@ from em_dagster.adjudication.options import Judging
 from em_dagster.adjudication.prompts import Question, described, question
 from em_dagster.entities import EntitySet
 from em_dagster.reading.labels import Labels
-from em_dagster.scoring.rivals import limits, places
-from em_dagster.scoring.rounds import told_about
+from em_dagster.scoring.competition import limits, places
+from em_dagster.scoring.pairs import labels_of
 from em_dagster.scoring.scorer import Training
 
 MAX_CALLS, MAX_PAIRS = 500, 10_000  # by default, for a language model and for a cross-encoder
@@ -45,7 +45,7 @@ def docket(
     if trial["case"].nunique() < FEWEST_TRIED:
         parts.append(_floor(scored, spec))
     trying = _numbered(pd.concat(parts).sort_values("case", kind="stable"))
-    asked = _numbered(best_options(scored[scored["told"].isna()], hard["left"].to_numpy(), spec.options))
+    asked = _numbered(best_options(scored[scored["label"].isna()], hard["left"].to_numpy(), spec.options))
 
     caps = np.array([spec.max_calls or (MAX_PAIRS if spec.cross_encoder else MAX_CALLS), spec.max_tokens or np.inf])
     trying = _within(left, right, trying, TRYING * caps, spec)
@@ -65,7 +65,7 @@ def trial_cases(
     ranked: pd.DataFrame, entities: np.ndarray, known: pd.DataFrame, exclusive: bool, most: int
 ) -> pd.DataFrame:
     rows = best_options(ranked, entities, most)
-    label = told_about(rows, known)
+    label = labels_of(rows, known)
     if exclusive:
         label = np.where(np.isnan(label) & rows["left"].isin(known["left"][known["label"] == 1]), 0, label)
     return rows.assign(purpose="trial", label=label)

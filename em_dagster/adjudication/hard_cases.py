@@ -15,7 +15,7 @@ from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.entities import EntitySet
 from em_dagster.errors import InputError
 from em_dagster.reading.labels import Labels
-from em_dagster.scoring.rounds import told_about
+from em_dagster.scoring.pairs import labels_of
 from em_dagster.scoring.scorer import Training
 
 FEWEST_HELD_OUT = 100  # entities: fewer have too few errors to learn from, and their quantiles are noise
@@ -80,11 +80,11 @@ def is_hard(segmenter: Segmenter, nearest: Nearest, ranked: pd.DataFrame | None)
 
 def first_is_right(nearest: Nearest, known: pd.DataFrame, ranked: pd.DataFrame | None) -> np.ndarray:
     """Whether an entity with a known partner has one first. One with none is right unless a non-match is likely."""
-    first = told_about(pd.DataFrame({"left": nearest.left, "right": nearest.first}), known)
+    first = labels_of(pd.DataFrame({"left": nearest.left, "right": nearest.first}), known)
     partnered = np.isin(nearest.left, known["left"][known["label"] == 1])
     if ranked is None:
         return np.where(partnered, first == 1, first != 0)
-    misled = ranked["left"][(told_about(ranked, known) == 0) & (ranked["probability"] > 0.5)]
+    misled = ranked["left"][(labels_of(ranked, known) == 0) & (ranked["probability"] > 0.5)]
     return np.where(partnered, first == 1, True) & ~np.isin(nearest.left, misled)
 
 
@@ -97,7 +97,7 @@ def measured_separation(hard: pd.DataFrame, scored: pd.DataFrame, truth: pd.Data
 
 def _open(scored: pd.DataFrame) -> pd.DataFrame:
     """The pairs that labels have not decided."""
-    return scored[scored["told"].isna() & (scored["probability"] > 0)]
+    return scored[scored["label"].isna() & (scored["probability"] > 0)]
 
 
 def _doubt(ranked: pd.DataFrame) -> pd.Series:

@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 from em_dagster.adjudication.docket import FEWEST_TRIED
 from em_dagster.adjudication.judges import Judge
 from em_dagster.job import Cardinality
-from em_dagster.scoring.rivals import capped, limits
+from em_dagster.scoring.competition import capped, limits
 
 WEIGHTS = np.r_[0, np.geomspace(0.25, 16, 25)]  # the log-odds that a full verdict may be worth
 SIGNIFICANT = 2.0  # the gain in log-likelihood that chance gives a useless judge about one time in forty
@@ -87,7 +87,7 @@ def with_verdicts(scored: pd.DataFrame, verdicts: Verdicts, cardinality: Cardina
     """A pair that labels decide, or rule out, stays as it is."""
     verdict = scored[["left", "right"]].merge(verdicts.pairs, how="left")["verdict"].fillna(0).to_numpy()
     probability = scored["probability"].to_numpy()
-    verdict = np.where(scored["told"].isna() & (probability > 0), verdict, 0)
+    verdict = np.where(scored["label"].isna() & scored["rule"].isna() & (probability > 0), verdict, 0)
     if not verdict.any():
         return scored
     probability = shifted(scored["left"].to_numpy(), probability, verdict, limits(cardinality)[0])

@@ -54,6 +54,13 @@ def _flag(name: str, text: str) -> Any:
     return click.option(name, is_flag=True, default=None, help=text)
 
 
+def _by_column(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str] | None:
+    for each in given:
+        if "=" not in each:
+            raise click.BadParameter(f"'{each}' is not COLUMN=TYPE, COLUMN=ROLE or COLUMN=TYPE:ROLE.")
+    return dict(each.rpartition("=")[::2] for each in given) or None
+
+
 ONCE = _options(
     _flag("--retrain", "Train anew, though the registered model could be reused."),
     _flag("--allow-shrinking", "Accept a source that has lost most of its records since the last run."),
@@ -65,6 +72,14 @@ COMMON = _options(
     click.option("--name", help="The job's name.  [default: made from the paths]"),
     click.option("--id", metavar="COLUMN", help="The id column.  [default: id, else a hash of the record]"),
     click.option("--ignore", metavar="COLUMN", multiple=True, help="A column or predicate to leave out. Repeatable."),
+    click.option(
+        "--field",
+        "fields",
+        metavar="COLUMN=TYPE[:ROLE]",
+        multiple=True,
+        callback=_by_column,
+        help="What a column holds, its role, or both, such as ref=identifier or owner=noise. Repeatable.",
+    ),
     click.option("--encoder", metavar="auto|none|MODEL", help="A Hugging Face name or a folder.  [default: auto]"),
     click.option("--scheme", metavar="NAME", help=f"What is embedded: {SCHEMES}.  [default: values]"),
     click.option("--cut", type=float, metavar="PROBABILITY", help="Match above this.  [default: the best for F1]"),
@@ -143,6 +158,22 @@ def lookup(model: str, fields: tuple[str, ...], top: int, tracking_uri: str | No
     from em_dagster.cli.models import look_up
 
     click.echo(look_up(_registry(model.removeprefix("models:/"), tracking_uri), model, fields, top))
+
+
+@main.command()
+@click.argument("job")
+@click.argument("left_id", metavar="ID")
+@click.argument("right_id", metavar="ID")
+@TRACKING
+def explain(job: str, left_id: str, right_id: str, tracking_uri: str | None) -> None:
+    """Say why two records of a job do or do not match. JOB is its name, its file or one of its models."""
+    from em_dagster.cli.models import explain_pair
+    from em_dagster.job import load_job
+
+    if job.endswith((".yaml", ".yml")):
+        read = load_job(Path(job))
+        job, tracking_uri = read.name, tracking_uri or read.tracking_uri
+    click.echo(explain_pair(_registry(job.removeprefix("models:/"), tracking_uri), job, left_id, right_id))
 
 
 @main.command()

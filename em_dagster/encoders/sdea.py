@@ -18,10 +18,10 @@ from em_dagster.encoders.pretrained import BiEncoder
 from em_dagster.encoders.training import Loss, train
 from em_dagster.entities import EntitySet
 from em_dagster.evaluation.ranking import ranks_in_pool
+from em_dagster.graphs.neighbours import adjacency
 from em_dagster.matrices import row_of_entry
 from em_dagster.options import FineTuning, Objective
-from em_dagster.scoring.neighbours import adjacency
-from em_dagster.scoring.rivals import places
+from em_dagster.scoring.competition import places
 
 PROJECTED, HIDDEN, NEAREST = 300, 64, 128  # SDEA's widths, and the nearest from which it draws a negative
 MARGIN = 0.5  # between distances of unit vectors

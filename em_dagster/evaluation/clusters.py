@@ -5,12 +5,13 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from em_dagster.deduplication.constraints import components
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.entities import EntitySet
 from em_dagster.evaluation.metrics import Metrics, common_figures, quality
 from em_dagster.reading.labels import Labels
-from em_dagster.resolution.matches import Resolution
+from em_dagster.resolving.constraints import components
+from em_dagster.resolving.matches import Resolution
+from em_dagster.scoring.pairs import labels_of
 from em_dagster.scoring.scorer import Training
 
 
@@ -28,7 +29,12 @@ def measure_clusters(
     counts = {"records": len(records), "clusters": len(sizes), "largest_cluster": int(sizes.max(initial=0))}
     metrics = common_figures(counts, labels, truth, embeddings, training, scored, resolution, hard)
     metrics["counts"]["embedded"] = len(embeddings.left)
-    if len(truth.matches):
+    if (truth.pairs["label"] == 0).any():  # it judges only its own pairs, and not those that the job was told
+        asked = truth.pairs[np.isnan(labels_of(truth.pairs, labels.pairs))]
+        found, true = resolution.groups[asked["left"]] == resolution.groups[asked["right"]], asked["label"] == 1
+        figures = quality(int((found & true).sum()), int(found.sum()), int(true.sum()))
+        metrics["measured"] = {"pairs": int(true.sum()), **figures}
+    elif len(truth.matches):
         metrics["measured"] = cluster_quality(resolution.groups, components(truth.matches, len(records)))
     return metrics
 

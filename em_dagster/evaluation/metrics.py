@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.adjudication.hard_cases import measured_separation
-from em_dagster.candidates.search import ends, pair_keys
+from em_dagster.blocking.search import ends, pair_keys
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.entities import EntitySet
 from em_dagster.evaluation.ranking import ranking_metrics
 from em_dagster.reading.labels import Labels
-from em_dagster.resolution.matches import Resolution
+from em_dagster.resolving.matches import Resolution
 from em_dagster.scoring.scorer import Training
 
 FORMAT_VERSION = 1
@@ -69,7 +69,7 @@ def common_figures(
         "scorer": "boosted trees" if training.scorer.boosted else "self-trained",
         "cardinality": resolution.cardinality,
         "cut": resolution.cut,
-        "estimated": quality(float(matches["probability"].sum()), len(matches), resolution.expected),
+        "estimated": quality(resolution.right, resolution.found, resolution.expected),
     }
     if len(labels.unknown):
         metrics["unknown_labels"] = labels.unknown[["left_id", "right_id"]].head(UNKNOWN_SHOWN).to_numpy().tolist()

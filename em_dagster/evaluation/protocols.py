@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from em_dagster.candidates.lexical import bm25_weights
-from em_dagster.candidates.search import ends, pair_keys, top_products
+from em_dagster.blocking.lexical import bm25_weights
+from em_dagster.blocking.search import ends, pair_keys, top_products
 from em_dagster.matrices import row_of_entry
 from em_dagster.text.terms import Terms
 

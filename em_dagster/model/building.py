@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-import json
-
 import numpy as np
 import pandas as pd
 
 from em_dagster.adjudication.hard_cases import Segmentation
-from em_dagster.candidates.lexical import bm25_weights
-from em_dagster.candidates.search import postings_of
+from em_dagster.blocking.keys import KeyIndex
+from em_dagster.blocking.lexical import bm25_weights
+from em_dagster.blocking.search import postings_of
+from em_dagster.comparing.fitted import Fields
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.entities import EntitySet
 from em_dagster.job import Settings
-from em_dagster.model.contents import Index, Model, Outcome, Serving
+from em_dagster.model.contents import Index, Model, Outcome, Run, Serving
 from em_dagster.model.reuse import Earlier
 from em_dagster.reading.labels import Labels
-from em_dagster.resolution.clusters import Clusters
-from em_dagster.resolution.matches import Resolution
+from em_dagster.resolving.clusters import Clusters
+from em_dagster.resolving.matches import Resolution, labels_by_id
 from em_dagster.scoring.rules import resolved
 from em_dagster.scoring.scorer import Training
 from em_dagster.serialization.values import column_order
 from em_dagster.strings import found_in, joined_with
-from em_dagster.text.terms import Terms
+from em_dagster.text.cells import comparable
+from em_dagster.text.terms import Terms, Vocabulary
 
 LIKELY = 0.01  # a pair below this is left out of a model's outcome, and so counts as 0
 
@@ -32,6 +33,7 @@ def build_model(
     job: Settings,
     left: EntitySet,
     right: EntitySet,
+    fields: Fields,
     terms: Terms,
     labels: Labels,
     earlier: Earlier,
@@ -52,50 +54,41 @@ def build_model(
     )
 
     embedding: dict[str, object] = {}
-    whole = len(embeddings.right) == right.attributes["entity"].nunique() > 0
+    whole = len(embeddings.right) == fields.worded(right, not terms.within).attributes["entity"].nunique() > 0
     if whole and embeddings.scheme == "values" and "meaning" in training.evidence and not job.sdea:
         spec = job.embedding.but(
             encoder=embeddings.model, llm2vec=None if checkpoint and checkpoint.folder else job.llm2vec
         )
-        embedding = {"spec": spec.model_dump(mode="json"), "order": column_order(left)}
+        embedding = {"spec": spec.model_dump(mode="json"), "order": column_order(fields.worded(left))}
+    columns = comparable(left, right).attributes["column"].unique()
+    names = dict.fromkeys(left.columns, "") | {name: name for name in columns} | left.aliases
     serving = Serving(
+        fields,
+        earlier.stored(Vocabulary, "serving/vocabulary") if earlier.folder else Vocabulary.of(terms),
         training.scorer,
         segmentation.segmenter,
         training.columns,
         list(training.evidence),
-        [list(rule) for rule in resolved(job.rules, terms)],
+        resolved(job.rules, left, right).model_dump(),
         resolution.cut,
         resolution.cardinality,
         embedding,
-        _index(left, right, terms, clusters),
-    )
-    return Model(earlier.origin, outcome, training, embeddings, checkpoint, serving)
-
-
-def _index(left: EntitySet, right: EntitySet, terms: Terms, clusters: Clusters) -> Index:
-    records = right.records.assign(source=right.records.get("source", "right"))
-    if "document" not in records:
-        records["document"] = [json.dumps({"name": name}, ensure_ascii=False) for name in right.names]
-    place = found_in(*(joined_with("\0", table["source"], table["id"]) for table in (records, clusters.table)))
-    records = records[["source", "id", "document"]].assign(
-        cluster_id=np.append(clusters.table["cluster_id"], [None])[place]
-    )
-    asked = terms.left.cells
-    columns = asked.groupby("column", observed=True).agg(short=("short", "any"), numeric=("number", "count"))
-    columns = columns.reset_index().astype({"column": object}).sort_values("column", ignore_index=True)
-    common = asked.loc[asked["holders"] > 1, ["column", "code", "holders"]].drop_duplicates(["column", "code"])
-    names = dict.fromkeys(left.columns, "") | {name: name for name in columns["column"]} | left.aliases
-    return Index(
-        records,
-        terms.right.cells,
-        terms.texts,
-        postings_of(bm25_weights(terms.right.words)),
-        postings_of(terms.right.grams),
-        pd.DataFrame({"term": terms.vocabulary, "rarity": terms.rarity}),
-        pd.DataFrame({"term": terms.grams, "rarity": terms.gram_rarity}),
-        terms.records,
-        [terms.left.filled, terms.right.filled],
-        columns.astype({"numeric": np.bool_}),
-        common,
         {header.casefold(): column for header, column in names.items()},
+    )
+    settings = job.model_dump(mode="json", include=set(Settings.model_fields), exclude_defaults=True)
+    run = Run(settings, left, None if terms.within else right, labels_by_id(left, right, labels), scored, clusters.ledger)
+    index = _index(right, terms, fields.blocks(fields.comparer(*[left, right][terms.within :])), clusters)
+    return Model(earlier.origin, outcome, training, embeddings, checkpoint, serving, index, run)
+
+
+def _index(right: EntitySet, terms: Terms, blocks: np.ndarray, clusters: Clusters) -> Index:
+    records = right.records.assign(source=right.records.get("source", "right"))[["id", "source"]]
+    place = found_in(*(joined_with("\0", table["source"], table["id"]) for table in (records, clusters.table)))
+    return Index(
+        records.assign(cluster_id=np.append(clusters.table["cluster_id"], [None])[place]),
+        terms.vocabulary,
+        postings_of(bm25_weights(terms.right.words)),
+        pd.DataFrame({"term": terms.grams, "idf": terms.gram_rarity}),
+        postings_of(terms.right.grams),
+        KeyIndex.of(blocks[len(blocks) - len(right) :]),
     )

@@ -1,19 +1,30 @@
-"""What a registered model holds. These dataclasses are a stored format."""
+"""What a saved model holds. These dataclasses are a stored format."""
 
 from __future__ import annotations
 
 import hashlib
+import json
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from em_dagster.adjudication.segmenter import Segmenter
+from em_dagster.blocking.keys import KeyIndex
+from em_dagster.comparing.fitted import Fields
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.embeddings import Embeddings
+from em_dagster.entities import EntitySet
+from em_dagster.errors import InputError
 from em_dagster.job import Cardinality
 from em_dagster.scoring.scorer import Scorer, Training
+from em_dagster.text.terms import Vocabulary
+
+FORMAT_VERSION = 2
+SETTINGS_FILE = "em-dagster.json"  # beside a model's own files: the format, the kind, and how to open it
 
 
 @dataclass(frozen=True)
@@ -48,36 +59,47 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Index:
-    """The records that a lookup searches, and the statistics of the whole job that evidence is weighed by."""
-
-    records: pd.DataFrame  # id, source, cluster_id and document
-    cells: pd.DataFrame  # theirs, each with the code of its text
-    texts: np.ndarray  # in normal form
-    by_word: sparse.csr_array  # token by record
-    by_gram: sparse.csr_array
-    words: pd.DataFrame  # term and rarity
-    grams: pd.DataFrame
-    size: int
-    filled: list[dict[str, int]]  # of the side that queries look like, and of the records
-    columns: pd.DataFrame  # column, short and numeric, of the former
-    common: pd.DataFrame  # column, code and holders of its values that repeat
-    names: dict[str, str]  # from each header that a query may have, in lower case, to its column or to ""
-
-
-@dataclass(frozen=True)
 class Serving:
-    """`embedding` is the job's, with the texts' order of columns, if its encoder saw every record."""
+    """The fitted model itself, which holds no record: all that it takes to weigh a pair.
 
+    `embedding` is the job's, with the texts' order of columns, if its encoder saw every record.
+    """
+
+    fields: Fields
+    vocabulary: Vocabulary
     scorer: Scorer
     segmenter: Segmenter
     aligned: pd.DataFrame
     evidence: list[str]
-    rules: list[list[str | bool]]
+    rules: dict[str, Any]
     cut: float
     cardinality: Cardinality
-    embedding: dict[str, object]
-    index: Index
+    embedding: dict[str, Any]
+    names: dict[str, str]  # from each header that a query may have, in lower case, to its column or to ""
+
+
+@dataclass(frozen=True)
+class Index:
+    """How a lookup finds the right records or, in a dedupe job, any record."""
+
+    records: pd.DataFrame  # id, source and cluster_id
+    words: np.ndarray
+    by_word: sparse.csr_array  # word by record
+    grams: pd.DataFrame  # term and idf
+    by_gram: sparse.csr_array
+    by_key: KeyIndex
+
+
+@dataclass(frozen=True)
+class Run:
+    """What was matched, and how it came out. A dedupe job has only left records."""
+
+    settings: dict[str, Any]
+    left: EntitySet
+    right: EntitySet | None
+    labels: pd.DataFrame  # by id, as a label file has them
+    scored: pd.DataFrame
+    clusters: pd.DataFrame  # as the ledger has them
 
 
 @dataclass(frozen=True)
@@ -88,6 +110,21 @@ class Model:
     embeddings: Embeddings
     checkpoint: Checkpoint | None
     serving: Serving
+    index: Index
+    run: Run
+
+
+def settings_of(folder: Path) -> dict[str, Any]:
+    if not (folder / SETTINGS_FILE).is_file():
+        raise InputError(f"{folder} holds no em-dagster model. Restore it, or name another version.")
+    settings = json.loads((folder / SETTINGS_FILE).read_text())
+    if settings["format"] > FORMAT_VERSION:
+        raise InputError(f"The model in {folder} was saved by a newer release. Upgrade em-dagster.")
+    return dict(settings)
+
+
+def write_settings(folder: Path, settings: dict[str, Any]) -> None:
+    (folder / SETTINGS_FILE).write_text(json.dumps({"format": FORMAT_VERSION, **settings}))
 
 
 def digest(*parts: object) -> str:

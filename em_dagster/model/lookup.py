@@ -1,8 +1,10 @@
-"""One record against a registered model, with the job's own evidence and scorer, and with no source files."""
+"""One record against a fitted model, with the job's own evidence and scorer, and with no source files."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,153 +13,123 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from em_dagster import formats
 from em_dagster.adjudication.distances import by_ranking
 from em_dagster.adjudication.hard_cases import is_hard
-from em_dagster.candidates.dense import Meanings, build_indexes, search_indexes
-from em_dagster.candidates.lexical import BY_GRAMS, BY_WORDS
-from em_dagster.candidates.search import search
+from em_dagster.blocking.candidates import BY_KEYS
+from em_dagster.blocking.dense import Meanings
+from em_dagster.blocking.lexical import BY_GRAMS, BY_WORDS
+from em_dagster.blocking.search import search
 from em_dagster.encoders.choice import open_encoder
-from em_dagster.encoders.embeddings import Embeddings
+from em_dagster.entities import EntitySet
 from em_dagster.errors import InputError
-from em_dagster.model.contents import Serving
+from em_dagster.graphs.neighbours import NO_NEIGHBOURS
+from em_dagster.model.parts import Compared, Parts
 from em_dagster.model.reuse import TUNED
 from em_dagster.options import Embedding
 from em_dagster.reading.cells import flattened
-from em_dagster.resolution.reasons import reasons
-from em_dagster.scoring.neighbours import NO_NEIGHBOURS
-from em_dagster.scoring.rounds import text_evidence
-from em_dagster.scoring.rules import barred
-from em_dagster.text.cells import MAX_VALUES, VALUES_COMPARED, quantities
-from em_dagster.text.normal_forms import readings
-from em_dagster.text.terms import Terms, inverse_frequency, terms_from
+from em_dagster.resolving.reasons import column_reasons, field_reasons
+from em_dagster.text.cells import described_cells
 from em_dagster.text.tokens import grams, tokens
 
-COLUMNS = ["row", "rank", "id", "source", "cluster_id", "probability", "match", "hard", "reason", "record"]
+COLUMNS = ["row", "rank", "id", "source", "cluster_id", "weight", "probability", "match", "hard", "reason", "record"]
 SHOWN = 5  # candidates for each row, by default
 
 
 class Lookup:
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._model = folder, formats.load(Serving, folder / "serving")
-        index = self._model.index
-        self._words, self._grams = (pd.Index(table["term"]) for table in (index.words, index.grams))
-        self._kinds = {column: (short, numeric) for column, short, numeric in index.columns.to_numpy()}
-        self._holders = {(column, index.texts[code]): count for column, code, count in index.common.to_numpy()}
-        self._cells = {name: values.to_numpy() for name, values in index.cells.items()}
-        self._starts = np.searchsorted(self._cells["entity"], np.arange(len(index.records) + 1))
+    def __init__(self, parts: Parts) -> None:
+        self._parts, self._model, self._index = parts, parts.serving, parts.index
+        self._words, self._grams = (pd.Index(terms, dtype=object) for terms in (self._index.words, self._index.grams["term"]))
 
     def predict(self, rows: Iterable[Mapping[str, Any]], most: int = SHOWN) -> pd.DataFrame:
         """The likeliest partners of each row, which is counted from 0. A row like no record has none."""
-        found = [self._ranked(row, most).assign(row=number) for number, row in enumerate(rows)]
+        found = [self._ranked(self._record(row), most).assign(row=number) for number, row in enumerate(rows)]
         found = [ranked for ranked in found if len(ranked)]
         return pd.concat(found, ignore_index=True)[COLUMNS] if found else pd.DataFrame(columns=COLUMNS)
 
-    def _ranked(self, row: Mapping[str, Any], most: int) -> pd.DataFrame:
-        model, index, values = self._model, self._model.index, self._values(row)
-        cells = self._described(values)
-        meanings = self._meanings(values) if model.embedding and len(cells) else None
-        near = np.unique(np.concatenate([*self._searched(cells), meanings.pairs["right"] if meanings else []])).astype(
-            int
-        )
-        near = near[index.records["cluster_id"].iloc[near].notna()]  # outside the job's type, an entity has none
+    def _ranked(self, record: EntitySet, most: int) -> pd.DataFrame:
+        model, listed = self._model, self._index.records
+        meanings = self._meanings(record) if model.embedding and len(record.attributes) else None
+        near = np.unique(np.concatenate([*self._searched(record), meanings.pairs["right"] if meanings else []])).astype(int)
+        near = near[listed["cluster_id"].iloc[near].notna()]  # outside the job's type, an entity has none
         if not len(near):
             return pd.DataFrame()
-        terms, pairs = self._terms(cells, near), pd.DataFrame({"left": 0, "right": np.arange(len(near))})
-        parts = (
-            text_evidence(terms, pairs, model.aligned),
-            meanings.evidence(pairs.assign(right=near)) if meanings else None,
-        )
-        evidence = pd.concat(parts, axis=1)
+        others = self._parts.sides[1].take(near)
+        compared = Compared(self._parts, record, others)
+        pairs, base, segmenter = compared.pairs, model.scorer.base, model.segmenter
+        evidence = pd.concat([compared.evidence, meanings.evidence(pairs.assign(right=near)) if meanings else None], axis=1)
         if "facts" in model.evidence:
             evidence = evidence.assign(**dict.fromkeys(NO_NEIGHBOURS, np.float32(0)))
-        evidence, base = evidence.reindex(columns=model.evidence), model.scorer.base
 
-        told = np.where(barred([tuple(rule) for rule in model.rules], terms, pairs), 0, np.nan)
-        # Trees are left out: they read a pair's rivals on the other side, which one row does not have.
-        probability = base.probability(pairs, base.linear.log_odds(evidence), told, model.cardinality)
-        scored, segmenter = pairs.assign(probability=probability), model.segmenter
-        best = np.argsort(-probability, kind="stable")[:most]
-        records = index.records.iloc[near[best]]
+        # Trees are left out: they read a pair's competitors on the other side, which one row does not have.
+        weight = base.linear.log_odds(evidence.reindex(columns=model.evidence))
+        probability = base.probability(pairs, weight, compared.rules.decided(pairs), model.cardinality)
+        scored, best = pairs.assign(probability=probability), np.lexsort((-weight, -probability))[:most]
+        if model.fields.graphs:
+            reasons = column_reasons(compared.terms, model.aligned, pairs.iloc[best])
+        else:
+            reasons = field_reasons(compared.typed, compared.terms, pairs.iloc[best])
         return pd.DataFrame(
             {
                 "rank": np.arange(1, len(best) + 1),
-                **{name: records[name].to_numpy() for name in ("id", "source", "cluster_id")},
+                **{name: listed[name].to_numpy()[near[best]] for name in ("id", "source", "cluster_id")},
+                "weight": weight[best],
                 "probability": probability[best],
                 "match": probability[best] > model.cut,
                 "hard": is_hard(segmenter, by_ranking(scored, len(segmenter.weights)), scored)[0],
-                "reason": reasons(terms, model.aligned, pairs.iloc[best]),
-                "record": records["document"].to_numpy(),
+                "reason": reasons,
+                "record": _documents(others)[best],
             }
         )
 
-    def _values(self, row: Mapping[str, Any]) -> list[tuple[str, str]]:
-        """Column and value. The id and the ignored columns are passed over, and any other unknown one is a typo."""
-        names, values = self._model.index.names, []
+    def _record(self, row: Mapping[str, Any]) -> EntitySet:
+        """The id and the ignored columns are passed over, and any other unknown one is a typo."""
+        names, values = self._model.names, set()
         for header, value in flattened(row, "the row"):
             if value and header.casefold() not in {*names, "id"}:
                 known = ", ".join(name for name, column in names.items() if column)
                 raise InputError(f"The model knows no column '{header}'. It has {known}.")
             if value and names.get(header.casefold()):
-                values.append((names[header.casefold()], value))
-        return sorted(set(values))
+                values.add((0, names[header.casefold()], value, ""))
+        cells = pd.DataFrame(sorted(values), columns=["entity", "column", "value", "language"]).astype({"entity": int})
+        return replace(self._blank, attributes=cells)
 
-    def _described(self, values: list[tuple[str, str]]) -> pd.DataFrame:
-        rows = []
-        for column in dict(values):
-            own = readings(column, np.array([value for name, value in values if name == column][:MAX_VALUES], object))
-            short, numeric = self._kinds[column]
-            for place, text in enumerate(dict.fromkeys(filter(None, own.T.ravel()))):
-                holders = self._holders.get((column, text), 1) * (place < VALUES_COMPARED)
-                rows.append(
-                    (0, column, text, short, quantities(np.array([text], object))[0] if numeric else np.nan, holders)
-                )
-        return pd.DataFrame(rows, columns=["entity", "column", "text", "short", "number", "holders"])
+    @cached_property
+    def _blank(self) -> EntitySet:
+        nobody = self._parts.sides[0].take(np.zeros(0, int))
+        return replace(nobody, records=pd.DataFrame({"id": [""], "wanted": True}))
 
-    def _searched(self, cells: pd.DataFrame) -> list[np.ndarray]:
-        index, texts = self._model.index, list(zip(cells["text"], cells["short"], strict=True))
+    def _searched(self, record: EntitySet) -> list[np.ndarray]:
+        """Twice the batch's numbers, since that also has the pairs that were found from the other side."""
+        fields, index, worded = self._model.fields, self._index, self._model.fields.respelled(record)
+        alone = fields.comparer(record) if self._parts.within else fields.comparer(record, self._blank)
+        found = [index.by_key.nearest(fields.blocks(alone)[:1], 2 * BY_KEYS)[1]]
+        cells = described_cells(worded, worded, self._model.vocabulary.left)
+        texts = list(zip(cells["text"], cells["short"], strict=True))
         words = self._words.get_indexer(pd.unique(np.array([w for text, _ in texts for w in tokens(text)], object)))
         pieces = self._grams.get_indexer(
             pd.unique(np.array([g for text, short in texts if short for w in tokens(text) for g in grams(w)], object))
         )
-        found = []
         for own, weights, postings, k in (
             (words[words >= 0], None, index.by_word, BY_WORDS),
-            (pieces[pieces >= 0], index.grams["rarity"].to_numpy(), index.by_gram, BY_GRAMS),
+            (pieces[pieces >= 0], index.grams["idf"].to_numpy(), index.by_gram, BY_GRAMS),
         ):
             query = np.ones(len(own), np.float32) if weights is None else weights[own]
-            # Twice the batch's number, which also has the pairs that were found from the other side.
             found.append(search(sparse.csr_array(query[None]), postings[own], 2 * k)[1])
         return found
 
-    def _terms(self, cells: pd.DataFrame, near: np.ndarray) -> Terms:
-        index, counts = self._model.index, self._starts[near + 1] - self._starts[near]
-        rows = np.concatenate([np.arange(self._starts[at], self._starts[at + 1]) for at in near.tolist()])
-        theirs = pd.DataFrame(
-            {name: values[rows] for name, values in self._cells.items()}
-            | {"entity": np.repeat(np.arange(len(near)), counts), "text": index.texts[self._cells["code"][rows]]}
-        )
-
-        def rarity(known: pd.Index, table: pd.DataFrame) -> Callable[[np.ndarray, object], np.ndarray]:
-            def of(terms: np.ndarray, _: object) -> np.ndarray:
-                at = known.get_indexer(pd.Index(terms, dtype=object))
-                return np.where(at >= 0, table["rarity"].to_numpy()[at], inverse_frequency(1, index.size))
-
-            return of
-
-        known = rarity(self._words, index.words), rarity(self._grams, index.grams)
-        return terms_from([cells, theirs], [1, len(near)], index.filled, index.size, *known)
-
     @cached_property
-    def _dense(self) -> tuple[Any, Meanings, Any]:
-        spec, tuned = Embedding.model_validate(self._model.embedding["spec"]), self._folder / TUNED
-        embeddings = formats.load(Embeddings, self._folder / "embeddings")
-        indexes = build_indexes(embeddings)
-        encoder = open_encoder(spec.but(encoder=str(tuned)) if tuned.is_dir() else spec)
-        return encoder, search_indexes(embeddings, indexes), indexes.right
+    def _encoder(self) -> Any:
+        spec, tuned = Embedding.model_validate(self._model.embedding["spec"]), Path(self._parts.folder or "", TUNED)
+        return open_encoder(spec.but(encoder=str(tuned)) if self._parts.folder and tuned.is_dir() else spec)
 
-    def _meanings(self, values: list[tuple[str, str]]) -> Meanings:
-        encoder, meanings, index = self._dense
-        order = list(self._model.embedding["order"])
-        text = " ".join(dict.fromkeys(value for _, value in sorted(values, key=lambda cell: order.index(cell[0]))))
-        return meanings.of_one(encoder.encode([text]), index)
+    def _meanings(self, record: EntitySet) -> Meanings:
+        (meanings, indexes), order = self._parts.dense, list(self._model.embedding["order"])
+        cells = [cell for cell in record.attributes[["column", "value"]].to_numpy() if cell[0] in order]
+        text = " ".join(dict.fromkeys(value for _, value in sorted(cells, key=lambda cell: order.index(cell[0]))))
+        return meanings.of_one(self._encoder.encode([text]), indexes.right)
+
+
+def _documents(entities: EntitySet) -> np.ndarray:
+    if "document" in entities.records:
+        return entities.records["document"].to_numpy()
+    return np.array([json.dumps({"name": name}, ensure_ascii=False) for name in entities.names], object)

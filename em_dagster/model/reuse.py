@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from em_dagster import formats
-from em_dagster.candidates.search import ends, pair_keys, union
+from em_dagster.blocking.search import ends, pair_keys, union
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.entities import EntitySet
 from em_dagster.errors import InputError
-from em_dagster.model.contents import Model, Origin, Outcome, digest
+from em_dagster.model.contents import FORMAT_VERSION, Model, Origin, Outcome, digest, settings_of
 from em_dagster.reading.labels import Labels
 from em_dagster.scoring.scorer import Training
 
@@ -118,17 +118,20 @@ def recall(
     if pinned and obstacle:
         raise InputError(f"The job names a model, but cannot reuse one: {obstacle}. Leave model out.")
     columns = [sorted(side.attributes["column"].unique()) for side in (left, right)]
-    size, told = len(a) + len(b), labels.digest
-    origin = Origin(digest(settings, columns), told, "", size, 0, a, b)
+    size, known = len(a) + len(b), labels.digest
+    origin = Origin(digest(settings, columns), known, "", size, 0, a, b)
     nobody = np.zeros(0, np.int64)
     if not folder or obstacle:
         return Earlier("", obstacle or "it has no model yet", origin, nobody, nobody, False)
+
+    if settings_of(Path(folder))["format"] < FORMAT_VERSION:
+        return Earlier("", "its model has an earlier format, and is fitted anew", origin, nobody, nobody, False)
 
     before: Origin = formats.load(Origin, Path(folder, "origin"))
     x, y = pd.Index(a).get_indexer(before.left), pd.Index(b).get_indexer(before.right)
     unseen = before.unseen + size - int((x >= 0).sum() + (y >= 0).sum())
     reasons = {
-        "its labels changed": before.labels != told,
+        "its labels changed": before.labels != known,
         "its settings, its columns or the release changed": before.settings != origin.settings,
         "most of its records are new since it was trained": unseen > OUTGROWN * before.trained,
     }
@@ -137,7 +140,7 @@ def recall(
     # With nothing changed, this run is the very one that made the model, and so finds all its values stored.
     unchanged = replace(origin, basis=before.basis).key == before.key
     origin = replace(origin, basis=before.basis if unchanged else before.key, trained=before.trained, unseen=unseen)
-    return Earlier(folder, "", origin, x, y, (before.labels, before.settings) == (told, origin.settings))
+    return Earlier(folder, "", origin, x, y, (before.labels, before.settings) == (known, origin.settings))
 
 
 def no_worse(model: Model, champion: str) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from em_dagster.comparing.fitted import Fields
 from em_dagster.entities import EntitySet
 from em_dagster.evaluation.metrics import Metrics
 from em_dagster.job import Settings
@@ -16,10 +17,11 @@ from em_dagster.model.contents import digest
 from em_dagster.model.reuse import Earlier, recall
 from em_dagster.pipeline.steps import SECONDS, Context, Step
 from em_dagster.reading.labels import Labels
+from em_dagster.reporting.fields import field_figures, field_table, warnings
 from em_dagster.reporting.result import Result
 from em_dagster.reporting.review import review
-from em_dagster.resolution.clusters import Clusters, listed, name_clusters, read_ledger
-from em_dagster.resolution.matches import Resolution, ranking
+from em_dagster.resolving.clusters import Clusters, listed, name_clusters, read_ledger
+from em_dagster.resolving.matches import Resolution, ranking
 from em_dagster.scoring.scorer import Training
 
 AFTER_SCORING = {
@@ -34,7 +36,7 @@ def earlier_step(job: Settings, context: Context, sides: tuple[str, str]) -> Ste
     def remembered(left: EntitySet, right: EntitySet, labels: Labels) -> Earlier:
         settings = job.model_dump(mode="json", include=set(Settings.model_fields) - AFTER_SCORING)
         obstacle = "it was asked to" if context.retrain else ""
-        if job.sdea or job.left_vectors or job.scheme == "auto":
+        if job.works_on_the_whole:
             obstacle = "sdea, vectors from files and scheme auto work on the whole"
         folder = context.model()
         return recall(
@@ -81,10 +83,17 @@ def closing_steps(
             lambda resolution, ledger, *sets: name_clusters(listed(*sets), resolution.groups, ledger),
         ),
         Step(
+            "field_table",
+            "What each column was taken for, and what it weighs.",
+            "table",
+            ("fields", final[0], *own),
+            lambda fields, training, *sets: field_table(fields, training.scorer, *sets),
+        ),
+        Step(
             "metric_table",
             "Counts, seconds, and estimated and measured quality.",
             "metrics",
-            (*reported, *own, "labels", "truth", "embeddings", *final, "matches", "hard_cases", SECONDS),
+            ("fields", "field_table", *reported, *own, "labels", "truth", "embeddings", *final, "matches", "hard_cases", SECONDS),
             partial(_metrics, measure, list(reported.values())),
         ),
         Step(
@@ -93,6 +102,7 @@ def closing_steps(
             "model",
             (
                 *sides,
+                "fields",
                 "terms",
                 "labels",
                 "earlier_model",
@@ -114,6 +124,8 @@ def closing_steps(
             (
                 "clusters",
                 *sides,
+                "fields",
+                "field_table",
                 "labels",
                 *final,
                 "matches",
@@ -126,10 +138,11 @@ def closing_steps(
     ]
 
 
-def _metrics(measure: Callable[..., Metrics], keys: list[str], *inputs: Any) -> Metrics:
+def _metrics(measure: Callable[..., Metrics], keys: list[str], fields: Fields, table: pd.DataFrame, *inputs: Any) -> Metrics:
     """Takes a value with figures of its own for each key, the arguments of `measure`, and the seconds."""
     own = {key: value.figures() for key, value in zip(keys, inputs, strict=False)}
-    return measure(*inputs[len(keys) : -1]) | own | {"seconds": dict(inputs[-1])}
+    metrics = measure(*inputs[len(keys) : -1]) | own | field_figures(fields, table)
+    return metrics | {"warnings": warnings(metrics), "seconds": dict(inputs[-1])}
 
 
 def _result(
@@ -137,6 +150,8 @@ def _result(
     clusters: Clusters,
     left: EntitySet,
     right: EntitySet,
+    fields: Fields,
+    columns: pd.DataFrame,
     labels: Labels,
     training: Training,
     scored: pd.DataFrame,
@@ -145,13 +160,13 @@ def _result(
     metrics: Metrics,
     *exports: pd.DataFrame,
 ) -> Result:
-    tables = {"matches": resolution.matches, "clusters": clusters.table, "changes": clusters.changes}
+    tables = {"matches": resolution.matches, "clusters": clusters.table, "changes": clusters.changes, "fields": columns}
     tables |= {"relations": training.relations} if left.is_graph or right.is_graph else {}
     return Result(
         tables | dict(zip(names, exports, strict=True)),
         ranking(left, right, training, scored),
         metrics,
         training.columns,
-        review(left, right, labels, training, scored, resolution, hard),
+        review(left, right, fields, labels, training, scored, resolution, hard),
         list(dict.fromkeys([left.source, right.source])),
     )

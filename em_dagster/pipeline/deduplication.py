@@ -8,46 +8,48 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
-from em_dagster.candidates.dense import Meanings
-from em_dagster.candidates.search import stacked
-from em_dagster.deduplication.constraints import Constraints, check_consistent
-from em_dagster.deduplication.grouping import group
-from em_dagster.deduplication.learning import Comparer, Weights, compared_pairs, learn, trained, unordered
-from em_dagster.deduplication.pooling import pooled
+from em_dagster.blocking.candidates import unordered
+from em_dagster.blocking.dense import Meanings
+from em_dagster.blocking.search import stacked
+from em_dagster.comparing.fitted import Fields
+from em_dagster.comparing.pooling import pooled
 from em_dagster.encoders.embeddings import Embeddings, embed_chosen
 from em_dagster.encoders.loading import fingerprint
 from em_dagster.entities import EntitySet
 from em_dagster.evaluation.clusters import measure_clusters
 from em_dagster.job import Settings
 from em_dagster.model.reuse import Earlier
+from em_dagster.pipeline.blocking import blocking_steps, dense_steps
 from em_dagster.pipeline.closing import closing_steps, earlier_step
 from em_dagster.pipeline.judging import segmenting_steps
-from em_dagster.pipeline.matching import dense_steps, lexical_steps
-from em_dagster.pipeline.shards import merged_from_shards, sharded
+from em_dagster.pipeline.shards import merged_from_shards
 from em_dagster.pipeline.sources import label_steps, record_steps
-from em_dagster.pipeline.steps import Context, Step
+from em_dagster.pipeline.steps import Context, Step, on_first_inputs
 from em_dagster.reading.labels import Labels, read_labels_within
-from em_dagster.reading.sources import Source, check_settings_apply
+from em_dagster.reading.sources import Source
 from em_dagster.reporting.exports import joined_clusters, merged
-from em_dagster.resolution.matches import Resolution
-from em_dagster.scoring.rules import resolved
-from em_dagster.scoring.scorer import Scorer, Training, score
+from em_dagster.resolving.constraints import Constraints, check_consistent
+from em_dagster.resolving.grouping import group
+from em_dagster.resolving.matches import Resolution
+from em_dagster.resolving.reasons import field_reasons
+from em_dagster.scoring.deduplication import deduplication_training
+from em_dagster.scoring.rules import BoundRules, resolved
+from em_dagster.scoring.scorer import Training, score
+from em_dagster.scoring.tables import NO_COLUMNS, table_evidence
+from em_dagster.scoring.weights import FieldEvidence, FieldWeights, fit_weights, with_outcomes
 from em_dagster.serialization.corpus import serialize
-from em_dagster.text.terms import Terms, terms_within
+from em_dagster.text.terms import Terms
 
 SIDES = ("records", "records")
-CONSTRAINED = ("records", "terms", "labels")
-SEARCHED = ("terms", "labels", "lexical_candidates", "dense_candidates", "earlier_model")
+READ = ("records", "fields", "labels", "earlier_model")  # what `_Deduplication` is made of
 
 
 def dedupe_steps(
     job: Settings, context: Context, sources: Mapping[str, Source], labels: Source | None, truth: Source | None
 ) -> list[Step]:
-    numbered, own = (
-        {f"source_{at}": source for at, source in enumerate(sources.values(), 1)},
-        _Deduplication(job, context),
-    )
+    numbered = {f"source_{at}": source for at, source in enumerate(sources.values(), 1)}
     exports = []
     if job.joined:
         inputs = ("clusters", *(f"{name}_originals" for name in numbered))
@@ -70,7 +72,6 @@ def dedupe_steps(
                 lambda clusters, records: merged(clusters.table, records),
             )
         )
-    reported = {"earlier_model": "model", "segmenter": "segmenter"}
     return [
         *record_steps(job, numbered),
         Step(
@@ -82,54 +83,64 @@ def dedupe_steps(
             settings=lambda: list(sources),
         ),
         *label_steps(job, labels, truth, read_labels_within, ("records",)),
+        *grouping_steps(job, context, exports),
+    ]
+
+
+def grouping_steps(job: Settings, context: Context, exports: Sequence[Step] = ()) -> list[Step]:
+    """They follow the steps records, labels and truth, and end in `result`."""
+    own, embeds = partial(on_first_inputs, partial(_Deduplication, job), len(READ)), job.encoder not in ("auto", "none")
+    reported = {"earlier_model": "model", "segmenter": "segmenter"}
+
+    def embeddings(records: EntitySet, fields: Fields, shard: slice) -> Embeddings:
+        if not embeds:
+            return Embeddings.none()
+        corpus = serialize(fields.worded(records), job.scheme, job.walks)
+        spec = job.embedding.but(encoder=context.locate(job.encoder))
+        return embed_chosen(corpus, corpus, np.arange(2 * len(corpus)), spec, context.home.vectors, shard)
+
+    return [
         earlier_step(job, context, SIDES),
-        Step(
-            "terms",
-            "The values in normal form, as words and character n-grams.",
-            "terms",
-            ("records",),
-            own.terms,
-            lambda: job.ignore,
-        ),
-        *lexical_steps(context),
+        *blocking_steps(job, context, ("records",)),
         *merged_from_shards(
             Step(
                 "embeddings",
                 "A vector for every record, if the job names an encoder.",
                 "embeddings",
-                ("records",),
-                own.embeddings,
+                ("records", "fields"),
+                embeddings,
                 lambda: (job.embedding, job.scheme, job.walks, fingerprint(context.locate(job.encoder))),
-                gpu=own.embeds,
+                gpu=embeds,
             ),
             Embeddings.of_shards,
             context.shards,
         ),
         *dense_steps(),
-        Step(
-            "weights",
-            "The model learned from the clusters that it makes of a sample.",
-            "weights",
-            ("records", *SEARCHED),
-            own.weights,
-        ),
-        *sharded(
-            Step("evidence", "The evidence for the candidates.", "pairs", (*SEARCHED, "weights"), own.evidence),
+        *merged_from_shards(
             Step(
-                "scorer",
-                "The model, with the evidence for the candidates.",
-                "scorer",
-                (*SEARCHED, "weights"),
-                own.scorer,
+                "evidence",
+                "Each candidate's level of agreement in each field.",
+                "pairs",
+                (*READ, "lexical_candidates", "dense_candidates"),
+                own(_Deduplication.evidence),
             ),
+            stacked,
             context.shards,
+        ),
+        Step("weights", "The fields' match weights.", "weights", (*READ, "evidence"), own(_Deduplication.weights)),
+        Step(
+            "scorer",
+            "The model, with the weights of the candidates that are worth keeping.",
+            "scorer",
+            (*READ, "evidence", "weights", "dense_candidates"),
+            own(_Deduplication.scorer),
         ),
         Step(
             "scored_pairs",
             "The probability of each candidate.",
             "scored",
-            (*CONSTRAINED, "scorer"),
-            own.scored,
+            (*READ, "scorer"),
+            own(_Deduplication.scored),
             lambda: (job.rules, job.one_per_source),
         ),
         *segmenting_steps(job, "records"),
@@ -137,8 +148,8 @@ def dedupe_steps(
             "matches",
             "The clusters, and the candidate pairs within them, each with its reason.",
             "matches",
-            (*CONSTRAINED, "dense_candidates", "scorer", "scored_pairs", "earlier_model"),
-            own.matches,
+            (*READ, "terms", "dense_candidates", "scorer", "scored_pairs"),
+            own(_Deduplication.matches),
             lambda: job.cutting,
         ),
         *closing_steps(job, context, SIDES, ("scorer", "scored_pairs"), measure_clusters, reported, exports),
@@ -148,84 +159,50 @@ def dedupe_steps(
 @dataclass(frozen=True)
 class _Deduplication:
     job: Settings
-    context: Context
+    records: EntitySet
+    fields: Fields
+    labels: Labels
+    earlier: Earlier
 
     @property
-    def embeds(self) -> bool:
-        return self.job.encoder not in ("auto", "none")
+    def _constraints(self) -> Constraints:
+        rules = BoundRules(resolved(self.job.rules, self.records, self.records), self.records, self.records)
+        return Constraints(self.records, self.labels.pairs, rules, self.job.one_per_source)
 
-    def terms(self, records: EntitySet) -> Terms:
-        check_settings_apply(records, records, self.job)
-        return terms_within(records)
+    def _typed(self, weights: FieldWeights) -> FieldEvidence:
+        return FieldEvidence(self.fields.comparer(self.records), weights)
 
-    def embeddings(self, records: EntitySet, shard: slice) -> Embeddings:
-        if not self.embeds:
-            return Embeddings.none()
-        corpus, spec = serialize(records, self.job.scheme, self.job.walks), self.job.embedding
-        spec = spec.but(encoder=self.context.locate(spec.encoder))
-        return embed_chosen(corpus, corpus, np.arange(2 * len(corpus)), spec, self.context.home.vectors, shard)
+    def evidence(self, found: pd.DataFrame, meanings: Meanings, shard: slice) -> pd.DataFrame:
+        check_consistent(self.labels.pairs, self.records)
+        pairs = unordered(found, self.earlier.touching_fresh(meanings.pairs), self.labels.pairs[~self.labels.pairs["held_out"]])
+        return with_outcomes(self.fields.comparer(self.records), pairs[shard])
 
-    def _constraints(self, records: EntitySet, terms: Terms, labels: Labels) -> Constraints:
-        check_consistent(labels.pairs, records)
-        return Constraints(records, terms, labels.pairs, resolved(self.job.rules, terms), self.job.one_per_source)
+    def weights(self, compared: pd.DataFrame) -> FieldWeights:
+        if self.earlier.folder:
+            return self.earlier.stored(FieldWeights, "training/scorer/weights")
+        training = self.labels.pairs[~self.labels.pairs["held_out"]]
+        return fit_weights(self.fields.comparer(self.records), compared, training, "many-to-many")
 
-    def weights(
-        self,
-        records: EntitySet,
-        terms: Terms,
-        labels: Labels,
-        found: pd.DataFrame,
-        meanings: Meanings,
-        earlier: Earlier,
-    ) -> Weights:
-        constraints = self._constraints(records, terms, labels)
-        if earlier.folder:
-            return Weights(earlier.stored(Scorer, "training/scorer").base.linear, [0, 0])
-        return learn(Comparer(terms, meanings), found, labels, constraints)
+    def scorer(self, compared: pd.DataFrame, weights: FieldWeights, meanings: Meanings) -> Training:
+        typed, joined = self._typed(weights), self._constraints.rules.joined_pairs()
+        fresh = deduplication_training(typed, compared, meanings, self.labels, joined)
+        if not self.earlier.folder:
+            return fresh
+        training = self.earlier.extended(fresh.pairs, lambda pairs, _: table_evidence(typed, None, NO_COLUMNS, meanings, pairs))
+        return replace(training, columns=fresh.columns)
 
-    def evidence(
-        self,
-        terms: Terms,
-        labels: Labels,
-        found: pd.DataFrame,
-        meanings: Meanings,
-        earlier: Earlier,
-        weights: Weights,
-        shard: slice,
-    ) -> pd.DataFrame:
-        if earlier.folder:  # its few new pairs are compared as they join the model's own
-            return unordered(found, earlier.touching_fresh(meanings.pairs), labels.pairs)[shard]
-        return compared_pairs(Comparer(terms, meanings), found, labels, weights, shard)
+    def scored(self, training: Training) -> pd.DataFrame:
+        constraints = self._constraints
+        scored = score(training, self.labels, constraints.rules)
+        barred = constraints.barred(scored) & scored["label"].isna()
+        return scored.assign(probability=scored["probability"].mask(barred, 0), rule=scored["rule"].mask(barred, 0))
 
-    def scorer(
-        self,
-        terms: Terms,
-        labels: Labels,
-        found: pd.DataFrame,
-        meanings: Meanings,
-        earlier: Earlier,
-        weights: Weights,
-        shards: Sequence[pd.DataFrame],
-    ) -> Training:
-        compare = Comparer(terms, meanings)
-        if not earlier.folder:
-            return trained(compare, found, labels, weights.linear, stacked(shards))
-        return replace(earlier.extended(stacked(shards), lambda pairs, _: compare(pairs)), columns=compare.columns)
+    def matches(self, terms: Terms, meanings: Meanings, training: Training, scored: pd.DataFrame) -> Resolution:
+        typed = self._typed(training.scorer.weights)
 
-    def scored(self, records: EntitySet, terms: Terms, labels: Labels, training: Training) -> pd.DataFrame:
-        scored = score(training, labels, terms, self.job.rules)
-        barred = self._constraints(records, terms, labels).barred(scored) & scored["told"].isna()
-        return scored.assign(probability=scored["probability"].mask(barred, 0))
+        def probability(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+            evidence = table_evidence(typed, None, NO_COLUMNS, meanings, pd.DataFrame({"left": left, "right": right}))
+            return expit(training.scorer.base.linear.log_odds(evidence))
 
-    def matches(
-        self,
-        records: EntitySet,
-        terms: Terms,
-        labels: Labels,
-        meanings: Meanings,
-        training: Training,
-        scored: pd.DataFrame,
-        earlier: Earlier,
-    ) -> Resolution:
-        constraints = self._constraints(records, terms, labels)
-        return group(Comparer(terms, meanings), training, scored, constraints, earlier.settled(), self.job.cutting)
+        reasons, before = partial(field_reasons, typed, terms), (self.earlier.settled(), self.job.cutting, self.earlier.cut())
+        return group(typed, probability, scored, self._constraints, *before, reasons)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from em_dagster.candidates.seeds import seed_pairs
+from em_dagster.comparing.fitted import Fields
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.choice import open_encoder, scripts_differ
@@ -18,6 +18,7 @@ from em_dagster.encoders.loading import fingerprint
 from em_dagster.encoders.sdea import with_neighbours
 from em_dagster.encoders.tuning import fine_tune, known_matches, tune_text_stage
 from em_dagster.entities import EntitySet
+from em_dagster.graphs.seeds import seed_pairs
 from em_dagster.job import SIDES, Settings, Side
 from em_dagster.model.reuse import Earlier
 from em_dagster.options import Embedding, FineTuning, Sdea
@@ -105,10 +106,11 @@ class Encoding:
     def _corpus(self, side: Side, name: str) -> Step:
         job = self.job
 
-        def texts(entities: EntitySet, compared: pd.DataFrame | None = None) -> pd.DataFrame:
+        def texts(entities: EntitySet, fields: Fields, compared: pd.DataFrame | None = None) -> pd.DataFrame:
+            entities = fields.worded(entities, SIDES.index(side))
             return serialize(entities, job.scheme if compared is None else compared["scheme"][0], job.walks)
 
-        inputs = (f"{side}_records", *(["scheme_table"] if job.scheme == "auto" else []))
+        inputs = (f"{side}_records", "fields", *(["scheme_table"] if job.scheme == "auto" else []))
         description = f"The {side} entities as text, by the {job.scheme} scheme."
         return Step(name, description, "corpus", inputs, texts, settings=lambda: job.walks)
 

@@ -14,18 +14,20 @@ from em_dagster.adjudication.hard_cases import hard_cases, segment
 from em_dagster.adjudication.judges import LanguageJudge, PairJudge, open_chat
 from em_dagster.adjudication.options import CrossEncoding, Judging
 from em_dagster.adjudication.verdicts import Verdicts, adjudicate, with_verdicts
-from em_dagster.candidates.dense import Meanings
+from em_dagster.blocking.dense import Meanings
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.cross import CrossEncoder
 from em_dagster.encoders.loading import fingerprint
 from em_dagster.encoders.tuning import tune_cross_encoder
 from em_dagster.entities import EntitySet
 from em_dagster.job import SIDES, Settings
+from em_dagster.pipeline.scoring import SIDES_READ, Scoring, on_sides
 from em_dagster.pipeline.steps import RECORDS, Context, Step
-from em_dagster.reading.labels import Labels
-from em_dagster.scoring.scorer import FirstPass, Training, revised, score
+from em_dagster.scoring.cardinality import found_in_labels
+from em_dagster.scoring.competition import looser
+from em_dagster.scoring.duplicates import SURE
+from em_dagster.scoring.scorer import FirstPass, Training
 from em_dagster.serialization.corpus import serialize
-from em_dagster.text.terms import Terms
 
 PAIR_CORPORA = ("left_pair_corpus", "right_pair_corpus")
 
@@ -72,20 +74,17 @@ class Hearing:
                 "judged_scorer",
                 "On graphs, the scorer after one more collective round that starts from the verdicts.",
                 "scorer",
-                (*RECORDS, "terms", "first_pass", "dense_candidates", "labels", "scorer", "scored_pairs", "verdicts"),
-                _once_more,
+                (*SIDES_READ, "first_pass", "dense_candidates", "scorer", "scored_pairs", "verdicts"),
+                on_sides(self.job, _once_more),
             ),
             Step(
                 "judged_pairs",
                 "The probability of each candidate, verdicts included.",
                 "scored",
-                ("judged_scorer", "labels", "terms", "verdicts"),
-                self._judged,
+                (*SIDES_READ, "judged_scorer", "verdicts"),
+                on_sides(self.job, _judged),
             ),
         ]
-
-    def _judged(self, training: Training, labels: Labels, terms: Terms, verdicts: Verdicts) -> pd.DataFrame:
-        return with_verdicts(score(training, labels, terms, self.job.rules), verdicts, training.scorer.cardinality)
 
     def _language_model(self) -> Step:
         spec = self.spec
@@ -142,17 +141,13 @@ class Hearing:
 
 
 def _once_more(
-    left: EntitySet,
-    right: EntitySet,
-    terms: Terms,
-    first: FirstPass,
-    meanings: Meanings,
-    labels: Labels,
-    training: Training,
-    scored: pd.DataFrame,
-    verdicts: Verdicts,
+    scoring: Scoring, first: FirstPass, meanings: Meanings, training: Training, scored: pd.DataFrame, verdicts: Verdicts
 ) -> Training:
     if not first.collective or not len(verdicts.pairs):
         return training
-    judged = with_verdicts(scored, verdicts, training.scorer.cardinality)
-    return revised(left, right, terms, first, meanings, labels, training, judged)
+    return scoring.revised(first, meanings, training, with_verdicts(scored, verdicts, training.scorer.cardinality))
+
+
+def _judged(scoring: Scoring, training: Training, verdicts: Verdicts) -> pd.DataFrame:
+    scored = scoring.scored(training)
+    return with_verdicts(scored, verdicts, looser(training.scorer.cardinality, found_in_labels(scored[scored["probability"] > SURE])))

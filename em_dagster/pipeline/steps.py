@@ -55,6 +55,11 @@ class Context:
     shards: int = 1  # steps into which embedding, search and comparison are each split
 
 
+def on_first_inputs(make: Callable[..., Any], count: int, method: Callable[..., Any]) -> Callable[..., Any]:
+    """A step's function that makes an object of its first inputs, and calls its method with the others."""
+    return lambda *inputs, **more: method(make(*inputs[:count]), *inputs[count:], **more)
+
+
 def nearest_upstream(steps: Sequence[Step]) -> dict[str, list[str]]:
     """What each step must wait for, less what those wait for themselves. All of the edges would be unreadable."""
     direct = {step.name: {*step.inputs, *step.after} - {SECONDS} for step in steps}

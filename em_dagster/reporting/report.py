@@ -38,12 +38,14 @@ def report_html(
     environment = Environment(loader=PackageLoader("em_dagster.reporting", "."), autoescape=True)
     return environment.get_template("report.html").render(
         sources=sources,
-        summary=summary(metrics).splitlines(),
+        summary=summary(metrics, with_fields=False).splitlines(),
         cut=metrics["cut"],
         histogram=np.histogram(candidates["probability"][candidates["rank"] == 1], BINS, (0, 1))[0].tolist(),
         quality={title: metrics[key] for key, title in QUALITY.items() if key in metrics},
         sizes={f"{size}+" if size == LARGE else size: count for size, count in sizes.items()},
         stages=_stages(metrics, tables["matches"]),
+        subject=metrics["subject"],
+        fields=tables["fields"].astype(object).where(tables["fields"].notna(), None).to_dict("records"),
         review=shown,
         labels={
             "key": hashlib.sha256(json.dumps(sources).encode()).hexdigest(),
@@ -63,7 +65,7 @@ def _stages(metrics: Metrics, matches: pd.DataFrame) -> dict[str, str]:
     counts, by = metrics["counts"], matches["decided_by"].value_counts()
     stages = {
         "Search": f"found {counts['candidates']:,} candidate pairs",
-        "Labels": f"decided {by.get('label', 0):,} matches",
+        "Labels and rules": f"decided {by.get('label', 0) + by.get('rule', 0):,} matches",
         "Encoder": f"embedded {counts['embedded']:,} records with {metrics['encoder']}"
         if counts["embedded"]
         else "was not used",

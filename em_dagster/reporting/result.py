@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
+from em_dagster.errors import InputError
 from em_dagster.evaluation.metrics import Metrics
 from em_dagster.reporting.folder import staged
 from em_dagster.reporting.links import write_alignment, write_same_as, write_sssom
 from em_dagster.reporting.report import report_html
 from em_dagster.reporting.review import Review, write_workbook
 from em_dagster.reporting.summary import summary
+from em_dagster.scoring.explanation import Explanation
 from em_dagster.text.spreadsheets import write_csv
 
 ALWAYS_WRITTEN = (
     "matches.csv",
     "clusters.csv",
     "changes.csv",
+    "fields.csv",
     "candidates.parquet",
     "metrics.json",
     "report.html",
@@ -31,7 +34,7 @@ ALWAYS_WRITTEN = (
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """`tables` has what each CSV file holds, by its name: matches, clusters and changes, and perhaps more.
+    """`tables` has what each CSV file holds, by its name: matches, clusters, changes and fields, and perhaps more.
 
     `columns` says which of the two sources' columns were found to correspond.
     """
@@ -42,6 +45,7 @@ class Result:
     columns: pd.DataFrame
     review: Review
     sources: list[str]
+    explainer: Callable[[object, object], Explanation] | None = None
 
     @property
     def matches(self) -> pd.DataFrame:
@@ -50,6 +54,16 @@ class Result:
     @property
     def clusters(self) -> pd.DataFrame:
         return self.tables["clusters"]
+
+    @property
+    def fields(self) -> pd.DataFrame:
+        return self.tables["fields"]
+
+    def explain(self, left_id: object, right_id: object) -> Explanation:
+        """Each field's weight for any two records, by their ids. Where several sources have an id, write SOURCE:ID."""
+        if not self.explainer:
+            raise InputError("This result has no model. Use em-dagster explain, or Linker.load.")
+        return self.explainer(left_id, right_id)
 
     def __repr__(self) -> str:
         return summary(self.metrics)

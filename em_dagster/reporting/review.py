@@ -11,18 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from em_dagster.candidates.search import ends, pair_keys
+from em_dagster.blocking.search import ends, pair_keys
+from em_dagster.comparing.fitted import Fields
 from em_dagster.entities import EntitySet
+from em_dagster.graphs.neighbours import NO_NEIGHBOURS
 from em_dagster.reading.labels import Labels
-from em_dagster.resolution.matches import Resolution, by_id
-from em_dagster.scoring.linear import AVERAGED
+from em_dagster.resolving.matches import Resolution, by_id, labels_by_id
+from em_dagster.scoring.explanation import grouped_weights
 from em_dagster.scoring.scorer import Training
 
 REVIEWED, SAMPLED = 200, 12  # doubtful pairs, and sure matches, that are shown
 WORTH_ASKING = 0.02  # the least doubt of a pair of a hard case
 FIELDS, CHARACTERS = 20, 300  # of a record, and of a value, that are shown
 BARS = 8
-DIFFERENCES = ("in conflict", "only left", "only right", "mistyped", "cut short")
 Card = dict[str, Any]
 
 
@@ -38,7 +39,7 @@ class Review:
 def most_informative(scored: pd.DataFrame, hard: pd.DataFrame) -> pd.DataFrame:
     """Nearest to even odds first, and each record once: one answer usually settles its rivals too."""
     doubt = np.minimum(scored["probability"], 1 - scored["probability"])
-    worth = (doubt > WORTH_ASKING) & scored["told"].isna() & scored["left"].isin(hard["left"])
+    worth = (doubt > WORTH_ASKING) & scored["label"].isna() & scored["left"].isin(hard["left"])
     ordered = scored.loc[doubt[worth].sort_values(ascending=False, kind="stable").index]
     return ordered.drop_duplicates("left").drop_duplicates("right").head(REVIEWED)
 
@@ -46,6 +47,7 @@ def most_informative(scored: pd.DataFrame, hard: pd.DataFrame) -> pd.DataFrame:
 def review(
     left: EntitySet,
     right: EntitySet,
+    fields: Fields,
     labels: Labels,
     training: Training,
     scored: pd.DataFrame,
@@ -56,18 +58,18 @@ def review(
     sample = scored[matched].iloc[:: matched.sum() // SAMPLED + 1]
     partner = dict(training.columns.drop_duplicates("left")[["left", "right"]].to_numpy())
 
-    average = training.evidence.iloc[:: len(scored) // AVERAGED + 1].mean()
+    linear, typed = training.scorer.base.linear, fields.schema.fields
 
     def cards(pairs: pd.DataFrame) -> list[Card]:
         a, b = _fields(left, pairs["left"]), _fields(right, pairs["right"])
-        pulls = training.scorer.base.linear.contributions(training.evidence.loc[pairs.index], training.evidence)
+        pulls = grouped_weights(linear, typed, training.evidence.loc[pairs.index], NO_NEIGHBOURS)
         return [
             {
                 "ids": ids,
                 "probability": probability,
                 "matched": bool(matched[at]),
                 "rows": _rows(x, y, partner),
-                "bars": _bars(pull, training.evidence.loc[at] < average),
+                "bars": _bars(pull),
             }
             for ids, (at, probability), x, y, (_, pull) in zip(
                 by_id(left, right, pairs).to_dict("records"),
@@ -79,15 +81,7 @@ def review(
             )
         ]
 
-    known = by_id(left, right, labels.pairs).assign(
-        label=labels.pairs["label"], reviewed=labels.pairs["reviewed"].astype(int)
-    )
-    known = (
-        pd.concat([known, labels.unknown.reindex(columns=known.columns, fill_value="")])
-        if len(labels.unknown)
-        else known
-    )
-    return Review(cards(most_informative(scored, hard)), cards(sample), known)
+    return Review(cards(most_informative(scored, hard)), cards(sample), labels_by_id(left, right, labels))
 
 
 def _fields(entities: EntitySet, positions: pd.Series) -> list[dict[str, str]]:
@@ -119,13 +113,9 @@ def _rows(a: dict[str, str], b: dict[str, str], partner: dict[str, str]) -> list
     return rows
 
 
-def _bars(pulls: pd.Series, lower: pd.Series) -> list[tuple[str, float]]:
-    """`lower` says which measures are below the average. A want of conflicts speaks for a pair, and is named so."""
-    strongest = pulls[pulls.abs().nlargest(BARS).index].sort_values(ascending=False)
-    return [
-        (f"fewer {name}" if lower.get(name) and name.endswith(DIFFERENCES) else name, pull)
-        for name, pull in strongest.items()
-    ]
+def _bars(weights: pd.Series) -> list[tuple[str, float]]:
+    strongest = weights[weights.abs().nlargest(BARS).index].sort_values(ascending=False)
+    return [(name, weight) for at, (name, weight) in enumerate(strongest.items()) if weight or not at]
 
 
 def write_workbook(shown: Review, path: Path) -> None:

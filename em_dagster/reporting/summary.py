@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+LISTED = 15  # fields
 
-def summary(metrics: dict[str, Any]) -> str:
+
+def summary(metrics: dict[str, Any], with_fields: bool = True) -> str:
     counts = metrics["counts"]
     if "records" in counts:
         largest = f"the largest has {counts['largest_cluster']:,}, cut at {metrics['cut']:.2f}"
@@ -43,7 +45,22 @@ def summary(metrics: dict[str, Any]) -> str:
         lines.append(
             f"{counts['unknown_truth']:,} pairs of the truth name an id that no record has, and were not scored."
         )
-    return "\n".join(lines)
+    return "\n".join([*lines, *metrics["warnings"], *(_field_lines(metrics) if with_fields else [])])
+
+
+def _field_lines(metrics: dict[str, Any]) -> list[str]:
+    lines = [f"Taken for {metrics['subject']}. Match weights where a field agrees, and where it differs:"] * bool(metrics["fields"])
+    for field in metrics["fields"][:LISTED]:
+        weights = " ".join("    -" if field[key] is None else f"{field[key]:+5.1f}" for key in ("weight_if_same", "weight_if_different"))
+        lines.append(f"  {weights}  {field['type'].replace('_', ' ')} ({field['role']}): {_names(field['columns'])}")
+    if len(metrics["fields"]) > LISTED:
+        lines.append(f"  and {len(metrics['fields']) - LISTED} more in fields.csv")
+    return lines + [f"Passed over as noise: {_names(metrics['noise'])}."] * bool(metrics["noise"])
+
+
+def _names(columns: list[str]) -> str:
+    """With no character that a terminal would obey."""
+    return ", ".join("".join(char if char.isprintable() else " " for char in name) for name in columns)
 
 
 def _judge_lines(judge: dict[str, Any], hard: int) -> list[str]:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from em_dagster.candidates.search import ends
-from em_dagster.scoring.linear import PRIOR, Linear, Regression
-from em_dagster.scoring.rivals import lead
+from em_dagster.blocking.search import ends
+from em_dagster.scoring.competition import lead
+from em_dagster.scoring.linear import Linear, Regression
 from em_dagster.scoring.self_training import SelfTrained
 
 MIN_LABELS = 40  # of each kind; with fewer, labels only steer the self-training
@@ -28,25 +28,25 @@ class Boosted:
         return self.trees.predict_proba(_in_context(pairs, evidence, base, self.supervised))[:, 1]
 
 
-def enough_labels(told: np.ndarray) -> bool:
-    return bool(min((told == 1).sum(), (told == 0).sum()) >= MIN_LABELS)
+def enough_labels(known: np.ndarray) -> bool:
+    return bool(min((known == 1).sum(), (known == 0).sum()) >= MIN_LABELS)
 
 
 def boost(
-    pairs: pd.DataFrame, evidence: pd.DataFrame, base: SelfTrained, told: np.ndarray, guess: np.ndarray
+    pairs: pd.DataFrame, evidence: pd.DataFrame, base: SelfTrained, known: np.ndarray, guess: np.ndarray
 ) -> Boosted:
     """`guess` is the self-trained probability of each pair."""
-    known, others = np.flatnonzero(~np.isnan(told)), np.flatnonzero(np.isnan(told))
+    labelled, others = np.flatnonzero(~np.isnan(known)), np.flatnonzero(np.isnan(known))
     others = others[:: len(others) // UNLABELLED_SAMPLE + 1]
-    regression = Regression(evidence.iloc[known])
+    regression = Regression(evidence.iloc[labelled], base.linear.prior)
     for _ in range(2):
-        regression.fit(told[known])
+        regression.fit(known[labelled])
     features = _in_context(pairs, evidence, base, regression.model)
 
-    weight = min(UNLABELLED_WEIGHT, UNLABELLED_WEIGHT * (told == 1).sum() / max(guess[others].sum(), 1))
-    rows = np.concatenate([known, others, others])
-    target = np.concatenate([told[known], np.ones(len(others)), np.zeros(len(others))])
-    importance = np.concatenate([np.ones(len(known)), weight * guess[others], weight * (1 - guess[others])])
+    weight = min(UNLABELLED_WEIGHT, UNLABELLED_WEIGHT * (known == 1).sum() / max(guess[others].sum(), 1))
+    rows = np.concatenate([labelled, others, others])
+    target = np.concatenate([known[labelled], np.ones(len(others)), np.zeros(len(others))])
+    importance = np.concatenate([np.ones(len(labelled)), weight * guess[others], weight * (1 - guess[others])])
     kept = importance > weight / 100
     from sklearn.ensemble import HistGradientBoostingClassifier
 
@@ -65,8 +65,8 @@ def boost(
 def _in_context(pairs: pd.DataFrame, evidence: pd.DataFrame, base: SelfTrained, supervised: Linear) -> np.ndarray:
     """No feature reads a label: who else is labelled says how the labels were picked, not what matches."""
     learned = base.linear.log_odds(evidence)
-    scores = [learned, supervised.log_odds(evidence), Linear(PRIOR).log_odds(evidence)]
+    scores = [learned, supervised.log_odds(evidence), Linear(base.linear.prior).log_odds(evidence)]
     leads = [lead(entity, score, -20) for score in scores for entity in ends(pairs)]
-    leads += [lead(at, evidence[name].to_numpy(), 0) for name in ("characters", "words") for at in ends(pairs)]
+    leads += [lead(at, evidence[name].to_numpy(), 0) for name in evidence.columns.intersection(["characters", "words"]) for at in ends(pairs)]
     balance = base.probability(pairs, learned, np.full(len(pairs), np.nan), base.shape)
     return np.column_stack([evidence.fillna(-1), *scores, *leads, balance]).astype(np.float32)

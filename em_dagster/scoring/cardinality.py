@@ -1,51 +1,13 @@
-"""Finding out whether entities have one partner or several."""
+"""What the labels say of how many partners a record may have."""
 
 from __future__ import annotations
 
 import numpy as np
 import pandas as pd
 
-from em_dagster.candidates.search import ends
 from em_dagster.errors import InputError
 from em_dagster.job import Cardinality
-from em_dagster.scoring.rivals import lead, limits, looser, with_limits
-from em_dagster.scoring.self_training import SelfTrained
-
-CLEAR = 2.0  # log-odds by which a claim must beat its own entity's next choice
-CONVINCING = 3.0  # prior log-odds of a claim
-SPECIFIC = np.log1p(1.5)  # shared evidence worth one and a half unique tokens: more than a common title
-CONFLICT = 0.25  # of the shared evidence. Siblings in a product line or a series differ by more
-COMMON = 0.4  # second partners for each first one, above which training as one-to-one would call matches non-matches
-SURE = 0.8  # the probability of a second partner that counts
-NOTABLE = 0.03  # sure second partners for each match that make a side "many". Look-alikes reach a third of this
-
-
-def convincing(evidence: pd.DataFrame, prior: np.ndarray) -> pd.Series:
-    conflict = np.expm1(evidence[["words in conflict", "codes in conflict", "numbers in conflict"]]).sum(axis=1)
-    return (
-        (prior > CONVINCING) & (evidence["shared"] > SPECIFIC) & (conflict <= CONFLICT * np.expm1(evidence["shared"]))
-    )
-
-
-def bulk_shape(pairs: pd.DataFrame) -> Cardinality:
-    """Before any learning: a side is "many" if its entities commonly claim a partner that another already has."""
-    repeats = []
-    for claimant, claimed in (ends(pairs)[::-1], ends(pairs)):
-        claims = claimed[(pairs["convincing"] > 0) & (lead(claimant, pairs["prior"].to_numpy(float), -20) > CLEAR)]
-        first = len(np.unique(claims))
-        repeats.append((len(claims) - first) / max(first, 1))
-    return with_limits(repeats[0] < COMMON, repeats[1] < COMMON)
-
-
-def found_by_model(ranked: pd.DataFrame, evidence: pd.DataFrame, model: SelfTrained, told: np.ndarray) -> Cardinality:
-    """After learning: lift each limit in turn, and count the second partners that the model is sure of."""
-    log_odds, held = model.linear.log_odds(evidence), ranked["probability"].to_numpy()
-    has_one = []
-    for limited, lifted in zip(limits(model.shape), (with_limits(False, True), with_limits(True, False)), strict=True):
-        gained = model.probability(ranked, log_odds, told, looser(model.shape, lifted)) > SURE
-        extra = (gained & (held < SURE) & (evidence["coverage"] > 0.5)) @ (1 - held)
-        has_one.append(limited and bool(extra <= NOTABLE * held.sum()))
-    return with_limits(*has_one)
+from em_dagster.scoring.competition import limits, with_limits
 
 
 def found_in_labels(matches: pd.DataFrame, slack: float = 0) -> Cardinality:
@@ -53,11 +15,13 @@ def found_in_labels(matches: pd.DataFrame, slack: float = 0) -> Cardinality:
     return with_limits(*(matches[side].duplicated().sum() <= slack * len(matches) for side in ("left", "right")))
 
 
-def check_labels_fit(matches: pd.DataFrame, cardinality: Cardinality, ids: tuple[np.ndarray, np.ndarray]) -> None:
+def check_labels_fit(
+    matches: pd.DataFrame, cardinality: Cardinality, ids: tuple[np.ndarray, np.ndarray], whose: str = "The labels give"
+) -> None:
     for side, has_one, names in zip(("left", "right"), limits(cardinality), ids, strict=True):
         repeated = matches[side][matches[side].duplicated()]
         if has_one and len(repeated):
             raise InputError(
-                f"The labels give the {side} record '{names[repeated.iloc[0]]}' several partners, but the job is "
-                f"{cardinality}. Remove a label, or use --cardinality auto."
+                f"{whose} the {side} record '{names[repeated.iloc[0]]}' several partners, but the job is "
+                f"{cardinality}. Remove one, or use --cardinality auto."
             )

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -53,74 +52,70 @@ GRAPH_FACTORS = (
 )
 FEW_MATCHES = 200  # with fewer, the prior pulls ever harder, or the weights would learn each pair by heart
 BIAS_PULL = 0.1  # the base rate varies most between jobs, so it is held the least
-AVERAGED = 2000  # pairs that stand for the average one
 MOST_FITTED = 400_000  # pairs; past that, an even sample of them settles the weights as well
 NEWTON_STEPS = 6  # for each fit, which starts from the last one
 
 
-def _measures(names: pd.Index, values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """Each column of the regression: the evidence, whether it is missing, and products of the main measures."""
+def _measures(names: pd.Index, values: np.ndarray) -> Iterator[tuple[str, tuple[str, ...], np.ndarray]]:
+    """Each column of the regression, with the measures that it is made of.
+
+    Those columns are the evidence, whether it is missing, and products of the main measures.
+    """
     columns = dict(zip(names, values.T, strict=True))
     for name, column in columns.items():
         missing = np.isnan(column)
         if missing.any():
-            yield name, np.where(missing, np.float32(NEUTRAL), column)
-            yield name + MISSING, missing
+            yield name, (name,), np.where(missing, np.float32(NEUTRAL), column)
+            yield name + MISSING, (name,), missing
         else:
-            yield name, column
+            yield name, (name,), column
     chosen = GRAPH_FACTORS if "facts" in columns else TEXT_FACTORS
     factors = {name: np.where(np.isnan(columns[name]), 0, columns[name]) for name in chosen if name in columns}
     for a, b in combinations_with_replacement(factors, 2):
-        yield f"{a} * {b}", factors[a] * factors[b]
+        yield f"{a} * {b}", (a, b), factors[a] * factors[b]
 
 
 @dataclass(frozen=True)
 class Linear:
     weights: dict[str, float]
+    prior: dict[str, float] = field(default_factory=dict)  # the weights that it was held to
 
     def log_odds(self, evidence: pd.DataFrame) -> np.ndarray:
         total, values = np.full(len(evidence), self.weights.get(BIAS, 0), float), evidence.to_numpy(np.float32)
 
         def add(part: slice) -> None:  # not a matrix product, whose rounding would tell identical pairs apart
-            for name, column in _measures(evidence.columns, values[part]):
+            for name, _, column in _measures(evidence.columns, values[part]):
                 if name in self.weights:
                     total[part] += column * self.weights[name]
 
         in_threads(add, parts(len(total)))
         return total
 
-    def contributions(self, evidence: pd.DataFrame, among: pd.DataFrame) -> pd.DataFrame:
-        """What each kind of evidence adds to each pair's log-odds, beyond what it adds to the average one."""
-        both = pd.concat([evidence, among.iloc[:: len(among) // AVERAGED + 1]])
-        totals: dict[str, np.ndarray] = {}
-        for name, column in _measures(both.columns, both.to_numpy(np.float32)):
-            pull = column * self.weights.get(name, 0)
-            # A column's measures count as one, and the two factors of a product share it.
-            kinds = [
-                re.sub(r"^(?:left |right )?(.*?)(?: ~ .*)?: \w+$", r"\1", part)
-                for part in name.removesuffix(MISSING).split(" * ")
-            ]
-            for kind in kinds if len(evidence) else ():
-                totals[kind] = totals.get(kind, 0) + (pull[: len(evidence)] - pull[len(evidence) :].mean()) / len(kinds)
+    def contributions(self, evidence: pd.DataFrame) -> pd.DataFrame:
+        """What each measure adds to each pair's log-odds, and under BIAS the rest. A product is split evenly."""
+        totals = {BIAS: np.full(len(evidence), self.weights.get(BIAS, 0.0))}
+        for name, measures, column in _measures(evidence.columns, evidence.to_numpy(np.float32)):
+            for measure in measures:
+                totals[measure] = totals.get(measure, 0) + column.astype(float) * self.weights.get(name, 0) / len(measures)
         return pd.DataFrame(totals)
 
 
 class Regression:
     """Logistic regression on one table of evidence, to be fitted again and again to changing targets."""
 
-    def __init__(self, evidence: pd.DataFrame) -> None:
-        self._evidence, self._step = evidence, len(evidence) // MOST_FITTED + 1
+    def __init__(self, evidence: pd.DataFrame, prior: dict[str, float]) -> None:
+        self._held, self._evidence, self._step = prior, evidence, len(evidence) // MOST_FITTED + 1
         values = np.asfortranarray(evidence.to_numpy(np.float32)[:: self._step])
         columns, seen = {BIAS: np.ones(len(values), np.float32)}, set()
-        for name, column in _measures(evidence.columns, values):
+        for name, _, column in _measures(evidence.columns, values):
             # Constant columns and repeated patterns of gaps teach nothing, and most jobs have dozens.
             pattern = np.packbits(column).tobytes() if name.endswith(MISSING) else name
-            if name in PRIOR or (column.any() and pattern not in seen):
+            if name in prior or (column.any() and pattern not in seen):
                 columns[name] = column
                 seen.add(pattern)
         self._names = list(columns)
         self._design = np.ascontiguousarray(np.array(list(columns.values()), np.float32).T)
-        self._prior = np.array([PRIOR.get(name, 0.0) for name in self._names])
+        self._prior = np.array([prior.get(name, 0.0) for name in self._names])
         self._weights = self._prior
 
     def fit(self, target: np.ndarray) -> np.ndarray:
@@ -155,4 +150,4 @@ class Regression:
 
     @property
     def model(self) -> Linear:
-        return Linear(dict(zip(self._names, self._weights.tolist(), strict=True)))
+        return Linear(dict(zip(self._names, self._weights.tolist(), strict=True)), self._held)

@@ -1,30 +1,58 @@
-"""A job's hard rules: pairs that are never matches, whatever else they share."""
+"""A job's hard rules: pairs that are never matches whatever else they share, and pairs that always are."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from em_dagster.candidates.search import ends
+from em_dagster.blocking.search import ends, union
+from em_dagster.entities import EntitySet
 from em_dagster.errors import InputError
+from em_dagster.fields.identifiers import PLACEHOLDER
+from em_dagster.fields.values import Texts
+from em_dagster.matrices import holders_of, incidence, paired_dot, row_of_entry
 from em_dagster.options import Rules
-from em_dagster.scoring.columns import value_pairs
-from em_dagster.text.terms import SideTerms, Terms
+from em_dagster.text.cells import comparable
+from em_dagster.text.normal_forms import normal_cells
 
-Rule = tuple[str, str, bool]  # the left column, the right one, and whether a blank breaks the rule
-
-
-def resolved(rules: Rules, terms: Terms) -> list[Rule]:
-    found = []
-    for columns, strict in ((rules.must_agree, True), (rules.must_not_differ, False)):
-        for named in columns if len(terms.left) and len(terms.right) else ():
-            a, b = (named, named) if isinstance(named, str) else named
-            found.append((_column(a, terms.left), _column(b, terms.right), strict))
-    return found
+MOST_JOINED = 10_000  # pairs that one value of must_match may join between two tables
 
 
-def _column(name: str, side: SideTerms) -> str:
-    present = {column.casefold(): column for column in side.cells["column"].unique()}
+@dataclass(frozen=True)
+class Values:
+    """For each side, record by the values that it has in a rule's column."""
+
+    left: sparse.csr_array
+    right: sparse.csr_array
+    texts: np.ndarray
+
+    def shared(self, pairs: pd.DataFrame) -> np.ndarray:
+        return paired_dot(self.left, self.right, *ends(pairs)) > 0
+
+    def differ(self, pairs: pd.DataFrame, strict: bool) -> np.ndarray:
+        """If `strict`, a blank differs from anything."""
+        left, right = ends(pairs)
+        filled = (np.diff(self.left.indptr)[left] > 0) & (np.diff(self.right.indptr)[right] > 0)
+        return ~self.shared(pairs) & (strict | filled)
+
+
+def resolved(rules: Rules, left: EntitySet, right: EntitySet) -> Rules:
+    """With each rule as the two columns that it names, in their own letter case. A name that is none is refused."""
+    if not (len(left) and len(right)):
+        return Rules()
+
+    def both(named: str | tuple[str, str]) -> tuple[str, str]:
+        a, b = (named, named) if isinstance(named, str) else named
+        return _column(a, comparable(left, right)), _column(b, comparable(right, left))
+
+    return Rules(**{kind: tuple(map(both, columns)) for kind, columns in rules})
+
+
+def _column(name: str, side: EntitySet) -> str:
+    present = {column.casefold(): column for column in side.attributes["column"].unique()}
     if name.casefold() not in present:
         raise InputError(
             f"A rule names the column '{name}', but one side has values only in {', '.join(present.values())}. "
@@ -33,12 +61,58 @@ def _column(name: str, side: SideTerms) -> str:
     return str(present[name.casefold()])
 
 
-def barred(rules: list[Rule], terms: Terms, pairs: pd.DataFrame) -> np.ndarray:
-    """Values are compared in normal form. Two lists agree if they share a value."""
-    broken = np.zeros(len(pairs), bool)
-    for a, b, strict in rules:
-        x, y = terms.left.column(a), terms.right.column(b)
-        pair, i, j = value_pairs(x, y, *ends(pairs))
-        agree = np.bincount(pair, x.codes[i] == y.codes[j], len(pairs)) > 0
-        broken |= ~agree & (strict | (np.bincount(pair, minlength=len(pairs)) > 0))
-    return broken
+class BoundRules:
+    """Rules as `resolved` gives them, on two sides that may be one. Two lists agree if they share a value."""
+
+    def __init__(self, rules: Rules, left: EntitySet, right: EntitySet) -> None:
+        self._within = left is right
+        self._sides = [comparable(left, right), comparable(right, left)] if rules != Rules() else []
+        self.barring = [
+            (self._values(columns), strict)
+            for group, strict in ((rules.must_agree, True), (rules.must_not_differ, False))
+            for columns in group
+        ]
+        self._joining = [self._values(columns, as_identifiers=True) for columns in rules.must_match]
+
+    def _values(self, columns: str | tuple[str, str], as_identifiers: bool = False) -> Values:
+        cells = [
+            normal_cells(side.attributes[side.attributes["column"] == name])
+            for side, name in zip(self._sides, columns, strict=True)
+        ]
+        texts = Texts.of(np.concatenate([each["text"].to_numpy(object) for each in cells]))
+        if as_identifiers:
+            texts = texts.replaced(r"[^\pL\pN]").replaced(PLACEHOLDER)
+        left, right = (
+            incidence(own["entity"].to_numpy()[codes >= 0], codes[codes >= 0], (len(side), len(texts.values)))
+            for side, own, codes in zip(self._sides, cells, np.split(texts.codes, [len(cells[0])]), strict=True)
+        )
+        return Values(left, right, texts.values)
+
+    def barred(self, pairs: pd.DataFrame) -> np.ndarray:
+        broken = np.zeros(len(pairs), bool)
+        for values, strict in self.barring:
+            broken |= values.differ(pairs, strict)
+        return broken
+
+    def decided(self, pairs: pd.DataFrame) -> np.ndarray:
+        """0 for each pair that a rule bars, or else 1 if one joins it, or else NaN."""
+        joined = np.any([np.zeros(len(pairs), bool), *(values.shared(pairs) for values in self._joining)], axis=0)
+        return np.select([self.barred(pairs), joined], [0, 1], np.nan)
+
+    def joined_pairs(self) -> pd.DataFrame:
+        """All of them or, within one side, enough to connect the records of each value."""
+        found = [(np.zeros(0, int), np.zeros(0, int))]
+        for values in self._joining:
+            if self._within:
+                holders = values.left.T.tocsr().sorted_indices()
+                following = np.flatnonzero(np.diff(row_of_entry(holders)) == 0)
+                found.append((holders.indices[following], holders.indices[following + 1]))
+                continue
+            for at in np.flatnonzero(holders_of(values.left) * holders_of(values.right) > MOST_JOINED)[:1]:
+                raise InputError(
+                    f"must_match would join over {MOST_JOINED:,} pairs on the value '{values.texts[at]}'. "
+                    "Blank that value, or name a column that identifies a record."
+                )
+            found.append((values.left @ values.right.T).nonzero())
+        pairs = union(*found)
+        return pairs[~self.barred(pairs)].reset_index(drop=True)

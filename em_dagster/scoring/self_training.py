@@ -8,14 +8,15 @@ with nothing in common give it nothing to amplify.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from em_dagster.job import Cardinality
+from em_dagster.scoring.competition import CERTAIN, limits, marginals
 from em_dagster.scoring.linear import Linear, Regression
-from em_dagster.scoring.rivals import CERTAIN, balanced, limits
 
 OVERLAP_DOUBT = 20  # entities added to a side when its matched share is taken, so that six rows prove little
 MAX_OVERLAP = 0.98  # an entity can always turn out to have no partner
@@ -34,50 +35,56 @@ class SelfTrained:
     labelled: float
 
     def probability(
-        self, pairs: pd.DataFrame, log_odds: np.ndarray, told: np.ndarray, allowed: Cardinality
+        self, pairs: pd.DataFrame, log_odds: np.ndarray, known: np.ndarray, allowed: Cardinality
     ) -> np.ndarray:
-        """`told` is 1, 0 or NaN for each pair. `allowed` may be looser than the shape that most of the data has."""
-        probability = self._balanced(pairs, log_odds, told, self.shape)
+        """`known` is 1, 0 or NaN for each pair. `allowed` may be looser than the shape that most of the data has."""
+        probability = self._marginals(pairs, log_odds, known, self.shape)
         if allowed == self.shape:
             return probability
-        return np.maximum(probability, self._balanced(pairs, log_odds, told, allowed))
+        return np.maximum(probability, self._marginals(pairs, log_odds, known, allowed))
 
-    def _balanced(self, pairs: pd.DataFrame, log_odds: np.ndarray, told: np.ndarray, shape: Cardinality) -> np.ndarray:
+    def _marginals(self, pairs: pd.DataFrame, log_odds: np.ndarray, known: np.ndarray, shape: Cardinality) -> np.ndarray:
         # The more of a side is matched, the less likely it is that one of its entities is alone.
         crowding = -sum(np.log(1 - share) for share, one in zip(self.overlap, limits(shape), strict=True) if one)
         # Had this pair been a match, it might have been among the labels. Without this, labels inflate every fit.
         free = np.minimum(log_odds + crowding + np.log(1 - self.labelled), CERTAIN - 5)
-        return balanced(pairs, bound(free, told), shape)
+        return marginals(pairs, bound(free, known), shape)
 
 
-def bound(log_odds: np.ndarray, told: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(told), log_odds, np.where(told == 1, CERTAIN, -np.inf))
+def overlaps(matches: float, sizes: Sequence[float]) -> list[float]:
+    """The matched share of each side."""
+    return [float(min(matches / (size + OVERLAP_DOUBT), MAX_OVERLAP)) for size in sizes]
+
+
+def bound(log_odds: np.ndarray, known: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(known), log_odds, np.where(known == 1, CERTAIN, -np.inf))
 
 
 def self_train(
     pairs: pd.DataFrame,
     evidence: pd.DataFrame,
+    prior: dict[str, float],
     start: np.ndarray,
-    told: np.ndarray,
+    known: np.ndarray,
     sizes: tuple[int, int],
     shape: Cardinality,
     iterations: int,
 ) -> SelfTrained:
-    """`start` is each pair's log-odds before any learning."""
-    regression = Regression(evidence)
-    known = start[told == 1]
-    if len(known) >= TELLING_LABELS and "facts" not in evidence and (start > 0).sum() < len(known):
+    """`prior` has the weights that the fit is held to, and `start` is each pair's log-odds before any learning."""
+    regression = Regression(evidence, prior)
+    matches_start = start[known == 1]
+    if len(matches_start) >= TELLING_LABELS and "facts" not in evidence and (start > 0).sum() < len(matches_start):
         # The prior sees almost no matches, yet the labels do: these sources share less wording than it expects.
-        start = start - min(np.median(known), 0)
-    probability = balanced(pairs, bound(start, told), shape)
-    surplus = max(float((told == 1).sum() - (told == 0).sum()), 0)
+        start = start - min(np.median(matches_start), 0)
+    probability = marginals(pairs, bound(start, known), shape)
+    surplus = max(float((known == 1).sum() - (known == 0).sum()), 0)
     for _ in range(iterations):
-        target = np.where(np.isnan(told), probability, told)
+        target = np.where(np.isnan(known), probability, known)
         log_odds = regression.fit(target)
         matches = float(target.sum())
-        overlap = [min(matches / (size + OVERLAP_DOUBT), MAX_OVERLAP) for size in sizes]
+        overlap = overlaps(matches, sizes)
         model = SelfTrained(regression.model, shape, overlap, min(surplus / (matches + OVERLAP_DOUBT), MAX_LABELLED))
-        before, probability = probability > 0.5, model.probability(pairs, log_odds, told, shape)
+        before, probability = probability > 0.5, model.probability(pairs, log_odds, known, shape)
         if "facts" not in evidence and (before != (probability > 0.5)).sum() < STILL * before.sum():
             break
     return model

@@ -17,7 +17,7 @@ from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.pretrained import BiEncoder
 from em_dagster.home import Home
 from em_dagster.job import Settings
-from em_dagster.scoring.rivals import places
+from em_dagster.scoring.competition import places
 from em_dagster.scoring.scorer import FirstPass
 from em_dagster.studies.catalogue import Dataset
 from em_dagster.studies.cells import job_values

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
@@ -20,14 +23,47 @@ QUANTITY = r"^-?(0|[1-9]\d{0,5})(\.\d+)?$"
 MEASURED = 20_000  # cells of a column that tell how long its cells are
 
 
-def described_cells(entities: EntitySet, other: EntitySet) -> pd.DataFrame:
+@dataclass(frozen=True)
+class ColumnStatistics:
+    """What one side's columns were like when a model was fitted."""
+
+    kinds: pd.DataFrame  # column, short and numeric
+    common: pd.DataFrame  # column, text and holders of the values that repeat
+    filled: dict[str, int]  # the compared values of each of the main columns
+
+    @classmethod
+    def of(cls, cells: pd.DataFrame, texts: np.ndarray, filled: dict[str, int]) -> ColumnStatistics:
+        kinds = cells.groupby("column", observed=True).agg(short=("short", "any"), numeric=("number", "count"))
+        common = cells.loc[cells["holders"] > 1, ["column", "code", "holders"]].drop_duplicates(["column", "code"])
+        common = common.assign(text=texts[common.pop("code")]).astype({"column": object})
+        return cls(kinds.reset_index().astype({"column": object, "numeric": bool}), common, filled)
+
+    @cached_property
+    def _common(self) -> pd.Index:
+        return pd.Index(self.common["column"] + "\0" + self.common["text"], dtype=object)
+
+    def describe(self, cells: pd.DataFrame, number: np.ndarray, compared: np.ndarray) -> pd.DataFrame:
+        column, text = (cells[name].to_numpy(object) for name in ("column", "text"))
+        kind = pd.Index(self.kinds["column"], dtype=object).get_indexer(column)
+        holders = np.append(self.common["holders"], 1)[self._common.get_indexer(pd.Index(column + "\0" + text, dtype=object))]
+        return cells.assign(
+            short=np.append(self.kinds["short"], True)[kind].astype(bool),
+            number=np.where(np.append(self.kinds["numeric"], False)[kind], number, np.nan),
+            holders=(holders * compared).astype(np.int32),
+        )
+
+
+def described_cells(entities: EntitySet, other: EntitySet, known: ColumnStatistics | None = None) -> pd.DataFrame:
     """entity, column, text, short, number and holders, in the order of the entities.
 
     `holders` counts the cells of the column with the same text. It is 0 for a value that is not compared.
+    What a column says is counted here, unless it is `known` from the records that a model was fitted on.
     """
-    cells = _comparable(entities, other).sort_values("entity", kind="stable", ignore_index=True)
+    cells = normal_cells(comparable(entities, other).attributes).sort_values("entity", kind="stable", ignore_index=True)
     (code, texts), column = coded(cells["text"]), coded(cells["column"])[0]
     place, number = _places(cells), quantities(texts)[code]
+    if known:
+        return known.describe(cells, number, place < VALUES_COMPARED)
     numeric = np.bincount(column, (place == 0) & ~np.isnan(number)) >= NUMERIC_SHARE * np.bincount(column, place == 0)
     value, compared = pd.factorize(column * len(texts) + code)[0], place < VALUES_COMPARED
     return cells.assign(
@@ -51,9 +87,10 @@ def _places(cells: pd.DataFrame) -> np.ndarray:
     return place
 
 
-def _comparable(entities: EntitySet, other: EntitySet) -> pd.DataFrame:
+def comparable(entities: EntitySet, other: EntitySet) -> EntitySet:
+    """With just the cells that the other side could have too, and no edges."""
     attributes = entities.attributes
-    if len(entities.edges) and not len(other.edges) and other.attributes["column"].nunique() > 1:
+    if len(entities.edges) and not len(other.edges) and other.column_count > 1:
         # What a graph says with an edge, a table says with the neighbour's name in a column.
         edges = entities.edges
         named = {
@@ -63,11 +100,12 @@ def _comparable(entities: EntitySet, other: EntitySet) -> pd.DataFrame:
         }
         attributes = pd.concat([attributes, pd.DataFrame(named).assign(language="")], ignore_index=True)
     # Of a value in several languages, keep those that the other side speaks, if there are any.
-    spoken = attributes["language"].isin({"", *other.attributes["language"].unique()})
+    spoken = attributes["language"].isin({"", *other.languages})
     if not spoken.all():
         by_cell = spoken.groupby([attributes["entity"], attributes["column"]], observed=True)
         attributes = attributes[spoken | ~by_cell.transform("any")]
-    return normal_cells(attributes[_places(attributes) < MAX_VALUES])
+    attributes = attributes[_places(attributes) < MAX_VALUES].sort_values("entity", kind="stable", ignore_index=True)
+    return replace(entities, attributes=attributes, edges=entities.edges[:0].copy())
 
 
 def _short(cells: pd.DataFrame, column: np.ndarray, by_name: bool) -> np.ndarray:

@@ -61,6 +61,16 @@ def folded(text: str) -> str:
     return " ".join(text.lower().split())
 
 
+def folded_values(values: np.ndarray) -> np.ndarray:
+    """`folded` for many values at once, without currency signs. One that stands for no value becomes empty."""
+    typed = arrow(values)
+    found = objects(pc.ascii_lower(typed)).copy()
+    odd = ~np.asarray(pc.match_substring_regex(typed, PLAIN)) | (np.asarray(pc.binary_length(typed)) > MAX_CHARACTERS)
+    found[odd] = [folded(CURRENCY.sub("", value)) for value in values[odd]]
+    found[found_in(found, list(NULLS)) >= 0] = ""
+    return found
+
+
 def normal_cells(attributes: pd.DataFrame) -> pd.DataFrame:
     """entity, column and text. A date that its column leaves ambiguous gives a row for each reading."""
     rows, places, texts = [np.zeros(0, int)], [np.zeros(0, int)], [np.zeros(0, object)]
@@ -86,10 +96,8 @@ def readings(column: str, values: np.ndarray) -> np.ndarray:
 
     The values of one column are read together: 13/02/2001 tells what 01/02/2001 means, and 2,50 what 1.234 does.
     """
-    found, typed = np.full((2, len(values)), "", object), arrow(values)
-    found[0] = objects(pc.ascii_lower(typed))
-    odd = ~np.asarray(pc.match_substring_regex(typed, PLAIN)) | (np.asarray(pc.binary_length(typed)) > MAX_CHARACTERS)
-    found[0, odd] = [folded(CURRENCY.sub("", value)) for value in values[odd]]
+    found = np.full((2, len(values)), "", object)
+    found[0] = folded_values(values)
     texts = arrow(found[0])
     at = np.flatnonzero(pc.and_(pc.match_substring_regex(texts, "[0-9]"), pc.match_substring_regex(texts, NUMERIC)))
     numeric = found[0, at].tolist()
@@ -100,9 +108,8 @@ def readings(column: str, values: np.ndarray) -> np.ndarray:
     commas = sum(bool(COMMA_NUMBER.fullmatch(text)) - bool(POINT_NUMBER.fullmatch(text)) for text in marked) > 0
     for place, text in zip(at.tolist(), numeric, strict=True):
         if not text.isdigit():
-            for turn, reading in enumerate(_dates(text, day_first, month_first) or [_number(text, commas)]):
+            for turn, reading in enumerate(_dates(text, day_first, month_first) or [plain_number(text, commas)]):
                 found[turn, place] = reading
-    found[0, found_in(texts, list(NULLS)) >= 0] = ""
     if (
         DATE_HEADER.search(column)
         and all(map(SERIAL.fullmatch, days := found[0, found[0] != ""]))
@@ -130,7 +137,7 @@ def _full_year(year: str) -> str:
     return year if len(year) == 4 else f"{19 if int(year) >= CENTURY_TURN else 20}{year}"
 
 
-def _number(text: str, commas: bool) -> str:
+def plain_number(text: str, commas: bool) -> str:
     if EXPONENT.fullmatch(text):
         return f"{Decimal(text).normalize():f}"
     if (COMMA_NUMBER if commas else POINT_NUMBER).fullmatch(text):

@@ -15,7 +15,7 @@ from em_dagster.compiled import in_threads, parts
 from em_dagster.entities import EntitySet
 from em_dagster.matrices import holders_of, incidence, present, unit_rows
 from em_dagster.strings import coded, numbered_texts, objects
-from em_dagster.text.cells import described_cells
+from em_dagster.text.cells import ColumnStatistics, described_cells
 from em_dagster.text.tokens import Nearness, counted, grams, kind_of, near_tokens, respacings, tokens
 
 EDIT_CHARACTERS = 120
@@ -102,6 +102,42 @@ class Terms:
     def openings(self) -> np.ndarray:
         """Of each text, as much as edit distance reads."""
         return np.array([text[:EDIT_CHARACTERS] for text in self.texts], object)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The statistics of the records that a model was fitted on, by which any later record's tokens are weighed."""
+
+    records: int
+    words: pd.DataFrame  # term and idf
+    grams: pd.DataFrame
+    left: ColumnStatistics
+    right: ColumnStatistics
+
+    @classmethod
+    def of(cls, terms: Terms) -> Vocabulary:
+        words, grams = (
+            pd.DataFrame({"term": names, "idf": idf})
+            for names, idf in ((terms.vocabulary, terms.rarity), (terms.grams, terms.gram_rarity))
+        )
+        left = ColumnStatistics.of(terms.left.cells, terms.texts, terms.left.filled)
+        right = left if terms.within else ColumnStatistics.of(terms.right.cells, terms.texts, terms.right.filled)
+        return cls(terms.records, words, grams, left, right)
+
+    @cached_property
+    def _terms(self) -> list[pd.Index]:
+        return [pd.Index(table["term"], dtype=object) for table in (self.words, self.grams)]
+
+    def _idf(self, kind: int, terms: np.ndarray, _: object) -> np.ndarray:
+        known = np.append((self.words, self.grams)[kind]["idf"].to_numpy(), inverse_frequency(1, self.records))
+        return known[self._terms[kind].get_indexer(pd.Index(terms, dtype=object))].astype(np.float32)
+
+    def terms(self, left: EntitySet, right: EntitySet | None) -> Terms:
+        """Of two sides that are `comparable` already, or of one that is matched with itself."""
+        sides = [(left, self.left)] + ([] if right is None else [(right, self.right)])
+        cells = [described_cells(own, own, known) for own, known in sides]
+        sizes, filled = [len(own) for own, _ in sides], [known.filled for _, known in sides]
+        return terms_from(cells, sizes, filled, self.records, partial(self._idf, 0), partial(self._idf, 1))
 
 
 def terms_of(left: EntitySet, right: EntitySet) -> Terms:

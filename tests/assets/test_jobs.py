@@ -11,7 +11,7 @@ from em_dagster.cli.running import run_job
 from em_dagster.definitions import defs
 from em_dagster.home import Home
 from em_dagster.job import Job
-from em_dagster.resolution.matches import Resolution
+from em_dagster.resolving.matches import Resolution
 from em_dagster.resources.artifacts import Artifacts
 from em_dagster.resources.instance import LOCK_TAG, close_killed_runs, open_instance
 from em_dagster.resources.stores import FolderStore

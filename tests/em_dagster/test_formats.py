@@ -3,7 +3,7 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from em_dagster import formats
-from em_dagster.candidates.dense import Indexes, build_indexes
+from em_dagster.blocking.dense import Indexes, build_indexes
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.options import Reading
 from em_dagster.reading.sources import read_source

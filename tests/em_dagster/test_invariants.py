@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from em_dagster import compiled, dedupe, match
-from em_dagster.candidates import lexical, search
+from em_dagster.blocking import lexical, search
 from em_dagster.deduplication import learning
 from em_dagster.home import Home
 from em_dagster.job import Settings

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from em_dagster import InputError, dedupe
-from em_dagster.deduplication.linkage import agglomerate
 from em_dagster.evaluation.clusters import cluster_quality
+from em_dagster.resolving.linkage import agglomerate
 from tests.worlds import SMALL_MODEL, as_labels, groups, people, two_graphs, with_duplicates
 
 ROWS = with_duplicates()

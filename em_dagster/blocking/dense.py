@@ -1,0 +1,147 @@
+"""Search by embedding, in FAISS."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+
+import faiss
+import numpy as np
+import pandas as pd
+
+from em_dagster.blocking.search import Found, ends, union
+from em_dagster.encoders.devices import DEVICE_VARIABLE
+from em_dagster.encoders.embeddings import Embeddings
+from em_dagster.matrices import chunks
+
+BY_MEANING = 8  # kept for each entity
+EXACT_SIZE = 50_000  # above this many vectors, exact search gives way to HNSW
+HNSW_LINKS, HNSW_BREADTH = 32, 128  # FAISS's usual figures for a recall near 1
+QUERY_BATCH = 65_536  # at once, and fewer if a GPU has no room for them
+FEW_VECTORS = 2000  # up to here the prior, and not the data, decides most weights
+TRIAL_PAIRS, BLIND = 200, 0.1  # an encoder is blind if it finds under this share of at least that many settled pairs
+UNRELATED = 0.6  # the cosine that two different things of one kind reach
+CENTRE_DOUBT = 50  # added to the count when a side's mean vector is taken, so that a few vectors barely move
+
+
+@dataclass(frozen=True)
+class Indexes:
+    left: faiss.Index
+    right: faiss.Index
+
+
+def build_indexes(embeddings: Embeddings) -> Indexes:
+    return Indexes(_index(_centred(embeddings.left_vectors)), _index(_centred(embeddings.right_vectors)))
+
+
+def _centre(vectors: np.ndarray) -> np.ndarray:
+    return vectors.sum(axis=0) / (len(vectors) + CENTRE_DOUBT)
+
+
+def _centred(vectors: np.ndarray, centre: np.ndarray | None = None) -> np.ndarray:
+    """Without the side's mean, which carries its language and house style."""
+    centred = np.ascontiguousarray(vectors - (_centre(vectors) if centre is None else centre), np.float32)
+    faiss.normalize_L2(centred)
+    return centred
+
+
+def _index(vectors: np.ndarray) -> faiss.Index:
+    if len(vectors) <= EXACT_SIZE:
+        index: faiss.Index = faiss.IndexFlatIP(vectors.shape[1])
+    else:
+        index = graph = faiss.IndexHNSWFlat(vectors.shape[1], HNSW_LINKS, faiss.METRIC_INNER_PRODUCT)
+        graph.hnsw.efSearch = HNSW_BREADTH
+    index.add(vectors)
+    return index
+
+
+@dataclass(frozen=True)
+class Meanings:
+    """What the indexes found. A `crowd` is each embedded entity's mean cosine to its nearest on the other side."""
+
+    pairs: pd.DataFrame
+    embeddings: Embeddings
+    left_crowd: np.ndarray
+    right_crowd: np.ndarray
+    centres: np.ndarray
+    size: int  # of the job's embeddings
+
+    def of_one(self, vector: np.ndarray, index: faiss.Index) -> Meanings:
+        """With a new record, as the left one at 0, in place of the left side. `index` is the right side's."""
+        (_, hits), crowd = _nearest(_centred(vector, self.centres[0]), index)
+        own = replace(self.embeddings, left=np.zeros(1, int), left_vectors=vector)
+        return replace(
+            self, pairs=pd.DataFrame({"left": 0, "right": own.right[hits]}), embeddings=own, left_crowd=crowd
+        )
+
+    def unless_blind(self, settled: pd.DataFrame) -> Meanings:
+        """Nothing, if the encoder cannot find even the settled pairs: on names like Q42 its cosines are noise."""
+        seen = settled[settled["left"].isin(self.embeddings.left) & settled["right"].isin(self.embeddings.right)]
+        blind = len(seen) >= TRIAL_PAIRS and len(seen.merge(self.pairs)) < BLIND * len(seen)
+        return replace(self, pairs=self.pairs.iloc[:0]) if blind else self
+
+    def evidence(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        """The cosine, and its lead over the two entities' crowds. NaN unless both are embedded."""
+        if not len(self.pairs):
+            return pd.DataFrame(index=range(len(pairs)))
+        own = self.embeddings
+        left, right = ends(pairs)
+        a, b = pd.Index(own.left).get_indexer(left), pd.Index(own.right).get_indexer(right)
+        known = np.flatnonzero((a >= 0) & (b >= 0))
+        cosine, lead = np.full((2, len(pairs)), np.nan, np.float32)
+        for part in chunks(np.full(len(known), self.centres.shape[1])):
+            at = known[part]
+            x, y = own.left_vectors[a[at]], own.right_vectors[b[at]]
+            cosine[at] = np.einsum("ij,ij->i", x, y)
+            centred = np.einsum("ij,ij->i", _centred(x, self.centres[0]), _centred(y, self.centres[1]))
+            lead[at] = 2 * centred - self.left_crowd[a[at]] - self.right_crowd[b[at]]
+        evidence = pd.DataFrame({"meaning": cosine, "meaning lead": lead})
+        if own.across_scripts and self.size <= FEW_VECTORS:  # too few to learn a cosine's worth, so the prior weighs it
+            evidence["meaning across scripts"] = np.fmax(cosine - np.float32(UNRELATED), 0)
+        return evidence
+
+
+def search_indexes(embeddings: Embeddings, indexes: Indexes) -> Meanings:
+    (a, b), left_crowd = _nearest(_centred(embeddings.left_vectors), _placed(indexes.right))
+    (d, c), right_crowd = _nearest(_centred(embeddings.right_vectors), _placed(indexes.left))
+    pairs = union((embeddings.left[a], embeddings.right[b]), (embeddings.left[c], embeddings.right[d]))
+    centres = np.array([_centre(embeddings.left_vectors), _centre(embeddings.right_vectors)])
+    return Meanings(pairs, embeddings, left_crowd, right_crowd, centres, len(embeddings))
+
+
+def _placed(index: faiss.Index) -> faiss.Index:
+    """A copy on the GPU, if there is one with room for it. FAISS has no HNSW there, so the copy searches exactly."""
+    if not index.ntotal or os.environ.get(DEVICE_VARIABLE) == "cpu" or not faiss.get_num_gpus():
+        return index
+    flat = faiss.downcast_index(index.storage) if isinstance(index, faiss.IndexHNSW) else index
+    try:
+        return faiss.index_cpu_to_all_gpus(flat, ngpu=1)
+    except RuntimeError as error:
+        if _out_of_memory(error):
+            return index
+        raise
+
+
+def _out_of_memory(error: RuntimeError) -> bool:
+    return any(words in str(error) for words in ("out of memory", "alloc fail"))  # FAISS has no class for it
+
+
+def _searched(queries: np.ndarray, index: faiss.Index) -> tuple[np.ndarray, np.ndarray]:
+    cosines, hits = np.empty((len(queries), BY_MEANING), np.float32), np.empty((len(queries), BY_MEANING), np.int64)
+    start, batch = 0, min(QUERY_BATCH, len(queries))
+    while start < len(queries):
+        part = slice(start, start + batch)
+        try:
+            cosines[part], hits[part] = index.search(queries[part], BY_MEANING)
+            start += batch
+        except RuntimeError as error:
+            if batch == 1 or not _out_of_memory(error):
+                raise
+            batch //= 2
+    return cosines, hits
+
+
+def _nearest(queries: np.ndarray, index: faiss.Index) -> tuple[Found, np.ndarray]:
+    cosines, hits = _searched(queries, index)
+    query, place = np.nonzero(hits >= 0)
+    return (query, hits[query, place]), np.where(hits >= 0, cosines, 0).mean(axis=1)

@@ -1,0 +1,46 @@
+"""Search by words (BM25) and by character n-grams."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from em_dagster.blocking.search import Found, nearest, union
+from em_dagster.matrices import holders_of, row_of_entry
+from em_dagster.text.terms import SideTerms, Terms
+
+K1, B, EPSILON = 1.5, 0.75, 0.25  # rank-bm25's BM25Okapi defaults
+BY_GRAMS, BY_WORDS = 8, 5  # kept for each record; recall barely rises beyond
+
+
+def bm25_weights(counts: sparse.csr_array) -> sparse.csr_array:
+    """Document by token, such that query counts times its transpose are rank-bm25's scores."""
+    holders = holders_of(counts)
+    idf = np.log(counts.shape[0] - holders + 0.5) - np.log(holders + 0.5)
+    weights = counts.astype(np.float32)
+    if counts.nnz:
+        idf[idf < 0] = EPSILON * idf[holders > 0].mean()
+        lengths = counts.sum(axis=1)
+        damping = K1 * (1 - B + B * lengths / lengths.mean())[row_of_entry(counts)]
+        weights.data[:] = idf[counts.indices] * counts.data * (K1 + 1) / (counts.data + damping)
+    return weights
+
+
+def lexical_candidates(terms: Terms, left: np.ndarray, right: np.ndarray) -> pd.DataFrame:
+    """Of these records of each side, in rising order, among all of the other."""
+    if terms.within:  # each record also finds itself
+        return union(*_found(terms.left, left, terms.right, 1))
+    backward = _found(terms.right, right, terms.left)
+    return union(*_found(terms.left, left, terms.right), *(hits[::-1] for hits in backward))
+
+
+def _found(side: SideTerms, asked: np.ndarray, other: SideTerms, spare: int = 0) -> list[Found]:
+    if not len(asked):
+        return [(asked, asked)]
+    views = [(side.grams, other.grams, BY_GRAMS), (side.words, bm25_weights(other.words), BY_WORDS)]
+    found = (
+        nearest(queries if len(asked) == len(side) else queries[asked], documents, k + spare)
+        for queries, documents, k in views
+    )
+    return [(asked[query], document) for query, document in found]

@@ -1,0 +1,142 @@
+"""A job's fields, with all that was measured on its records to put any later record in the same terms."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.blocking.keys import Rule, block_keys, blocking_rules
+from em_dagster.blocking.search import ROOMY
+from em_dagster.comparing.levels import Comparer
+from em_dagster.entities import NAME, EntitySet
+from em_dagster.fields.base import Field, Frequencies
+from em_dagster.fields.inference import Schema, check_named, infer
+from em_dagster.fields.tables import folded_table, normal_table
+from em_dagster.fields.values import ITEMS, Table, Texts
+from em_dagster.options import FieldSetting
+from em_dagster.strings import categorical, coded
+from em_dagster.text.normal_forms import folded_values
+
+# What a graph's literals are compared as. Its names and texts have the token evidence.
+GRAPH_TYPES = ("birth_date", "date", "year", "amount", "coordinates", "phone", "email", "url", "identifier")
+TOTAL = ""  # the value under which a field's number of records is stored
+
+
+@dataclass(frozen=True)
+class Fields:
+    """`counts` has the field, value and count of each frequent value, and `rules` the keys to block on."""
+
+    schema: Schema
+    counts: pd.DataFrame
+    rules: list[Rule]
+    graphs: bool
+
+    @cached_property
+    def _frequencies(self) -> list[Frequencies]:
+        groups = (self.counts[self.counts["field"] == at] for at in range(len(self.schema.fields)))
+        return [Frequencies(int(own["count"].iloc[0]), own[1:]) for own in groups]
+
+    @cached_property
+    def _last(self) -> dict[str, tuple[Sequence[EntitySet], Comparer]]:
+        return {}
+
+    @property
+    def weighs_wording(self) -> bool:
+        """Whether a match job has token evidence beside the fields' levels."""
+        import os
+        return self.graphs or self.schema.subject not in os.environ.get("NOWORD", "").split(",")
+
+    def comparer(self, *sides: EntitySet) -> Comparer:
+        """For one side or two. Parsing is slow and several steps need it, so the last one is kept."""
+        sides = sides[:1] if sides[0] is sides[-1] else sides
+        earlier, comparer = self._last.get("", ((), None))
+        if comparer is None or [*map(id, earlier)] != [*map(id, sides)]:
+            comparer = Comparer(self.schema.fields, _normal(self.schema, [*map(folded_table, sides)]), self._frequencies)
+            self._last[""] = sides, comparer
+        return comparer
+
+    def blocks(self, comparer: Comparer) -> np.ndarray:
+        """By record and blocking rule: the hash of its block, or 0."""
+        return block_keys(_keys(comparer), self.rules, sum(comparer.sizes))
+
+    def worded(self, entities: EntitySet, side: int = 0) -> EntitySet:
+        """With only the columns whose words are evidence."""
+        own = [column for column in self.schema.columns if column.side == side]
+        dropped = [each.name for each in own if each.noise or not (each.worded or self.graphs)]
+        cells = entities.attributes
+        return replace(entities, attributes=cells[~cells["column"].isin(dropped)].reset_index(drop=True)) if dropped else entities
+
+    def respelled(self, entities: EntitySet, side: int = 0) -> EntitySet:
+        """As `worded`, with a table's dates and amounts in one spelling, whichever other records are there."""
+        entities = self.worded(entities, side)
+        cells, typed = entities.attributes, ("date", "birth_date", "amount")
+        columns = [each for each in self.schema.columns if each.side == side and each.type in typed and not self.graphs]
+        if not columns:
+            return entities
+        code, values = coded(cells["value"])
+        parts = [values]
+        for column in columns:
+            rows = np.flatnonzero(cells["column"] == column.name)
+            at, used = pd.factorize(code[rows])
+            normal = column.normal(Texts.of(folded_values(values[used]))).mapped(lambda text: text.partition(ITEMS)[0])
+            code[rows] = sum(map(len, parts)) + at
+            parts.append(np.where(normal.filled, normal.padded[normal.codes], values[used]))
+        merged = Texts.of(np.concatenate(parts), code)
+        return replace(entities, attributes=cells.assign(value=categorical(merged.codes, merged.values)))
+
+
+def fit_fields(settings: Mapping[str, FieldSetting], *sides: EntitySet) -> Fields:
+    """Of one side that is deduplicated, or of two that are matched."""
+    check_named(settings, [column for side in sides for column in side.columns])
+    graphs, tables = any(side.is_graph for side in sides), [*map(folded_table, sides)]
+    if graphs:
+        tables = [Table(table.size, {k: v for k, v in table.columns.items() if k != NAME}) for table in tables]
+    aliases = {header.casefold(): column for header, column in sides[0].aliases.items()}
+    schema = infer(tables, {aliases.get(name.casefold(), name): setting for name, setting in settings.items()})
+    if graphs:
+        literals = [replace(each, role="shared", assumed=True) for each in schema.fields if each.type in GRAPH_TYPES]
+        schema = replace(schema, fields=literals)
+    tables = _normal(schema, tables)
+    comparer = Comparer(schema.fields, tables)
+    if len(sides) > 1 and (shifted := _with_offsets(comparer)) != schema.fields:
+        schema = replace(schema, fields=shifted)
+        comparer = Comparer(shifted, tables)
+    counts = [
+        pd.concat([pd.DataFrame({"value": [TOTAL], "count": [own.records]}), own.counts]).assign(field=at)
+        for at, own in enumerate(comparer.frequencies)
+    ]
+    table = pd.concat(counts, ignore_index=True) if counts else pd.DataFrame(columns=["value", "count", "field"])
+    fields = Fields(schema, table, blocking_rules(_keys(comparer)), graphs)
+    fields._last[""] = sides, comparer
+    return fields
+
+
+def searches_words(fields: Fields, records: int) -> bool:
+    """People have keys enough. Among very many of them, searching by words too would be most of the job's time."""
+    return fields.graphs or fields.schema.subject != "people" or records <= 2 * ROOMY or len(fields.rules) < 4
+
+
+def _normal(schema: Schema, tables: Sequence[Table]) -> list[Table]:
+    return [normal_table(table, [each for each in schema.columns if each.side == side]) for side, table in enumerate(tables)]
+
+
+def _keys(comparer: Comparer) -> list[list[np.ndarray]]:
+    """A field that may be noise is blocked on only if it is a code, where a chance agreement is rare."""
+    return [own.keys() if own.field.assumed or own.field.role == "identifier" else [] for own in comparer.values]
+
+
+def _with_offsets(comparer: Comparer) -> list[Field]:
+    """Learned from the pairs that alone have one value of a name or an identifier."""
+    found = [np.zeros((2, 0), np.int64)]
+    for own in comparer.values:
+        if own.field.role == "identifier" or (own.field.role == "identity" and own.levels[0].likely):
+            key = pd.Series(own.keys()[0])
+            left, right = (part[part != 0].drop_duplicates(keep=False) for part in (key[: comparer.right_start], key[comparer.right_start :]))
+            place = pd.Index(right).get_indexer(left)
+            found.append(np.array([left.index[place >= 0], right.index[place[place >= 0]]]))
+    a, b = np.concatenate(found, axis=1)
+    return [replace(own.field, offset=own.offset(a, b)) for own in comparer.values]

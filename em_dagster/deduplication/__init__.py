@@ -1,1 +1,0 @@
-"""Grouping the records of one or more sources among themselves."""

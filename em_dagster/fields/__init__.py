@@ -1,0 +1,1 @@
+"""What each column holds, and how two values of that type compare."""

@@ -1,0 +1,151 @@
+"""What every field type has: levels of agreement, a normal form, blocking keys and a prior."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.fields.values import Cells, Texts
+from em_dagster.options import Role
+
+MISSING = -1  # the level of a pair in which a record has no value
+FEW_RECORDS = 20  # added to a table's size, so that three equal values in six rows do not make a value common
+Verdict = Literal["agrees", "near", "conflicts"]
+Compared = tuple[np.ndarray, np.ndarray]  # each pair's level, and the idf of what it agrees on
+
+
+@dataclass(frozen=True)
+class Level:
+    """One degree of agreement, with its prior.
+
+    `m` is its share among two copies of one value. `u` is its share among strangers or, for a level that is weighed
+    `by_frequency`, a multiple of the value's frequency. `likely` is the chance of a match if the field is all there is.
+    """
+
+    words: str
+    verdict: Verdict
+    m: float
+    u: float
+    by_frequency: bool = False
+    likely: float | None = None
+
+
+DIFFERENT = Level("different", "conflicts", 0, 1)
+
+
+@dataclass(frozen=True)
+class Field:
+    """One thing that records say. `left` and `right` name each side's columns for each of its parts.
+
+    An `assumed` field is taken to be evidence. Any other weighs nothing until the data show that it is.
+    `offset` is how far the right side's dates or amounts lie from the left's.
+    """
+
+    name: str
+    type: str
+    role: Role
+    left: dict[str, list[str]]
+    right: dict[str, list[str]]
+    assumed: bool = True
+    offset: float = 0.0
+
+
+@dataclass(frozen=True)
+class Frequencies:
+    """How many of `records` had each value or token. Those that only a pair had are left out."""
+
+    records: int
+    counts: pd.DataFrame  # value and count
+
+    @classmethod
+    def of(cls, values: np.ndarray, counts: np.ndarray, records: int) -> Frequencies:
+        return cls(records, pd.DataFrame({"value": values[counts > 2], "count": counts[counts > 2]}))
+
+    @classmethod
+    def none(cls) -> Frequencies:
+        return cls.of(np.zeros(0, object), np.zeros(0, int), 0)
+
+    @cached_property
+    def _places(self) -> pd.Index:
+        return pd.Index(self.counts["value"], dtype=object)
+
+    def count(self, values: np.ndarray) -> np.ndarray:
+        return np.append(self.counts["count"].to_numpy(), 2)[self._places.get_indexer(pd.Index(values, dtype=object))]
+
+
+class FieldType(ABC):
+    """One field's values in normal form: those of the left records, and then those of the right."""
+
+    levels: ClassVar[tuple[Level, ...]]
+    # The prior share of matches in which the two values have nothing to do with each other, and the most it may be
+    # where the field is part of a thing's identity.
+    changes: ClassVar[float] = 0.15
+    most_conflicts: ClassVar[float] = 0.03
+    lookalikes_share: ClassVar[float] = 1.0  # the most that look-alikes may share the value, if it is an identity
+    varies_alone: ClassVar[bool] = True  # whether two things can differ in this field and no other
+    decisive: ClassVar[bool] = False  # whether things with one value in it are the same, however they are named
+    # The frequency of a value that only one pair has: in a tiny table, and as a number of records in a large one.
+    usual_frequency: ClassVar[float] = 0.005
+    unseen: ClassVar[float] = 0.5
+
+    def __init__(self, field: Field, cells: Cells, known: Frequencies | None) -> None:
+        """Frequencies are counted here, unless they are `known` from the records that a model was fitted on."""
+        self.field, self.cells, self.frequencies = field, cells, known
+        self.read()
+
+    @abstractmethod
+    def read(self) -> None:
+        """Put the cells in normal form."""
+
+    @abstractmethod
+    def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
+        """Compare pairs of records that both have a value."""
+
+    @abstractmethod
+    def filled(self) -> np.ndarray:
+        """Whether each record has a value."""
+
+    def keys(self) -> list[np.ndarray]:
+        """Blocking keys: a number for each record that its duplicates are likely to have too, or 0."""
+        return []
+
+    def offset(self, a: np.ndarray, b: np.ndarray) -> float:
+        """How far the right values of these likely matches lie from the left ones, if the type has a scale."""
+        return 0.0
+
+    def idf(self, values: np.ndarray, counts: np.ndarray, records: int) -> np.ndarray:
+        """Minus the log of the chance that a stranger has each value."""
+        if self.frequencies is None:
+            self.frequencies = Frequencies.of(values, counts, records)
+        others, size = self.frequencies.count(values) - 2.0, self.frequencies.records
+        # The first few other records with a value are more likely the pair's own duplicates than strangers.
+        seen = others**2 / (others + 3) / (size + FEW_RECORDS)
+        return -np.log(np.minimum(seen + np.exp(-self.rarest), 1))
+
+    @property
+    def rarest(self) -> float:
+        """The idf of a value that only one pair has."""
+        size = self.frequencies.records if self.frequencies else 0
+        return float(np.log(size / self.unseen + 1 / self.usual_frequency))
+
+    def value_idf(self, texts: Texts) -> np.ndarray:
+        used = texts.codes[texts.codes >= 0]
+        return self.idf(texts.values, np.bincount(used, minlength=len(texts.values)), len(used))
+
+
+def first_true(conditions: Iterable[np.ndarray]) -> np.ndarray:
+    """For each pair, the place of the first condition that holds, or the number of conditions if none does."""
+    listed = list(conditions)
+    return np.select(listed, range(len(listed)), len(listed)).astype(np.int8)
+
+
+def once_per_distinct(x: np.ndarray, y: np.ndarray, compare: Callable[[np.ndarray, np.ndarray], Any]) -> Any:
+    """Run `compare` on each distinct pair of codes, and spread its arrays over all the pairs."""
+    at, distinct = pd.factorize(x.astype(np.int64) << 32 | y)
+    return tuple(each[at] for each in compare(distinct >> 32, distinct & 0xFFFFFFFF))

@@ -1,0 +1,116 @@
+"""Identifiers, phones, e-mails and URLs, however they are spaced. A record may have several."""
+
+from __future__ import annotations
+
+from itertools import product
+
+import numpy as np
+from rapidfuzz.distance import OSA, Postfix
+
+from em_dagster.fields import lexicons
+from em_dagster.fields.base import DIFFERENT, Compared, FieldType, Level, first_true, once_per_distinct
+from em_dagster.fields.values import Texts
+
+MOST_VALUES = 3  # of one record that are compared, each with each
+PLACEHOLDER = r"^(0+|9{5,}|1{5,}|x+|123456789?0?|none|unknown|na|tbd|tba)$"
+SHORTEST = 6  # characters from which a value can lose its prefix, or have a typo, and still be known
+
+
+class Identifier(FieldType):
+    """A number that a thing has one of, such as a tax number, an EAN or a DOI."""
+
+    levels = (
+        Level("the same", "agrees", 0.95, 1, True),
+        Level("the same but for a prefix", "agrees", 0.03, 3, True),
+        Level("one typo apart", "conflicts", 0.01, 1e-5),
+        DIFFERENT,
+    )
+    changes, most_conflicts, lookalikes_share = 0.02, 0.15, 0.02
+    usual_frequency, unseen = 1e-6, 0.02
+    separators = r" \| |; "
+
+    def read(self) -> None:
+        cells = self.cells.part().replaced(self.separators, "\t")
+        most = min(max((value.count("\t") for value in cells.values), default=0) + 1, MOST_VALUES)
+        items = cells.split(lambda text: tuple((text.split("\t") + [""] * most)[:most]), most) if most > 1 else [cells]
+        self.texts = self.normal(Texts.stacked(items)).replaced(PLACEHOLDER)
+        self._codes = self.texts.codes.reshape(most, -1)
+        self._idf = self.value_idf(self.texts)
+        self._lengths = np.array([*map(len, self.texts.values)], int)
+
+    def normal(self, texts: Texts) -> Texts:
+        return texts.replaced(r"^(https?://(dx\.)?doi\.org/|doi:)|\.0$|[^\pL\pN]+").replaced("^0+")
+
+    def filled(self) -> np.ndarray:
+        return (self._codes >= 0).any(axis=0)
+
+    def keys(self) -> list[np.ndarray]:
+        return list(self.texts.key().reshape(self._codes.shape))
+
+    def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
+        """By the two values that agree best."""
+        level, idf = np.full(len(a), len(self.levels) - 1, np.int8), np.zeros(len(a))
+        for x, y in product(self._codes[:, a], self._codes[:, b]):
+            at = np.flatnonzero((x >= 0) & (y >= 0))
+            own = once_per_distinct(x[at], y[at], lambda x, y: (self._level(x, y),))[0]
+            rare = np.minimum(self._idf[x[at]], self._idf[y[at]])
+            better = (own < level[at]) | ((own == level[at]) & (rare > idf[at]))
+            level[at[better]], idf[at[better]] = own[better], rare[better]
+        return level, idf
+
+    def _level(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        shorter = np.minimum(self._lengths[x], self._lengths[y])
+        ends = self.texts.distances(x, y, Postfix.similarity) == shorter
+        typo = self.texts.distances(x, y, OSA.distance) == 1
+        return first_true([x == y, ends & (shorter >= SHORTEST), typo & (shorter >= SHORTEST)])
+
+
+class Phone(Identifier):
+    """By its national number. Parsing each number in full would take a minute for a million, and add little."""
+
+    changes, most_conflicts, lookalikes_share = 0.25, 1.0, 1.0
+    usual_frequency, unseen = 1e-4, 0.1
+    separators = r" \| |[;,] ?| / (?:or )?(?:[+(0])"
+
+    def normal(self, texts: Texts) -> Texts:
+        digits = texts.replaced(r" ?(x|ext\.?) ?\d{1,5}$|\.0$|[^\d+]")
+        return digits.replaced(rf"^(\+|00)({'|'.join(lexicons.calling_codes())})").replaced(r"^0+|\+").replaced(r"^.{1,5}$")
+
+
+class Email(Identifier):
+    levels = (
+        Level("the same", "agrees", 0.9, 1, True),
+        Level("the same name at another domain", "near", 0.04, 1e-4),
+        Level("a typo or two apart", "near", 0.06, 1e-4),
+        DIFFERENT,
+    )
+    changes, most_conflicts, lookalikes_share = 0.2, 1.0, 0.3
+    usual_frequency, unseen = 1e-5, 0.05
+    separators = r" \| |[;,] ?"
+
+    def read(self) -> None:
+        super().read()
+        self._names = Texts.of(self.texts.values).replaced(r"@.*|[^\pL\pN]").codes
+
+    def normal(self, texts: Texts) -> Texts:
+        return texts.replaced(r"^.*<|>.*$|^mailto:|\s").replaced(r"\+[^@]*@", "@")
+
+    def _level(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        typos = self.texts.distances(x, y, OSA.distance)
+        return first_true([x == y, (self._names[x] == self._names[y]) & (typos > 2), typos <= 2])
+
+
+class Url(Identifier):
+    levels = (Level("the same", "agrees", 0.85, 1, True), Level("on the same site", "near", 0.15, 0.002), DIFFERENT)
+    changes, most_conflicts, lookalikes_share = 0.15, 1.0, 1.0
+    usual_frequency, unseen = 1e-4, 0.1
+
+    def read(self) -> None:
+        super().read()
+        self._sites = Texts.of(self.texts.values).replaced(r"[/?].*").codes
+
+    def normal(self, texts: Texts) -> Texts:
+        return texts.replaced(r"^(https?://)?(www\d?\.)?|[?&]utm_.*|#.*").replaced(r"/+(index\.\w+)?$")
+
+    def _level(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return first_true([x == y, self._sites[x] == self._sites[y]])

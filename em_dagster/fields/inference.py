@@ -1,0 +1,295 @@
+"""From columns to fields: what the table is about, which columns make each field, and the role that it has."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, cast, get_args
+
+import numpy as np
+
+from em_dagster.errors import InputError
+from em_dagster.fields.amounts import has_decimal_comma
+from em_dagster.fields.base import Field
+from em_dagster.fields.columns import (
+    ADDRESS_PARTS,
+    BIRTH_PARTS,
+    NAME_PARTS,
+    NAMES_OF_THINGS,
+    Draft,
+    drafted,
+    face,
+    naming_power,
+    of_kind,
+    settle,
+)
+from em_dagster.fields.dates import date_order
+from em_dagster.fields.guessing import is_serial
+from em_dagster.fields.products import colours_in, models_in, pack_in, sizes_in
+from em_dagster.fields.profiles import Profile
+from em_dagster.fields.tables import Column
+from em_dagster.fields.values import Table
+from em_dagster.options import ColumnType, FieldSetting, Role
+
+Subject = Literal["people", "organisations or places", "addresses", "products", "references", "other things"]
+MOST_COLUMNS = 60  # of a side that are looked at, the best filled first
+PROSE = 30  # words in a cell, past which a column describes a thing and does not name it
+REPEATED = 0.5  # the share of a column's words that another must have, to be said to hold it too
+STATUSES = 8  # distinct values up to which a category is too coarse to search by
+PLAIN: dict[str, ColumnType] = {"code": "identifier", "timestamp": "date", "degrees": "amount"}
+PARTS = {"address": "street", "birth_date": "value", "coordinates": "value", "name_suffix": "suffix"}
+
+
+@dataclass(frozen=True)
+class Schema:
+    subject: Subject
+    columns: list[Column]
+    fields: list[Field]
+
+
+def infer(tables: Sequence[Table], settings: Mapping[str, FieldSetting]) -> Schema:
+    """Of one table that is deduplicated, or of two that are matched."""
+    chosen = {name.casefold(): setting for name, setting in settings.items()}
+    sides = []
+    for table in tables:
+        profiles = [Profile(name, texts) for name, texts in table.columns.items()]
+        kept = sorted(profiles, key=lambda each: (each.name.casefold() not in chosen, -each.count))[:MOST_COLUMNS]
+        sides.append([drafted(each, chosen.get(each.name.casefold(), FieldSetting())) for each in profiles if each in kept])
+    if len(sides) > 1:
+        face(*sides)
+    for drafts in sides:
+        settle(drafts)
+    builder = _Builder(sides)
+    subject = builder.build()
+    columns = [builder.column(side, draft) for side, drafts in enumerate(sides) for draft in drafts]
+    return Schema(subject, columns, builder.fields)
+
+
+def check_named(settings: Mapping[str, FieldSetting], columns: Sequence[str]) -> None:
+    for name in settings if columns else ():
+        if name.casefold() not in map(str.casefold, columns):
+            raise InputError(f"The setting fields names a column '{name}', but there are only {', '.join(columns[:50])}.")
+
+
+@dataclass
+class _Builder:
+    sides: list[list[Draft]]
+    fields: list[Field] = field(default_factory=list)
+    used: set[Draft] = field(default_factory=set)
+
+    def each(self, *kinds: str) -> list[list[Draft]]:
+        """Each side's columns of these kinds that no field has taken."""
+        return [[draft for draft in of_kind(drafts, *kinds) if draft not in self.used] for drafts in self.sides]
+
+    def facing(self, *kinds: str) -> list[list[Draft]]:
+        """For each free column of these kinds, it and the one opposite."""
+        if len(self.sides) == 1:
+            return [[draft] for draft in self.each(*kinds)[0]]
+        free = [draft for draft in self.each(*kinds)[0] if draft.opposite and draft.opposite not in self.used]
+        return [[draft, draft.opposite] for draft in free if draft.opposite and draft.opposite.setting.role != "noise"]
+
+    def add(
+        self,
+        kind: str,
+        role: Role,
+        columns: Sequence[Sequence[Draft]],
+        name: str = "",
+        assumed: bool = True,
+        steered_by: Sequence[str] = (),
+        **more: Sequence[Sequence[Draft]],
+    ) -> None:
+        """`columns` and each further part in `more` have a list for each side. A role that the job sets wins."""
+        if not all(any(part[side] for part in (columns, *more.values())) for side in range(len(self.sides))):
+            return
+        sides: list[dict[str, list[str]]] = [{} for _ in self.sides]
+        for side, parts in enumerate(sides):
+            for draft in columns[side]:
+                parts.setdefault(_part(draft, kind), []).append(draft.name)
+            parts |= {part: [draft.name for draft in given[side]] for part, given in more.items() if given[side]}
+        own = [draft for drafts in columns for draft in drafts]
+        roles = [each.setting.role for each in own if each.setting.role and each.guess in (steered_by or [each.guess])]
+        name = name or own[0].name
+        while name in {each.name for each in self.fields}:
+            name = f"{name} ({kind.replace('_', ' ')})"
+        assumed = assumed or bool(roles)
+        self.fields.append(Field(name, kind, roles[0] if roles else role, sides[0], sides[-1], assumed))
+        self.used.update(own)
+
+    def build(self) -> Subject:
+        names = self._names()
+        subject = self._subject(names)
+        if subject == "people":
+            self._people()
+            names = self._names()
+        elif subject == "addresses":
+            names = []
+        for columns in names:
+            self._name(subject, columns)
+        self._whereabouts(subject)
+        for kind in ("phone", "email", "url"):
+            self.add(kind, "shared", self.each(kind), kind)
+        for columns in self.facing("identifier"):
+            self.add("identifier", "identifier", [[draft] for draft in columns])
+        self._others(subject)
+        return subject
+
+    def _names(self) -> list[list[Draft]]:
+        """The columns that name the thing: the best one, and any other that names the records which lack it."""
+        whole = [drafts for drafts in self.sides if of_kind(drafts, "given_name", "family_name")]
+        kinds = (*NAMES_OF_THINGS, *([] if whole else ["full_name"]))
+        found: list[list[Draft]] = []
+        people = [draft for draft in self.used if draft in self.sides[0] and draft.guess in NAME_PARTS]
+        named = np.any([draft.profile.texts.filled for draft in people], axis=0)
+        for columns in sorted(self.facing(*kinds), key=lambda each: -min(map(naming_power, each))):
+            filled = columns[0].profile.texts.filled
+            first = not found and not people
+            if first or ((filled & named).sum() < 0.2 * filled.sum() and columns[0].hints & {"name", "title"}):
+                found.append(columns)
+                named = named | filled
+        return found
+
+    def _subject(self, names: list[list[Draft]]) -> Subject:
+        name = names[0] if names else []
+        kinds = {draft.guess for drafts in self.sides for draft in drafts}
+        hints = frozenset().union(*(draft.hints for drafts in self.sides for draft in drafts))
+        people = self.each("given_name", "family_name", "full_name")
+        if all(people):
+            own = [draft for drafts in people for draft in drafts if "someone_else" not in draft.hints]
+            split, personal = any(draft.guess != "full_name" for draft in own), kinds & {"sex", *BIRTH_PARTS}
+            power = min(max(map(naming_power, drafts)) for drafts in people)
+            rival = min(map(naming_power, name), default=0)
+            covered = max(draft.profile.fill for draft in people[0]) > 0.5
+            if power * 1.1 >= rival or (own and covered and (split or personal)):
+                return "people"
+        power = min(map(naming_power, name), default=0)
+        located = all(self.each("address"))
+        if located and power < 0.4:
+            return "addresses"
+        if "authors" in kinds and kinds & {"year", "pages", "identifier"}:
+            return "references"
+        if located or kinds & {"latitude", "coordinates", "phone", "town", "postcode"}:
+            return "organisations or places"
+        if name and all(draft.guess == "organisation" for draft in name) and "amount" not in kinds:
+            return "organisations or places"
+        described = max((draft.profile.share(_describes_a_product) for draft in name), default=0)
+        if "date" not in kinds and (kinds & {"colour", "size", "pack", "model"} or "product" in hints or described > 0.4):
+            return "products"
+        return "other things"
+
+    def _people(self) -> None:
+        names = [
+            [draft for draft in drafts if "someone_else" not in draft.hints or draft.setting.type] or drafts
+            for drafts in self.each(*NAME_PARTS)
+        ]
+        names = [sorted(drafts, key=lambda draft: -draft.profile.words * draft.profile.fill) for drafts in names]
+        for kind in ("given_name", "family_name", "middle_name", "name_suffix"):
+            role: Role = "shared" if kind == "family_name" else "identity"
+            self.add(kind, role, names, kind.replace("_", " "), steered_by=[kind])
+        self.add("birth_date", "identity", self.each(*BIRTH_PARTS), "birth date")
+        self.add("sex", "identity", [drafts[:1] for drafts in self.each("sex")], "sex")
+
+    def _name(self, subject: Subject, facing: list[Draft]) -> None:
+        kinds = {"products": "product", "references": "title", "other things": "text"}
+        kind = kinds.get(subject, "organisation")
+        columns = [[draft, *self._spilled(side, facing)] for side, draft in enumerate(facing)]
+        others = [
+            [each for each in drafts if each not in own and each.profile.words < PROSE and subject != "people"]
+            for drafts, own in zip(self.each("text", "full_name", "organisation", "category", "number", "year"), columns, strict=True)
+        ]
+        self.add(kind, "identity", columns, context=[each if subject == "other things" else [] for each in others])
+        if subject == "products":
+            for variant in ("model", "size", "colour", "pack"):
+                own = [drafts[:1] for drafts in self.each(variant)]
+                self.add(variant, "identity", own, variant, title=[[draft] for draft in facing])
+
+    def _spilled(self, side: int, facing: Sequence[Draft]) -> list[Draft]:
+        """This side's columns that face none, because the other side has their values inside the one opposite."""
+        if len(facing) == 1:
+            return []
+        free = [draft for draft in self.each("text", "category", "code", "number", "organisation")[side] if not draft.opposite]
+        whole = facing[1 - side].profile
+        return [
+            draft
+            for draft in free
+            if draft.profile.found_in(whole) > (0.1 if draft.guess == "code" else REPEATED) and draft.profile.words < PROSE
+        ]
+
+    def _whereabouts(self, subject: Subject) -> None:
+        parts, streets = self.each(*ADDRESS_PARTS), self.each("address")
+        if all(streets):
+            longest = [max(drafts, key=lambda draft: draft.profile.words) for drafts in streets]
+            for side, drafts in enumerate(parts):
+                drafts += self._spilled(side, longest)
+        fixed = subject in ("addresses", "organisations or places")
+        if subject == "references":
+            parts = [[] for _ in parts]
+        self.add("address", "identity" if subject == "addresses" else "shared", parts, "address")
+        points = self.each("latitude", "longitude", "coordinates")
+        # Coordinates that very many records share are a town's, and say little of where the thing itself is.
+        exact = all(draft.profile.uniqueness > 0.2 for drafts in points for draft in drafts)
+        self.add("coordinates", "identity" if fixed and exact else "shared", points, "location", exact)
+
+    def _others(self, subject: Subject) -> None:
+        named = any(each.role in ("identity", "identifier") for each in self.fields)
+        # Rows with a date and an amount, and nothing else that is known, are payments, orders or the like.
+        events = subject == "other things" and all(self.each("amount")) and all(self.each("date", "timestamp"))
+        for columns in self.facing(*(draft.guess for draft in self.sides[0] if draft.guess != "counter")):
+            kind, role, assumed = _type_of(columns[0]), cast(Role, "shared"), not named
+            if columns[0].guess == "code":
+                role, assumed = "identifier", False
+            elif events and kind in ("amount", "date") and all(each.type != kind for each in self.fields):
+                role, assumed = "identity", columns[0].guess != "timestamp" or len(self.facing("date")) == 0
+            elif subject == "references" and kind in ("year", "pages", "authors"):
+                role, assumed = "shared" if kind == "authors" else "identity", True
+            elif subject == "references" and columns[0].guess == "number":  # a volume or an issue
+                role, assumed = "identity", True
+            elif subject == "people" and kind == "organisation":
+                assumed = True
+            compared = {"full_name": "text", "address": "text", "town": "text", "birth_date": "date"}.get(kind, kind)
+            compared = compared if compared in OWN_TYPES else "category"
+            self.add(compared, role, [[draft] for draft in columns], assumed=assumed or bool(columns[0].setting.type))
+
+    def _is_worded(self, side: int, draft: Draft) -> bool:
+        """Not a time, a status or a key of the file's own, all of which would only blur what records have in common."""
+        column = draft.profile
+        if any(draft.name in names for each in self.fields if each.assumed for names in (each.left, each.right)[side].values()):
+            return True
+        if draft.guess == "code" and len(self.sides) > 1:
+            return any(column.found_in(other.profile) > 0.02 for other in self.sides[1 - side])
+        if draft.guess == "code":
+            return column.uniqueness < 0.99
+        return draft.guess != "timestamp" and not (draft.guess == "category" and column.distinct <= STATUSES)
+
+    def column(self, side: int, draft: Draft) -> Column:
+        values, kind = draft.profile.texts.values, _type_of(draft)
+        reasons = {
+            "the job says so": draft.setting.role == "noise" or bool(draft.opposite and draft.opposite.setting.role == "noise"),
+            "it counts the rows": draft.guess == "counter",
+        }
+        noise = next((reason for reason, holds in reasons.items() if holds), "")
+        worded = not noise and self._is_worded(side, draft)
+        if kind in ("date", "birth_date"):
+            return Column(side, draft.name, kind, noise, worded, date_order(values), is_serial(draft.profile))
+        numeric = kind in ("amount", "latitude", "longitude")
+        return Column(side, draft.name, kind, noise, worded, decimal_comma=numeric and has_decimal_comma(values[:100_000]))
+
+
+OWN_TYPES = {"organisation", "identifier", "date", "year", "amount", "model", "size", "colour", "pack", "title"}
+OWN_TYPES |= {"authors", "pages", "text", "sex"}
+
+
+def _type_of(draft: Draft) -> ColumnType:
+    return cast(ColumnType, draft.guess) if draft.guess in get_args(ColumnType) else PLAIN.get(draft.guess, "category")
+
+
+def _part(draft: Draft, kind: str) -> str:
+    """The part of a field of this kind that the column is."""
+    if kind == "address" and draft.guess not in ADDRESS_PARTS:
+        return "house_number" if draft.guess in ("number", "code") else "town"
+    if draft.guess in NAME_PARTS and kind in NAME_PARTS or draft.guess in BIRTH_PARTS and kind == "birth_date":
+        return PARTS.get(draft.guess, draft.guess.removesuffix("_name").removeprefix("birth_"))
+    return PARTS.get(draft.guess, draft.guess) if kind in ("address", "coordinates") else "value"
+
+
+def _describes_a_product(title: str) -> bool:
+    return bool(models_in(title) or pack_in(title) or (sizes_in(title) and colours_in(title)) or sizes_in(title)[:1].isdigit())

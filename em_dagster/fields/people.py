@@ -1,0 +1,227 @@
+"""People's names and sex. A name may come whole or in parts, and in either order."""
+
+from __future__ import annotations
+
+import re
+from functools import partial
+
+import numpy as np
+from rapidfuzz.distance import OSA, JaroWinkler, LCSseq, Postfix, Prefix
+
+from em_dagster.fields import lexicons
+from em_dagster.fields.base import DIFFERENT, MISSING, Compared, FieldType, Level, first_true, once_per_distinct
+from em_dagster.fields.text import Exact
+from em_dagster.fields.values import Cells, Texts
+from em_dagster.strings import found_in
+
+TITLES = frozenset("mr mrs ms miss mx dr prof sir dame rev herr frau mme mlle dott sig sra dhr mevr phd md esq".split())
+SUFFIXES = {"jr": "jr", "jnr": "jr", "junior": "jr", "ii": "jr", "sr": "sr", "snr": "sr", "senior": "sr"}
+SUFFIXES |= {"iii": "iii", "iv": "iv"}
+PARTICLES = frozenset("van von der den de del della di da du la le dos das ter ten al el bin mac mc st o".split())
+SEXES = dict.fromkeys("m male man mann mannlich maennlich masculin masculino homme hombre maschio h".split(), "m")
+SEXES |= dict.fromkeys("f female woman w frau weiblich feminin femenino feminino femme mujer femmina v vrouw".split(), "f")
+SIMILAR = 0.8  # the Jaro-Winkler similarity from which two names may be spellings of one
+NAME_WORD = re.compile(r"[^\W_]+")
+
+
+def name_words(text: str) -> tuple[list[str], str]:
+    """The words of a name without its titles, and its suffix."""
+    words = NAME_WORD.findall(text.replace("'", ""))
+    suffixes = [SUFFIXES[word] for word in words[1:] if word in SUFFIXES]
+    kept = [word for at, word in enumerate(words) if word not in TITLES and not (at and word in SUFFIXES)]
+    return kept or words, suffixes[0] if suffixes else ""
+
+
+def _given(text: str) -> tuple[str, str, str]:
+    words, suffix = name_words(text)
+    return "".join(words[:1]), "".join(words[1:2]), suffix
+
+
+def _family(text: str) -> tuple[str, str]:
+    words, suffix = name_words(text)
+    return "".join(words), suffix
+
+
+def _full(text: str) -> tuple[str, str, str, str]:
+    before, comma, after = text.partition(",")
+    if comma and name_words(f"x {after}")[0][1:]:
+        given, middle, suffix = _given(after)
+        family, other = _family(before)
+        return given, middle, family, suffix or other
+    words, suffix = name_words(text)
+    start = len(words) - 1
+    while start > 1 and words[start - 1] in PARTICLES:
+        start -= 1
+    start = max(start, 1)
+    return "".join(words[:1]), "".join(words[1:start][:1]), "".join(words[start:]), suffix
+
+
+def name_parts(cells: Cells) -> dict[str, Texts]:
+    """given, middle, family and suffix: each from its own column or else from the whole name."""
+    if cells.parsed:
+        return cells.parsed
+    given, second, after_given = cells.part("given", " ").split(_given, 3)
+    family, after_family = cells.part("family", " ").split(_family, 2)
+    whole = cells.part("full").replaced(r" \| .*").split(_full, 4)
+    suffix = cells.part("suffix").mapped(lambda text: SUFFIXES.get(text.strip("."), ""))
+    parts = {
+        "given": given.or_else(whole[0]),
+        "middle": cells.part("middle", " ").split(_given, 3)[0].or_else(second).or_else(whole[1]),
+        "family": family.or_else(whole[2]),
+        "suffix": suffix.or_else(after_given).or_else(after_family).or_else(whole[3]),
+    }
+    cells.parsed.update(parts)
+    return parts
+
+
+class _Name(FieldType):
+    """The given or the family name. Where a pair has them the other way round, they are compared that way."""
+
+    part: int
+    varies_alone = False
+
+    def read(self) -> None:
+        parts = name_parts(self.cells)
+        self.names = Texts.stacked([parts["given"], parts["family"], parts["middle"]])
+        self._codes = self.names.codes.reshape(3, -1)
+        self._idf = self.value_idf(Texts(self._codes[:2].ravel(), self.names.values)) - np.log(2)
+        self._lengths = np.array([*map(len, self.names.values)], int)
+        self._known = np.array([name in lexicons.given_names() for name in self.names.padded], bool)
+
+    def filled(self) -> np.ndarray:
+        return (self._codes[:2] >= 0).any(axis=0)
+
+    def keys(self) -> list[np.ndarray]:
+        return [Texts(self._codes[self.part], self.names.values).key()]
+
+    def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
+        mine, theirs = self._codes[:, a], self._codes[:, b]
+        straight, crossed = (((mine[:2] == other) & (other >= 0)).any(axis=0) for other in (theirs[:2], theirs[1::-1]))
+        swapped = crossed & ~straight
+        at = np.flatnonzero(swapped & (np.r_[mine[:2], theirs[:2]] >= 0).all(axis=0))
+        alike = [self.names.distances(mine[part, at], theirs[1 - part, at], JaroWinkler.similarity) for part in (0, 1)]
+        swapped[at] = np.minimum(*alike) > SIMILAR - 0.15  # or Owen Lewis would be half of Lewis Brook
+        # Of a swapped pair, the record to turn round is the one whose family name is likelier a given name.
+        turn_mine = swapped & (self._order(mine) < self._order(theirs))
+        x = np.where(turn_mine, mine[1 - self.part], mine[self.part])
+        y = np.where(swapped & ~turn_mine, theirs[1 - self.part], theirs[self.part])
+        both = np.flatnonzero((x >= 0) & (y >= 0))
+        level, idf = np.full(len(a), MISSING, np.int8), np.zeros(len(a))
+        level[both] = once_per_distinct(x[both], y[both], self._levels)[0]
+        idf[both] = np.minimum(self._idf[x[both]], self._idf[y[both]])
+        return self._with_middle(level, x, y, mine[2], theirs[2]), idf
+
+    def _order(self, codes: np.ndarray) -> np.ndarray:
+        return 2 * (self._known[codes[0]].astype(int) - self._known[codes[1]]) + (codes[:2] >= 0).all(axis=0)
+
+    def _levels(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray]:
+        raise NotImplementedError
+
+    def _with_middle(self, level: np.ndarray, *codes: np.ndarray) -> np.ndarray:
+        return level
+
+
+class GivenName(_Name):
+    part = 0
+    levels = (
+        Level("the same", "agrees", 0.75, 1, True),
+        Level("a nickname", "agrees", 0.08, 0.004),
+        Level("one typo apart", "agrees", 0.1, 0.3, True),
+        Level("the same initial", "near", 0.03, 0.003),
+        Level("similar", "near", 0.03, 0.005),
+        Level("similar, but two known names", "conflicts", 0.01, 0.008),
+        DIFFERENT,
+    )
+    changes, most_conflicts, lookalikes_share = 0.02, 0.25, 0.03
+
+    def read(self) -> None:
+        super().read()
+        names, known = self.names.values, lexicons.nicknames()
+        self._sex = np.array([lexicons.sexes().get(name, "") for name in names], "U1")
+        listed = [(at, short) for at, name in enumerate(names) for short in known.get(name, ())]
+        full, short = np.array([at for at, _ in listed], np.int64), found_in([short for _, short in listed], names)
+        self._nicknames = np.concatenate([full << 32 | short, short << 32 | full])[np.tile(short >= 0, 2)]
+
+    def _levels(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray]:
+        score = partial(self.names.distances, x, y)
+        shorter, longer = np.sort([self._lengths[x], self._lengths[y]], axis=0)
+        starts, known = score(Prefix.similarity) == shorter, self._known[x] & self._known[y]
+        one_sex = (self._sex[x] == self._sex[y]) | (self._sex[x] == "") | (self._sex[y] == "")
+        typo, similar = (score(OSA.distance) == 1) & (longer > 2), score(JaroWinkler.similarity) >= SIMILAR
+        conditions = [
+            x == y,
+            np.isin(x << 32 | y, self._nicknames) | (starts & (shorter >= 3) & (longer > shorter + 2) & one_sex),
+            typo & ~known,
+            starts & (shorter <= 2),
+            (typo & one_sex) | (similar & ~known),
+            typo | similar,
+        ]
+        return (first_true(conditions),)
+
+    def _with_middle(self, level: np.ndarray, *codes: np.ndarray) -> np.ndarray:
+        """Someone may go by their middle name."""
+        x, y, my_middle, their_middle = codes
+        return np.where((level > 4) & ((x == their_middle) | (y == my_middle)), np.int8(4), level)
+
+
+class FamilyName(_Name):
+    part = 1
+    levels = (
+        Level("the same", "agrees", 0.82, 1, True),
+        Level("one typo apart", "agrees", 0.11, 0.3, True),
+        Level("one is part of the other", "near", 0.03, 0.001),
+        Level("similar", "near", 0.04, 0.003),
+        DIFFERENT,
+    )
+    changes = 0.07
+    usual_frequency = 0.002
+
+    def _levels(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray]:
+        score = partial(self.names.distances, x, y)
+        shorter = np.minimum(self._lengths[x], self._lengths[y])
+        starts, ends = score(Prefix.similarity) == shorter, score(Postfix.similarity) == shorter
+        conditions = [
+            x == y,
+            (score(OSA.distance) == 1) & (shorter > 2),
+            (starts & ((shorter > 3) | (shorter == 1))) | (ends & (shorter > 3)),
+            (score(JaroWinkler.similarity) >= SIMILAR + 0.05) | (score(LCSseq.normalized_similarity) >= 0.75),
+        ]
+        return (first_true(conditions),)
+
+
+class MiddleName(Exact):
+    """By its initial, which is all that most records have."""
+
+    changes, most_conflicts, lookalikes_share, varies_alone = 0.05, 0.25, 0.1, False
+
+    def normal(self) -> Texts:
+        return name_parts(self.cells)["middle"].replaced(r"^(.).*", r"\1")
+
+
+class Suffix(FieldType):
+    """Jr or Sr. Most people have none, so that one record has it and the other does not is evidence too."""
+
+    levels = (Level("the same", "agrees", 0.7, 0.3), Level("only one has it", "near", 0.3, 0.7), DIFFERENT)
+    changes = most_conflicts = 0.002
+
+    def read(self) -> None:
+        self._codes = name_parts(self.cells)["suffix"].codes
+
+    def filled(self) -> np.ndarray:
+        return np.ones(len(self._codes), bool)
+
+    def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
+        x, y = self._codes[a], self._codes[b]
+        level = np.where((x < 0) & (y < 0), MISSING, first_true([x == y, (x < 0) | (y < 0)]))
+        return level, np.zeros(len(a))
+
+
+class Sex(Exact):
+    changes, most_conflicts, lookalikes_share, varies_alone = 0.02, 0.25, 0.1, False
+    usual_frequency, unseen = 0.5, 10
+
+    def normal(self) -> Texts:
+        return self.cells.part().mapped(lambda text: SEXES.get(text.strip("."), text if text in ("1", "2", "0") else ""))
+
+    def keys(self) -> list[np.ndarray]:
+        return []

@@ -1,0 +1,173 @@
+"""What tells a product from its variants: model number, size, colour and pack, each in its column or in the title."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+
+import numpy as np
+from rapidfuzz.fuzz import token_set_ratio
+
+from em_dagster.fields.base import DIFFERENT, MISSING, Compared, FieldType, Level, first_true, once_per_distinct
+from em_dagster.fields.text import Exact, Text, plain_words
+from em_dagster.fields.values import Cells, Texts
+from em_dagster.fields.words import Words
+from em_dagster.text.tokens import tokens
+
+COLOURS = {
+    word: names.split()[0]
+    for names in (
+        "black blk schwarz noir noire negro nero zwart preto",
+        "white wht weiss blanc blanche blanco bianco wit branco",
+        "grey gray grau gris grigio grijs cinza",
+        "red rot rouge rojo rosso rood vermelho",
+        "blue blau bleu bleue azul blu blauw",
+        "green grun gruen vert verte verde groen",
+        "yellow gelb jaune amarillo giallo geel amarelo",
+        "brown braun marron marrone bruin",
+        "purple lila violet violett morado viola paars",
+        "pink rosa roze",
+        "silver silber argent plata argento zilver",
+        "orange naranja arancione oranje",
+        *"navy beige gold teal khaki burgundy maroon olive charcoal ivory turquoise cyan magenta".split(),
+    )
+    for word in names.split()
+}
+# Each unit as a multiple of the smallest of its dimension.
+UNITS = {
+    word: (dimension, Decimal(factor))
+    for dimension, factors in {
+        "ml": {"1": "ml", "10": "cl", "1000": "l ltr litre litres liter liters"},
+        "mg": {"1": "mg", "1000": "g gr gram grams", "1000000": "kg"},
+        "mm": {"1": "mm", "10": "cm", "1000": "m metre metres meter meters"},
+        "mb": {"1": "mb", "1000": "gb", "1000000": "tb"},
+        "oz": {"1": "oz", "16": "lb lbs"},
+        "in": {"1": "inch inches", "12": "ft feet"},
+        "w": {"1": "w watt"},
+    }.items()
+    for factor, words in factors.items()
+    for word in words.split()
+}
+GARMENTS = {"extra small": "xs", "extra large": "xl", "x-large": "xl", "small": "s", "medium": "m", "large": "l"}
+GARMENTS |= {"2xl": "xxl", "3xl": "xxxl"} | {size: size for size in ("xxs", "xs", "s", "m", "l", "xl", "xxl", "xxxl")}
+COLOUR = re.compile(rf"\b(?:{'|'.join(COLOURS)})\b")
+QUANTITY = re.compile(rf"(?<![\w.])(\d+(?:[.,]\d+)?)[ -]?({'|'.join(UNITS)})\b")
+GARMENT = re.compile(rf"(?<![\w'.-])(?:size )?({'|'.join(GARMENTS)})(?![\w'.-])")
+SHOE = re.compile(r"\b(?:(uk|us|eu)|size|gr\.|taille) ?(\d\d?(?:\.5)?)\b")
+PACK = re.compile(r"\b(?:(?:pack|set|box|case) of (\d+)|(\d+)(?:er)?[ -]?(?:pack|pk|pcs|pieces|count|ct)|x ?(\d+)$|(\d+) ?x(?= ?\d+ ?[a-z]))\b")
+MEASURE = re.compile(r"[\d.]+(x[\d.]*|mp|megapixels?|[kmg]?hz|v|mah|[pik]|fps|dpi|rpm|bit|in|st|nd|rd|th|pk)")
+MODEL = re.compile(r"(?=.*\d)(?=.*[a-z])[a-z\d]{2,}")
+
+
+def colours_in(text: str) -> str:
+    return " ".join(sorted({COLOURS[word] for word in COLOUR.findall(text)}))
+
+
+def sizes_in(text: str) -> str:
+    sizes = set()
+    for number, unit in QUANTITY.findall(text):
+        dimension, factor = UNITS[unit]
+        sizes.add(f"{(Decimal(number.replace(',', '.')) * factor).normalize():f}{dimension}")
+    sizes |= {"".join(size) for size in SHOE.findall(text)}
+    return " ".join(sorted(sizes or {GARMENTS[size] for size in GARMENT.findall(text)}))
+
+
+def pack_in(text: str) -> str:
+    found = PACK.search(text)
+    return "".join(found.groups("")) if found else ""
+
+
+def without_variants(text: str) -> str:
+    text = COLOUR.sub(" ", PACK.sub(" ", SHOE.sub(" ", text)))
+    return (QUANTITY if QUANTITY.search(text) else GARMENT).sub(" ", text)
+
+
+def models_in(text: str) -> str:
+    """The codes of letters and digits that are not measures."""
+    words = tokens(QUANTITY.sub(" ", PACK.sub(" ", text)))
+    return " ".join(dict.fromkeys(word for word in words if MODEL.fullmatch(word) and not MEASURE.fullmatch(word)))
+
+
+def _stated(cells: Cells, find: Callable[[str], str]) -> Texts:
+    """From the field's own column, where a value that is not understood stands as it is, or else from the title."""
+    own = cells.part().mapped(lambda text: find(text) or "".join(tokens(text)))
+    return own.or_else(cells.part("title").mapped(find))
+
+
+class Product(Text):
+    """A title without its colour, size and pack, which are fields of their own."""
+
+    def normal(self) -> Texts:
+        return self.cells.part().mapped(lambda text: plain_words(without_variants(text)) or plain_words(text))
+
+
+class _Variant(Exact):
+    """A title may name several colours or sizes. To name only some of another's is no conflict."""
+
+    levels = (Level("the same", "agrees", 0.93, 1, True), Level("one names more", "near", 0.07, 0.05), DIFFERENT)
+    changes, most_conflicts = 0.01, 0.02
+    find: Callable[[str], str]
+
+    def normal(self) -> Texts:
+        return _stated(self.cells, type(self).find)
+
+    def keys(self) -> list[np.ndarray]:
+        return []
+
+    def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
+        return once_per_distinct(self.texts.codes[a], self.texts.codes[b], self._compared)
+
+    def _compared(self, x: np.ndarray, y: np.ndarray) -> Compared:
+        level = first_true([x == y, self.texts.distances(x, y, token_set_ratio) == 100])
+        return level, self._idf[x]
+
+
+class Colour(_Variant):
+    find = colours_in
+
+
+class Size(_Variant):
+    find = sizes_in
+
+    def _compared(self, x: np.ndarray, y: np.ndarray) -> Compared:
+        """A length and a weight say nothing of each other."""
+        level, idf = super()._compared(x, y)
+        units = Texts.of(self.texts.values).replaced(r"\b[\d.]+(ml|mg|mm|mb|oz|in|w)\b|\S+", r"\1").mapped(str.strip)
+        measured = units.filled[x] & units.filled[y]
+        unrelated = measured.copy()
+        unrelated[measured] = units.distances(units.codes[x[measured]], units.codes[y[measured]], token_set_ratio) < 100
+        return np.where(unrelated & (level > 1), MISSING, level), idf
+
+
+class Pack(_Variant):
+    find = pack_in
+    usual_frequency, unseen = 0.5, 5
+
+
+class Model(FieldType):
+    levels = (
+        Level("the same", "agrees", 0.7, 1, True),
+        Level("the same but for an ending", "near", 0.1, 1, True),
+        Level("one names more", "near", 0.15, 1, True),
+        Level("some the same and some not", "conflicts", 0.05, 1, True),
+        DIFFERENT,
+    )
+    changes, most_conflicts, lookalikes_share, decisive = 0.02, 0.1, 0.02, True
+    usual_frequency = 0.002
+
+    def read(self) -> None:
+        own = self.cells.part().mapped(lambda text: "".join(tokens(text)))
+        self.words = Words(self, Texts.joined([own, self.cells.part("title").mapped(models_in)], " "))
+
+    def filled(self) -> np.ndarray:
+        return self.words.texts.filled
+
+    def keys(self) -> list[np.ndarray]:
+        return [self.words.texts.replaced(" .*").key()]
+
+    def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
+        overlap = self.words.overlap(a, b)
+        whole, shared = overlap.lone_numerals + overlap.lone_words + overlap.lone_initials == 0, overlap.idf > 0
+        conditions = [whole.all(axis=0) & ~overlap.respelled, whole.all(axis=0), whole.any(axis=0), shared]
+        return first_true(conditions), overlap.idf

@@ -1,0 +1,97 @@
+"""A summary of one column's values, from which its type is inferred."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from em_dagster.fields.amounts import as_number, has_decimal_comma, read_amount
+from em_dagster.fields.headers import header_words, hints_of
+from em_dagster.fields.values import ITEMS, Texts
+from em_dagster.text.tokens import tokens
+
+SAMPLE = 400  # cells, which put a share within a few hundredths
+WIDE_SAMPLE = 5000  # cells whose words are set against another column's
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    name: str
+    texts: Texts
+
+    @cached_property
+    def hints(self) -> frozenset[str]:
+        return hints_of(self.name)
+
+    @cached_property
+    def header(self) -> str:
+        return header_words(self.name)
+
+    @cached_property
+    def count(self) -> int:
+        return int(self.texts.filled.sum())
+
+    @property
+    def fill(self) -> float:
+        return self.count / max(len(self.texts.codes), 1)
+
+    @property
+    def distinct(self) -> int:
+        return len(self.texts.values)
+
+    @property
+    def uniqueness(self) -> float:
+        return self.distinct / max(self.count, 1)
+
+    def cells(self, most: int) -> list[str]:
+        """Records come in the order of a hash, so the first ones are a fair sample."""
+        return list(self.texts.values[self.texts.codes[self.texts.filled][:most]])
+
+    @cached_property
+    def sample(self) -> list[str]:
+        return [cell.partition(ITEMS)[0] for cell in self.cells(SAMPLE)]
+
+    def share(self, test: str | Callable[[str], object]) -> float:
+        """Of the values that pass a test, or that a pattern matches whole."""
+        passes = re.compile(test).fullmatch if isinstance(test, str) else test
+        return sum(bool(passes(value)) for value in self.sample) / max(len(self.sample), 1)
+
+    @cached_property
+    def words(self) -> float:
+        """The mean number in a cell."""
+        return sum(len(tokens(cell)) for cell in self.cells(SAMPLE)) / max(len(self.sample), 1)
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """The sample's values that are numbers, in rising order."""
+        comma = has_decimal_comma(self.sample)
+        numbers = np.array([as_number(read_amount(value, comma)) for value in self.sample])
+        return np.sort(numbers[np.isfinite(numbers)])
+
+    def between(self, low: float, high: float) -> float:
+        return float(((self.numbers >= low) & (self.numbers <= high)).sum()) / max(len(self.sample), 1)
+
+    @cached_property
+    def vocabulary(self) -> Counter[str]:
+        """Its words. A number or a code is one word however it is spaced."""
+        cells = self.cells(WIDE_SAMPLE)
+        if self.share(r"[a-z]{0,4}[\d\W]+[a-z]{0,3}") > 0.8:
+            return Counter(re.sub(r"\.0+$|\W", "", cell).lstrip("0")[-9:] for cell in cells)
+        return Counter(word for cell in cells for word in tokens(cell))
+
+    def likeness(self, other: Profile) -> float:
+        """The Bhattacharyya coefficient of the two columns' words, from 0 to 1."""
+        mine, theirs = self.vocabulary, other.vocabulary
+        shared = sum((mine[word] * theirs[word]) ** 0.5 for word in mine.keys() & theirs.keys())
+        return float(shared / max(mine.total() * theirs.total(), 1) ** 0.5)
+
+    def found_in(self, other: Profile) -> float:
+        """The share of this column's words that the other has too."""
+        return sum(count for word, count in self.vocabulary.items() if word in other.vocabulary) / max(
+            self.vocabulary.total(), 1
+        )

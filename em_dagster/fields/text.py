@@ -1,0 +1,129 @@
+"""Free text, names of things, and categories. A word that is replaced is a conflict; one that is only added is not."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+from rapidfuzz.distance import OSA
+
+from em_dagster.fields.base import DIFFERENT, Compared, FieldType, Level, first_true, once_per_distinct
+from em_dagster.fields.values import Texts
+from em_dagster.fields.words import Overlap, Words
+
+SMALL_WORDS = frozenset("the of and for in on at to de la le du des der und et di del van".split())
+NUMERALS = {roman: str(number) for number, roman in enumerate("ii iii iv v vi vii viii ix".split(), 2) if roman != "v"}
+EXACTLY = 3.0  # what it adds to the idf of some words that a text has no others
+WORD = re.compile(r"\d+\.\d+[a-z]*|[^\W_]+")
+ORDINAL = re.compile(r"^0*(\d+)(?:st|nd|rd|th)?$")
+
+
+def words_of(text: str) -> list[str]:
+    return text.split() if text.replace(" ", "").isalnum() else WORD.findall(text.replace("'", ""))
+
+
+def plain_words(text: str) -> str:
+    """The words that tell things apart, with II, 2nd and 02 all as 2."""
+    words = [ORDINAL.sub(r"\1", word) if word[0].isdigit() else NUMERALS.get(word, word) for word in words_of(text)]
+    return " ".join([word for word in words if word not in SMALL_WORDS] or words)
+
+
+class Text(FieldType):
+    levels = (
+        Level("the same words", "agrees", 0.55, 1, True, 0.99),
+        Level("the same words, spelled differently", "agrees", 0.15, 1, True, 0.97),
+        Level("a number added", "near", 0.02, 0.1, True, 0.5),
+        Level("a few words added", "near", 0.1, 0.1, True, 0.9),
+        Level("some words added", "near", 0.06, 0.2, True, 0.75),
+        Level("many words added", "near", 0.03, 0.4, True, 0.5),
+        Level("a number replaced", "conflicts", 0.002, 0.2, True, 0.03),
+        Level("one word replaced", "conflicts", 0.01, 0.3, True, 0.15),
+        Level("nearly all words shared", "near", 0.02, 0.1, True, 0.85),
+        Level("most words shared", "near", 0.02, 0.15, True, 0.7),
+        Level("over half of the words shared", "conflicts", 0.015, 0.2, True, 0.55),
+        Level("about half of the words shared", "conflicts", 0.01, 0.3, True, 0.35),
+        Level("some words shared", "conflicts", 0.01, 0.5, True, 0.15),
+        Level("few words shared", "conflicts", 0.005, 1, True, 0.03),
+        DIFFERENT,
+    )
+    most_conflicts, lookalikes_share = 1.0, 0.001
+    usual_frequency = 0.003
+
+    def read(self) -> None:
+        texts = self.normal()
+        self.words = Words(self, texts, self.cells.part("context").mapped(plain_words), extras=[texts])
+
+    def normal(self) -> Texts:
+        return self.cells.part().mapped(plain_words)
+
+    def filled(self) -> np.ndarray:
+        return self.words.texts.filled
+
+    def keys(self) -> list[np.ndarray]:
+        return [self.words.texts.replaced(r"^(\S+( \S+)?( \S+)?).*", r"\1").key()]
+
+    def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
+        overlap = self.words.overlap(a, b)
+        level, whole = self.level(overlap), self.words.extra_idf[0][self.words.texts.codes[np.array([a, b])]].min(axis=0)
+        # To have just these words is rarer than to have them among others, unless many records do.
+        repeated = whole < self.rarest - 1e-6
+        return level, np.where(level > 1, overlap.idf, np.minimum(overlap.idf + EXACTLY, np.where(repeated, whole, np.inf)))
+
+    def level(self, overlap: Overlap) -> np.ndarray:
+        words, numerals, alike = overlap.lone_words + overlap.lone_initials, overlap.lone_numerals, overlap.similarity
+        lone = words + numerals
+        same, added = (lone == 0).all(axis=0) & (alike > 0), (lone == 0).any(axis=0) & (alike > 0)
+        return first_true(
+            [
+                same & ~overlap.respelled,
+                same,
+                added & (words == 0).all(axis=0),
+                *(added & (alike >= least) for least in (0.8, 0.6, 0.2)),
+                (numerals > 0).all(axis=0) & (alike >= 0.4),
+                (lone == 1).all(axis=0) & (alike >= 0.4),
+                *(alike >= least for least in (0.8, 0.7, 0.6, 0.5, 0.35, 0.2)),
+            ]
+        )
+
+
+class Category(FieldType):
+    """A value that is compared whole."""
+
+    levels = (
+        Level("the same", "agrees", 0.95, 1, True),
+        Level("one typo apart", "near", 0.05, 0.005),
+        DIFFERENT,
+    )
+    usual_frequency = 0.1
+    shortest_mistyped = 4  # characters; shorter values are all one typo apart
+
+    def read(self) -> None:
+        self.texts = self.normal()
+        self._idf = self.value_idf(self.texts)
+        self._lengths = np.array([*map(len, self.texts.values)], int)
+
+    def normal(self) -> Texts:
+        return self.cells.part().replaced(r"[^\pL\pN]+")
+
+    def filled(self) -> np.ndarray:
+        return self.texts.filled
+
+    def keys(self) -> list[np.ndarray]:
+        return [self.texts.key()]
+
+    def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
+        return once_per_distinct(self.texts.codes[a], self.texts.codes[b], self._compared)
+
+    def _compared(self, x: np.ndarray, y: np.ndarray) -> Compared:
+        long = np.maximum(self._lengths[x], self._lengths[y]) >= self.shortest_mistyped
+        return first_true([x == y, long & (self.texts.distances(x, y, OSA.distance) == 1)]), self._idf[x]
+
+
+class Exact(Category):
+    """A value in which any difference is a conflict."""
+
+    levels = (Level("the same", "agrees", 1, 1, True), DIFFERENT)
+
+    def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
+        x, y = self.texts.codes[a], self.texts.codes[b]
+        return first_true([x == y]), self._idf[x]

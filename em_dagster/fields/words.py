@@ -1,0 +1,202 @@
+"""Lining up the words of two texts: which are shared, mistyped, clipped or run together, and which stand alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from em_dagster.compiled import Rows, int32, kernel
+from em_dagster.fields.base import FieldType
+from em_dagster.fields.values import Texts
+from em_dagster.strings import numbered_texts, objects
+from em_dagster.text.tokens import kind_of
+
+WORD, CODE, NUMBER = range(3)  # the kinds of token, as `kind_of` numbers them
+MAX_WORDS = 48  # of a text that are compared, each with each
+LONGEST = 24  # characters of a word that may be a typo of another
+RUN = 3  # words that may have been typed as one
+FUZZY = 0.85  # the credit of a word that is mistyped or clipped
+# Words come in phrases, so the rarest shared word counts in full, and each of the others for this share of its idf.
+PHRASING = 0.5
+MEASURES = 10
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Each array but the last two has a row for either text, and a column for each pair."""
+
+    found: np.ndarray  # the share of a text that the other has, by idf
+    lone_words: np.ndarray  # the number of words that the other lacks
+    lone_numerals: np.ndarray  # likewise of numbers and codes
+    lone_initials: np.ndarray  # likewise of single letters
+    respelled: np.ndarray
+    idf: np.ndarray  # of what they share
+
+    @property
+    def similarity(self) -> np.ndarray:
+        import os
+        w = float(os.environ.get('W', .5))
+        return self.found.max(axis=0) ** w * self.found.min(axis=0) ** (1 - w)
+
+
+class Words:
+    """The words of a field's distinct texts. `context` has other words of each record, which a text may repeat.
+
+    `extras` are whole values that are counted with the words. `extra_idf` has the idf of each one's codes.
+    """
+
+    def __init__(self, owner: FieldType, texts: Texts, context: Texts | None = None, extras: Sequence[Texts] = ()) -> None:
+        self.texts, self._context = texts, context or Texts.blank(len(texts.codes))
+        lists = [text.split()[:MAX_WORDS] for text in (*texts.values, *self._context.values, "")]
+        codes, distinct = numbered_texts([word for words in lists for word in words])
+        self.vocabulary, sizes = objects(distinct), np.array([*map(len, lists)])
+        self._lists = int32(np.r_[0, np.cumsum(sizes)]), int32(codes)
+        self._letters = (
+            int32(np.r_[0, np.cumsum([*map(len, self.vocabulary)])]),
+            int32(np.frombuffer("".join(self.vocabulary).encode("utf-32-le"), np.int32)),
+        )
+        self._kinds = int32(np.array([*map(kind_of, self.vocabulary)]))
+        text, uses = np.repeat(np.arange(len(lists)), sizes), texts.codes[texts.filled]
+        held = np.unique(text.astype(np.int64) << 32 | codes)
+        counts = np.bincount(held & 0xFFFFFFFF, np.bincount(uses, minlength=len(lists))[held >> 32], len(distinct))
+        values = [self.vocabulary, *(f"{at} " + extra.values for at, extra in enumerate(extras))]
+        tallies = [counts, *(np.bincount(extra.codes[extra.filled], minlength=len(extra.values)) for extra in extras)]
+        records = int(np.any([each.filled for each in (texts, *extras)], axis=0).sum())
+        idf = owner.idf(np.concatenate(values), np.concatenate(tallies).astype(np.int64), records)
+        self._idf, *others = np.split(idf, np.cumsum([*map(len, values)])[:-1])
+        self.extra_idf = [np.append(each, 0) for each in others]
+
+    def overlap(self, a: np.ndarray, b: np.ndarray) -> Overlap:
+        texts, context = self.texts.codes, self._context.codes
+        nothing = len(self._lists[0]) - 2
+        own = [int32(np.where(texts[at] >= 0, texts[at], nothing)) for at in (a, b)]
+        others = [int32(np.where(context[at] >= 0, context[at] + len(self.texts.values), nothing)) for at in (a, b)]
+        out = np.zeros((len(a), MEASURES), np.float32)
+        _line_up(self._lists, self._letters, self._kinds, self._idf, *own, *others, out)
+        return Overlap(out.T[0:2], out.T[2:4], out.T[4:6], out.T[6:8], out[:, 8] > 0, out[:, 9])
+
+
+@kernel
+def _line_up(
+    lists: Rows,
+    letters: Rows,
+    kinds: np.ndarray,
+    idf: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    first_context: np.ndarray,
+    second_context: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    starts, words = lists
+    credit, rows = np.zeros((2, MAX_WORDS)), np.zeros((3, LONGEST + 1), np.int32)
+    for pair in range(len(first)):
+        x, y = words[starts[first[pair]] : starts[first[pair] + 1]], words[starts[second[pair]] : starts[second[pair] + 1]]
+        credit[:] = 0
+        for i in range(len(x)):
+            for j in range(len(y)):
+                if x[i] == y[j]:
+                    credit[0, i] = credit[1, j] = 1
+        _runs(letters, kinds, x, y, credit[0], credit[1])
+        _runs(letters, kinds, y, x, credit[1], credit[0])
+        for i in range(len(x)):
+            for j in range(len(y)):
+                if credit[0, i] < 1 and credit[1, j] < 1 and _alike(letters, kinds, x[i], y[j], rows):
+                    credit[0, i] = credit[1, j] = FUZZY
+        shared = np.inf
+        for side in range(2):
+            own = x if side == 0 else y
+            found, total, rarest = 0.0, 1e-9, 0.0
+            for i in range(len(own)):
+                repeated = False
+                for j in range(i):
+                    repeated |= own[j] == own[i]
+                for context in (first_context[pair], second_context[pair]):
+                    for at in range(starts[context], starts[context + 1] if credit[side, i] == 0 else 0):
+                        repeated |= words[at] == own[i]
+                if repeated:
+                    continue
+                total += idf[own[i]]
+                found += credit[side, i] * idf[own[i]]
+                rarest = max(rarest, credit[side, i] * idf[own[i]])
+                out[pair, 8] += 0 < credit[side, i] < 1
+                if credit[side, i] == 0:
+                    single = letters[0][own[i] + 1] - letters[0][own[i]] == 1
+                    out[pair, side + (4 if kinds[own[i]] != WORD else 6 if single else 2)] += 1
+            out[pair, side] = found / total
+            shared = min(shared, rarest + PHRASING * (found - rarest))
+        out[pair, 9] = shared
+
+
+@kernel
+def _runs(letters: Rows, kinds: np.ndarray, x: np.ndarray, y: np.ndarray, mine: np.ndarray, theirs: np.ndarray) -> None:
+    """Credit each word of x that is a run of y's words typed as one, or their acronym."""
+    starts, chars = letters
+    for i in range(len(x)):
+        start, length = starts[x[i]], starts[x[i] + 1] - starts[x[i]]
+        for j in range(len(y) - 1):
+            if mine[i] > 0 or chars[starts[y[j]]] != chars[start]:
+                continue
+            done, last = 0, j
+            while last < min(len(y), j + RUN) and done < length:
+                piece = starts[y[last] + 1] - starts[y[last]]
+                if done + piece > length or not _equal(chars, start + done, starts[y[last]], piece):
+                    break
+                done, last = done + piece, last + 1
+            if done == length:
+                mine[i], theirs[j:last] = 1, 1
+            elif kinds[x[i]] == WORD and 2 <= length <= len(y) - j:
+                initials = True
+                for k in range(length):
+                    initials &= chars[starts[y[j + k]]] == chars[start + k] and theirs[j + k] < 1
+                if initials:
+                    mine[i], theirs[j : j + length] = FUZZY, FUZZY
+
+
+@kernel
+def _equal(chars: np.ndarray, a: int, b: int, length: int) -> bool:
+    for k in range(length):  # noqa: SIM110  Numba compiles no generator
+        if chars[a + k] != chars[b + k]:
+            return False
+    return True
+
+
+@kernel
+def _alike(letters: Rows, kinds: np.ndarray, x: int, y: int, rows: np.ndarray) -> bool:
+    """Whether one word is the other clipped or mistyped. A code may lose an end, but one character off is another."""
+    starts, chars = letters
+    if starts[x + 1] - starts[x] > starts[y + 1] - starts[y]:
+        x, y = y, x
+    a, m, b, n = starts[x], starts[x + 1] - starts[x], starts[y], starts[y + 1] - starts[y]
+    if kinds[x] != WORD or kinds[y] != WORD:
+        if m == n or kinds[x] == WORD or m < 3:
+            return m < n and kinds[x] != WORD and chars[b + m] > 57 and _equal(chars, a, b, m) and kinds[x] == NUMBER
+        cut_at_end = _equal(chars, a, b, m) and (chars[b + m] > 57 or chars[b + m - 1] > 57 or m > 5)
+        return cut_at_end or (_equal(chars, a, b + n - m, m) and (chars[b + n - m - 1] > 57 or chars[a] > 57))
+    if chars[a] == chars[b]:
+        if _equal(chars, a, b, m):
+            return True
+        if m <= 4 and (chars[a + m - 1] == chars[b + n - 1] or m > 2) and n > m + 1:  # as Rd, Blvd and Intl
+            done = 0
+            for k in range(n):
+                done += done < m and chars[b + k] == chars[a + done]
+            if done == m:
+                return True
+    allowed = 2 if m >= 8 else 1
+    if n < 4 or n - m > allowed or n > LONGEST:
+        return False
+    for j in range(n + 1):  # optimal string alignment, on three rows in turn
+        rows[0, j] = j
+    for i in range(1, m + 1):
+        now, before, earlier = rows[i % 3], rows[(i - 1) % 3], rows[(i + 1) % 3]
+        now[0] = least = i
+        for j in range(1, n + 1):
+            now[j] = min(before[j] + 1, now[j - 1] + 1, before[j - 1] + (chars[a + i - 1] != chars[b + j - 1]))
+            if i > 1 and j > 1 and chars[a + i - 1] == chars[b + j - 2] and chars[a + i - 2] == chars[b + j - 1]:
+                now[j] = min(now[j], earlier[j - 2] + 1)
+            least = min(least, now[j])
+        if least > allowed:
+            return False
+    return rows[m % 3, n] <= allowed

@@ -1,0 +1,1 @@
+"""Aligning two graphs in collective rounds, by what their edges say."""

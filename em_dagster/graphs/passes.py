@@ -1,0 +1,71 @@
+"""The first pass over two graphs, by cheap evidence. It gives the cardinality, and says what is still in doubt."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.comparing.tokens import in_parts, record_evidence
+from em_dagster.graphs.cardinality import COMMON, bulk_shape, convincing, found_by_model
+from em_dagster.graphs.rounds import GraphMatcher
+from em_dagster.job import Cardinality
+from em_dagster.reading.labels import Labels
+from em_dagster.scoring.cardinality import found_in_labels
+from em_dagster.scoring.competition import among_best, looser, marginals, tighter
+from em_dagster.scoring.pairs import labels_of, of_one_kind, with_labels
+from em_dagster.scoring.scorer import FirstPass
+from em_dagster.scoring.self_training import bound
+
+KEPT = 6  # lexical candidates of each entity that get the full evidence
+SEEDED_ROUNDS, FIRST_ROUNDS = 3, 6  # at most
+
+
+def first_evidence(matcher: GraphMatcher, pairs: pd.DataFrame) -> pd.DataFrame:
+    """left, right, prior (log-odds), likeness and convincing."""
+
+    def summed_up(some: pd.DataFrame) -> pd.DataFrame:
+        evidence = record_evidence(matcher.terms, some)
+        prior, likeness = matcher.prior(evidence), evidence["coverage"] + evidence["characters"] + evidence["words"]
+        return pd.DataFrame(
+            {"prior": prior, "likeness": likeness, "convincing": convincing(evidence, prior)}, dtype=np.float32
+        )
+
+    return pairs.join(in_parts(summed_up, pairs))
+
+
+def first_pass(
+    matcher: GraphMatcher,
+    candidates: pd.DataFrame,
+    seeds: pd.DataFrame,
+    labels: Labels,
+    asked: Literal["auto"] | Cardinality,
+) -> FirstPass:
+    """`candidates` are as `first_evidence` gives them."""
+    training = labels.pairs[~labels.pairs["held_out"]]
+    seeds = seeds[~seeds["left"].isin(training["left"]) & ~seeds["right"].isin(training["right"])]
+    seeds = of_one_kind(seeds, matcher.left, matcher.right)
+    pairs, known = candidates[["left", "right"]], labels_of(candidates, training)
+    prior, likeness = candidates["prior"].to_numpy(float), candidates["likeness"].to_numpy()
+
+    shape = looser(bulk_shape(candidates), found_in_labels(training[training["label"] == 1], COMMON))
+    shape = shape if asked == "auto" else tighter(shape, asked)
+
+    probability = marginals(pairs, bound(prior, known), shape)
+    kept = among_best(pairs, likeness, KEPT) | among_best(pairs, probability, 2) | ~np.isnan(known)
+    ranked = pairs.assign(probability=probability)[kept].reset_index(drop=True)
+    matcher = replace(matcher, shape=shape, spreading=bool(len(seeds)))
+    if len(seeds):  # they stand in for labels until there are anchors enough to judge them like any other pair
+        seeds = seeds.assign(label=1)
+        ranked = matcher.rounds(with_labels(ranked, seeds), pd.concat([training, seeds]), SEEDED_ROUNDS).ranked
+    result = matcher.rounds(ranked, training, FIRST_ROUNDS)
+    # Doubt ignores the labels, or labelled pairs would be the only hard ones with no vectors to learn from.
+    log_odds = result.model.linear.log_odds(result.evidence)
+    unbound = result.model.probability(result.ranked, log_odds, np.full(len(log_odds), np.nan), shape)
+    ranked, weights = result.ranked.assign(unlabelled=unbound), matcher.typed.weights
+    if asked != "auto":
+        return FirstPass(ranked, weights, shape, asked, matcher.collective)
+    found = found_by_model(result.ranked, result.evidence, result.model, labels_of(result.ranked, training))
+    return FirstPass(ranked, weights, shape, looser(found, found_in_labels(labels.matches)), matcher.collective)

@@ -1,0 +1,141 @@
+"""Collective rounds: gather the evidence for the candidates, learn from it, and find the next candidates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.blocking.dense import Meanings
+from em_dagster.blocking.search import ends, nearest, pair_keys, union
+from em_dagster.comparing.columns import align_columns
+from em_dagster.comparing.wording import text_evidence
+from em_dagster.entities import EntitySet
+from em_dagster.graphs.neighbours import BY_NEIGHBOURS, Graph, Neighbourhoods, View, align_relations, named_relations
+from em_dagster.graphs.translation import translations
+from em_dagster.job import Cardinality
+from em_dagster.progress import progress
+from em_dagster.scoring.competition import among_best
+from em_dagster.scoring.linear import BIAS, GRAPH_PRIOR, PRIOR, TEXT_START, Linear
+from em_dagster.scoring.pairs import SETTLED, Round, confident, labels_of, of_one_kind
+from em_dagster.scoring.self_training import self_train
+from em_dagster.scoring.weights import FieldEvidence
+from em_dagster.text.terms import Terms
+
+SINGLE_ITERATIONS, ROUND_ITERATIONS = 8, 3  # of self-training. It levels off by eight, and rounds repeat it
+ANCHOR = 0.05  # pairs above this describe their neighbours, each as far as it is believed: hard anchors lock errors in
+TYPED_TRUST = 0.3  # of a typed field's weight, at first: a graph's values are also among its words
+CARRIED, CARRIED_PROBABILITY = 3, 0.001  # a pair stays a candidate if it is among an entity's best, or this likely
+STILL = 0.004  # rounds end when fewer than this share of the confident pairs change
+SPREAD = 4  # prior log-odds for each neighbour cosine while spreading, when few entities have two anchored neighbours
+WORDS_SLOPE, EVEN_WORDS = 14, 0.5  # prior log-odds from all of a graph entity's values, for when names are opaque
+MEANING_SLOPE, EVEN_MEANING = 25, 0.75  # and from the encoder's cosine, for when scripts differ
+
+
+class Anchored(NamedTuple):
+    """Both graphs as the likely pairs describe them: by neighbours, and by names translated in either direction."""
+
+    neighbourhoods: Neighbourhoods
+    forward: View
+    backward: View
+
+    def evidence(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        translation = (self.forward.dot(pairs) + self.backward.dot(pairs)) / 2
+        return self.neighbourhoods.evidence(pairs).assign(translation=translation)
+
+
+@dataclass(frozen=True)
+class GraphMatcher:
+    """All that stays the same from round to round."""
+
+    left: EntitySet
+    right: EntitySet
+    terms: Terms
+    meanings: Meanings | None
+    typed: FieldEvidence
+    shape: Cardinality
+    spreading: bool = False  # from a few seeds, when reaching the rest of the graph matters more than caution
+
+    @property
+    def collective(self) -> bool:
+        return bool(len(self.left.edges) and len(self.right.edges))
+
+    @cached_property
+    def graphs(self) -> tuple[Graph, Graph]:
+        return Graph.of(self.left), Graph.of(self.right)
+
+    def rounds(self, ranked: pd.DataFrame, labels: pd.DataFrame, most: int) -> Round:
+        """Score again and again until the confident pairs stand still. Without edges, once is enough."""
+        before = pair_keys(*ends(confident(ranked)))
+        for _ in progress(range(most if self.collective else 1), "  rounds"):
+            result = self._round(ranked, labels)
+            after = pair_keys(*ends(confident(result.ranked)))
+            if len(np.setxor1d(before, after)) <= STILL * len(after):
+                break
+            before, ranked = after, result.ranked if self.meanings or self.spreading else self._hedged(result, labels)
+        return result
+
+    def relations(self, ranked: pd.DataFrame) -> pd.DataFrame:
+        return named_relations(*self.graphs, align_relations(*self.graphs, confident(ranked)))
+
+    def _hedged(self, result: Round, labels: pd.DataFrame) -> pd.DataFrame:
+        """Halfway to the probabilities at half the log-odds, so that the early rounds do not commit too soon."""
+        ranked, log_odds = result.ranked, result.model.linear.log_odds(result.evidence)
+        softer = result.model.probability(ranked, log_odds / 2, labels_of(ranked, labels), self.shape)
+        return ranked.assign(probability=(ranked["probability"] + softer) / 2)
+
+    def _round(self, ranked: pd.DataFrame, labels: pd.DataFrame) -> Round:
+        anchors = confident(ranked)
+        if self.collective:
+            anchored = self.anchored(ranked)
+            pairs = self._next_candidates(ranked, anchored, labels)
+            structure = anchored.evidence(pairs)
+        else:
+            pairs, structure = union(ends(ranked), ends(labels)), None
+        columns = align_columns(self.terms, anchors)
+        wording = text_evidence(self.terms, pairs, columns, self.meanings)
+        evidence = pd.concat([wording, self.typed(pairs), structure], axis=1, copy=False)
+
+        known = labels_of(pairs, labels)
+        iterations = ROUND_ITERATIONS if self.collective else SINGLE_ITERATIONS
+        sizes = len(self.left), len(self.right)
+        model = self_train(pairs, evidence, PRIOR | self.typed.prior(TYPED_TRUST), self.prior(evidence), known, sizes, self.shape, iterations)
+        probability = model.probability(pairs, model.linear.log_odds(evidence), known, self.shape)
+        return Round(pairs.assign(probability=probability), evidence, model, columns)
+
+    def prior(self, evidence: pd.DataFrame) -> np.ndarray:
+        """Any one kind of agreement is enough to start from: text, neighbours, attribute values or meaning."""
+        structure = Linear(GRAPH_PRIOR).log_odds(evidence)
+        if self.spreading and "facts" in evidence:
+            structure += SPREAD * (evidence["facts"] + evidence["neighbours"]).to_numpy()
+        options = [Linear(TEXT_START).log_odds(evidence)]
+        if "facts" in evidence:
+            options.append(np.full(len(evidence), PRIOR[BIAS]))
+        if self.left.is_graph and self.right.is_graph:
+            options.append(WORDS_SLOPE * (evidence["words"].to_numpy() - EVEN_WORDS))
+        if "meaning" in evidence and self.meanings and self.meanings.embeddings.across_scripts:
+            options.append(MEANING_SLOPE * (evidence["meaning"].to_numpy() - EVEN_MEANING))
+        return structure + np.fmax.reduce(options)
+
+    def anchored(self, ranked: pd.DataFrame) -> Anchored:
+        anchors = confident(ranked)
+        relations = align_relations(*self.graphs, anchors)
+        neighbourhoods = Neighbourhoods.of(*self.graphs, ranked[ranked["probability"] > ANCHOR], relations)
+        return Anchored(neighbourhoods, *translations(self.terms, anchors))
+
+    def _next_candidates(self, ranked: pd.DataFrame, anchored: Anchored, labels: pd.DataFrame) -> pd.DataFrame:
+        probability, (neighbourhoods, forward, backward) = ranked["probability"].to_numpy(), anchored
+        settled = ranked[probability > SETTLED]
+        left = np.setdiff1d(np.arange(len(self.left)), settled["left"])
+        right = np.setdiff1d(np.arange(len(self.right)), settled["right"])
+        a, b = nearest(forward.left[left], forward.right[right], BY_NEIGHBOURS)
+        d, c = nearest(backward.right[right], backward.left[left], BY_NEIGHBOURS)
+        found = [(left[a], right[b]), (left[c], right[d]), ends(neighbourhoods.candidates(left, right))]
+        if self.meanings:
+            close = self.meanings.pairs
+            found.append(ends(close[close["left"].isin(left) | close["right"].isin(right)]))
+        carried = ranked[among_best(ranked, probability, CARRIED) | (probability > CARRIED_PROBABILITY)]
+        return union(ends(of_one_kind(union(ends(carried), *found), self.left, self.right)), ends(labels))

@@ -1,0 +1,46 @@
+"""A phrase book learned from the anchors: which pieces of one side's names go with which of the other's."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from em_dagster.blocking.search import ends, top_products
+from em_dagster.graphs.neighbours import View
+from em_dagster.matrices import unit_rows, weighted
+from em_dagster.text.terms import SideTerms, Terms
+
+FOLDS = 4  # an entity is translated by the other folds' anchors, or its own anchor would vouch for itself
+PIECE_DOUBT = 2  # added to a piece's count, so that one coincidence is a weak entry
+MEANINGS = 12  # of one piece
+PIECES = 60  # of one translated name
+MAX_ANCHORS = 50_000  # more would add time, and few entries
+
+
+def translations(terms: Terms, anchors: pd.DataFrame) -> tuple[View, View]:
+    """The left names in the right side's pieces against the right names, and the other way round."""
+    a, b = _pieces(terms.left), _pieces(terms.right)
+    left, right = ends(anchors.iloc[:: len(anchors) // MAX_ANCHORS + 1])
+    return View(*_translated(a, b, left, right)), View(*_translated(b, a, right, left)[::-1])
+
+
+def _pieces(side: SideTerms) -> sparse.csr_array:
+    return sparse.hstack([side.short_tokens, side.grams.sign()], format="csr")
+
+
+def _translated(
+    source: sparse.csr_array, target: sparse.csr_array, mine: np.ndarray, theirs: np.ndarray
+) -> tuple[sparse.csr_array, sparse.csr_array]:
+    fold = np.arange(source.shape[0]) % FOLDS
+    parts = []
+    for held in range(FOLDS):
+        x, y = source[mine[fold[mine] != held]], target[theirs[fold[mine] != held]]
+        x, y = (weighted(m, (m.sum(axis=0) > 1) / np.sqrt(m.sum(axis=0) + PIECE_DOUBT)) for m in (x, y))
+        x.eliminate_zeros()
+        y.eliminate_zeros()
+        book = top_products(x.T.tocsr(), y, MEANINGS).power(2)
+        parts.append(top_products(source[np.flatnonzero(fold == held)], book, PIECES))
+    translated = sparse.vstack(parts, format="csr")[np.argsort(np.argsort(fold, kind="stable"))]
+    rarity = np.log((target.shape[0] + 10) / (target.sum(axis=0) + 1))
+    return unit_rows(translated.sqrt(), rarity), unit_rows(target, rarity)

@@ -1,0 +1,164 @@
+"""One model for matching, deduplicating, nightly increments, lookups and explanations."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+import pandas as pd
+
+from em_dagster import formats
+from em_dagster.errors import InputError
+from em_dagster.home import Home
+from em_dagster.job import Settings, named_sources
+from em_dagster.migration import migrated
+from em_dagster.model.contents import SETTINGS_FILE, settings_of, write_settings
+from em_dagster.model.explaining import explain
+from em_dagster.model.lookup import SHOWN, Lookup
+from em_dagster.model.parts import Parts
+from em_dagster.model.reuse import TUNED
+from em_dagster.pipeline.deduplication import dedupe_steps
+from em_dagster.pipeline.matching import match_steps
+from em_dagster.pipeline.steps import Context, Step, run_steps
+from em_dagster.reading.sources import Source
+from em_dagster.reporting.result import Result
+from em_dagster.scoring.explanation import Explanation
+
+Given: TypeAlias = str | PathLike[str] | pd.DataFrame
+Sources: TypeAlias = Given | Sequence[Given] | Mapping[str, Given]
+
+
+class Linker:
+    """Finds the records that are the same thing, in two sources or within one.
+
+    The settings are the keys of a job file, such as `id="sku"`, `fields={"ref": "identifier"}` or `encoder="none"`.
+    Bad input raises `InputError`.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        self._settings = Settings.checked(settings, "em_dagster")
+        self._run: _Run | None = None
+
+    def fit(
+        self, left: Sources, right: Given | None = None, *, labels: Given | None = None, truth: Given | None = None
+    ) -> Self:
+        """Match `left` with `right` or, with no `right`, deduplicate one source, a list or a mapping of them."""
+        self._run = _Run.of(self._steps(Context(Home.find()), left, right, labels, truth))
+        return self
+
+    def update(
+        self, left: Sources, right: Given | None = None, *, labels: Given | None = None, truth: Given | None = None
+    ) -> Self:
+        """Take in today's records, all of them. Only the new and changed ones are searched for and compared.
+
+        Weights and cluster ids stay as they are, and so do the labels unless others are given. Graphs are fitted anew.
+        """
+        parts = self._fitted.parts
+        if parts.within != (right is None):
+            raise InputError(f"This Linker was fitted on {'one side' if parts.within else 'two sides'}. Give the same.")
+        labels = parts.run.labels if labels is None and len(parts.run.labels) else labels
+        with tempfile.TemporaryDirectory() as scratch:
+            self.save(folder := Path(scratch, "model"))
+            pinned = not parts.serving.fields.graphs and not self._settings.works_on_the_whole
+            steps = self._steps(Context(Home.find(), model=folder.__str__, pinned=pinned), left, right, labels, truth)
+            run = _Run.of(steps, earlier_clusters=parts.run.clusters)
+            run.parts = Parts(parts.folder, **vars(run.parts.whole()) | {"checkpoint": parts.part("checkpoint")})
+        self._run = run
+        return self
+
+    @property
+    def result(self) -> Result:
+        """The matches, clusters and figures of the last `fit` or `update`."""
+        if "result" not in self._fitted.values:
+            raise InputError("A Linker that was loaded has no result yet. Call update with the records.")
+        return replace(self._fitted.values["result"], explainer=self._fitted.explain)
+
+    def predict(self, rows: pd.DataFrame | Mapping[str, Any] | Iterable[Mapping[str, Any]], top: int = SHOWN) -> pd.DataFrame:
+        """The likeliest records for each row: the right ones or, in a dedupe job, any. A row is read as a left one."""
+        listed = rows.to_dict("records") if isinstance(rows, pd.DataFrame) else [rows] if isinstance(rows, Mapping) else rows
+        return self._fitted.lookup.predict(listed, top)  # type: ignore[arg-type]
+
+    def explain(self, left_id: object, right_id: object) -> Explanation:
+        """Each field's weight for any two records, by their ids. Where several sources have an id, write SOURCE:ID."""
+        return self._fitted.explain(left_id, right_id)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write the model, with its records, to a new folder or over an earlier model's."""
+        target, parts = Path(folder).expanduser().resolve(), self._fitted.parts
+        if target.exists() and not (target / SETTINGS_FILE).is_file() and (target.is_file() or any(target.iterdir())):
+            raise InputError(f"{target} holds other files. Give a new folder.")
+        model = parts.whole()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as scratch:
+            formats.save(model, draft := Path(scratch, "new"))
+            write_settings(draft, {"kind": "matcher"})
+            if model.checkpoint and model.checkpoint.folder:
+                held = parts.folder and (parts.folder / TUNED).is_dir()
+                shutil.copytree(Path(parts.folder or "", TUNED) if held else model.checkpoint.folder, draft / TUNED)
+            if target.exists():
+                target.rename(Path(scratch, "old"))
+            draft.rename(target)
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> Self:
+        """From a folder that `save` wrote, or that of a registered model."""
+        path = Path(folder).expanduser().resolve()
+        stored = settings_of(path)
+        if stored.get("kind") != "matcher":
+            raise InputError(f"{path} holds an encoder, and not a job's model.")
+        parts = migrated(path) if stored["format"] == 1 else Parts(path)
+        linker = cls(**parts.run.settings)
+        linker._run = _Run([], {})
+        linker._run.parts = parts
+        return linker
+
+    @property
+    def _fitted(self) -> _Run:
+        if self._run is None:
+            raise InputError("This Linker has no model yet. Call fit, or Linker.load.")
+        return self._run
+
+    def _steps(self, context: Context, left: Sources, right: Given | None, *pairs: Given | None) -> list[Step]:
+        self._settings.check_kind(dedupe=right is None)
+        labels, truth = (None if given is None else _source(given) for given in pairs)
+        if right is not None:
+            return match_steps(self._settings, context, _source(left), _source(right), labels, truth)
+        if isinstance(left, Mapping):
+            named = named_sources({str(name): _source(given) for name, given in left.items()})
+        else:
+            named = named_sources([*map(_source, [left] if isinstance(left, str | PathLike | pd.DataFrame) else left)])
+        return dedupe_steps(self._settings, context, named, labels, truth)
+
+
+class _Run:
+    """The values of a job's steps. Its model is gathered from them only when something needs it."""
+
+    def __init__(self, steps: list[Step], values: dict[str, Any]) -> None:
+        self.steps, self.values = steps, values
+
+    @classmethod
+    def of(cls, steps: list[Step], **known: Any) -> _Run:
+        return cls(steps, run_steps(steps, "result", **known))
+
+    @cached_property
+    def parts(self) -> Parts:
+        return Parts(None, **vars(run_steps(self.steps, "model", **self.values)["model"]))
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        return Lookup(self.parts)
+
+    def explain(self, left_id: object, right_id: object) -> Explanation:
+        return explain(self.parts, str(left_id), str(right_id))
+
+
+def _source(given: Any) -> Source:
+    if not isinstance(given, str | PathLike | pd.DataFrame):
+        raise InputError(f"A source is a path or a DataFrame, and not a {type(given).__name__}.")
+    return given if isinstance(given, pd.DataFrame) else Path(given).expanduser()

@@ -1,0 +1,75 @@
+"""The steps from records to candidates, which match and dedupe jobs share."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import pandas as pd
+
+from em_dagster.blocking.candidates import find_candidates
+from em_dagster.blocking.dense import build_indexes, search_indexes
+from em_dagster.blocking.search import ends, union
+from em_dagster.comparing.fitted import Fields, fit_fields, searches_words
+from em_dagster.entities import EntitySet
+from em_dagster.job import Settings
+from em_dagster.model.reuse import Earlier
+from em_dagster.pipeline.shards import merged_from_shards
+from em_dagster.pipeline.steps import Context, Step
+from em_dagster.reading.sources import check_settings_apply
+from em_dagster.scoring.rules import resolved
+from em_dagster.text.cells import comparable
+from em_dagster.text.terms import Terms, Vocabulary, terms_of, terms_within
+
+
+def blocking_steps(job: Settings, context: Context, sides: tuple[str, ...]) -> list[Step]:
+    """`sides` names the records: one set for a dedupe job, and two for a match job."""
+
+    def fields_of(earlier: Earlier, *records: EntitySet) -> Fields:
+        check_settings_apply(records[0], records[-1], job)
+        resolved(job.rules, records[0], records[-1])  # a misspelt column is refused now, and not after the training
+        return earlier.stored(Fields, "serving/fields") if earlier.folder else fit_fields(job.fields, *records)
+
+    def candidates(terms: Terms, fields: Fields, earlier: Earlier, *records: EntitySet, shard: slice) -> pd.DataFrame:
+        return find_candidates(terms, fields.blocks(fields.comparer(*records)), *(fresh[shard] for fresh in earlier.fresh))
+
+    search = "Pairs found by blocking keys, BM25 and n-grams. With a reused model, only those of the new records."
+    return [
+        Step(
+            "fields",
+            "What each column holds, the fields that the columns make, and how frequent their values are.",
+            "fields",
+            ("earlier_model", *sides),
+            fields_of,
+            settings=lambda: (job.reading("left"), job.reading("right"), job.fields, job.rules),
+        ),
+        Step("terms", "The values as words and character n-grams.", "terms", ("fields", "earlier_model", *sides), _terms),
+        *merged_from_shards(
+            Step("lexical_candidates", search, "pairs", ("terms", "fields", "earlier_model", *sides), candidates),
+            lambda shards: union(*map(ends, shards)),
+            context.shards,
+        ),
+    ]
+
+
+def _terms(fields: Fields, earlier: Earlier, *records: EntitySet) -> Terms:
+    """A reused model weighs tokens as it did, so that a pair has one weight whenever it is scored."""
+    if not searches_words(fields, sum(map(len, records))):
+        records = tuple(replace(side, attributes=side.attributes[:0].copy()) for side in records)
+    left, *right = (fields.respelled(side, at) for at, side in enumerate(records))
+    if not earlier.folder:
+        return terms_of(left, right[0]) if right else terms_within(left)
+    known: Vocabulary = earlier.stored(Vocabulary, "serving/vocabulary")
+    return known.terms(comparable(left, right[0]), comparable(right[0], left)) if right else known.terms(left, None)
+
+
+def dense_steps() -> list[Step]:
+    return [
+        Step("candidate_index", "A FAISS index of each side's vectors.", "indexes", ("embeddings",), build_indexes),
+        Step(
+            "dense_candidates",
+            "Pairs found by embedding.",
+            "meanings",
+            ("embeddings", "candidate_index"),
+            search_indexes,
+        ),
+    ]

@@ -1,0 +1,134 @@
+"""The steps of a match job from its candidates to their probabilities, for tables and for graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.blocking.dense import Meanings
+from em_dagster.blocking.search import ends, union
+from em_dagster.comparing.fitted import Fields
+from em_dagster.entities import EntitySet
+from em_dagster.graphs import passes
+from em_dagster.graphs.rounds import GraphMatcher
+from em_dagster.job import Cardinality, Settings
+from em_dagster.model.reuse import Earlier
+from em_dagster.pipeline.steps import on_first_inputs
+from em_dagster.reading.labels import Labels
+from em_dagster.resolving.matches import Resolution, resolve
+from em_dagster.resolving.reasons import field_reasons, graph_reasons
+from em_dagster.scoring import tables
+from em_dagster.scoring.cardinality import check_labels_fit, found_in_labels
+from em_dagster.scoring.competition import looser
+from em_dagster.scoring.pairs import SETTLED, of_one_kind, with_pairs
+from em_dagster.scoring.rules import BoundRules, resolved
+from em_dagster.scoring.scorer import FirstPass, Matcher, Scorer, Training, revised, score, train
+from em_dagster.scoring.weights import FieldEvidence, FieldWeights, prior_weights, with_outcomes
+from em_dagster.text.terms import Terms
+
+SIDES_READ = ("left_records", "right_records", "fields", "terms", "labels")  # what `Scoring` is made of
+
+
+@dataclass(frozen=True)
+class Scoring:
+    job: Settings
+    left: EntitySet
+    right: EntitySet
+    fields: Fields
+    terms: Terms
+    labels: Labels
+
+    @property
+    def _rules(self) -> BoundRules:
+        return BoundRules(resolved(self.job.rules, self.left, self.right), self.left, self.right)
+
+    def _typed(self, weights: FieldWeights | None = None) -> FieldEvidence:
+        comparer = self.fields.comparer(self.left, self.right)
+        return FieldEvidence(comparer, weights or prior_weights(comparer), not self.fields.graphs)
+
+    def _graph_matcher(self, first: FirstPass | None = None, meanings: Meanings | None = None) -> GraphMatcher:
+        weights, shape = (first.weights, first.shape) if first else (None, "one-to-one")
+        return GraphMatcher(self.left, self.right, self.terms, meanings, self._typed(weights), shape)
+
+    def _matcher(self, first: FirstPass, meanings: Meanings) -> Matcher:
+        if self.fields.graphs:
+            return self._graph_matcher(first, meanings)
+        return tables.TableMatcher(self._typed(first.weights), self._wording, meanings, first.shape)
+
+    @property
+    def _wording(self) -> Terms | None:
+        return self.terms if self.fields.weighs_wording else None
+
+    def evidence(self, candidates: pd.DataFrame, shard: slice) -> pd.DataFrame:
+        training = self.labels.pairs[~self.labels.pairs["held_out"]]
+        found = ends(of_one_kind(candidates, self.left, self.right)), ends(training)
+        pairs = union(*found)[shard].reset_index(drop=True)
+        if self.fields.graphs:
+            return passes.first_evidence(self._graph_matcher(), pairs)
+        return with_outcomes(self.fields.comparer(self.left, self.right), pairs)
+
+    def first_pass(self, compared: pd.DataFrame, seeds: pd.DataFrame, earlier: Earlier) -> FirstPass:
+        asked, joined = self.job.cardinality, self._rules.joined_pairs()
+        if asked != "auto":
+            check_labels_fit(self.labels.matches, asked, (self.left.ids, self.right.ids))
+            check_labels_fit(joined, asked, (self.left.ids, self.right.ids), "The rule must_match gives")
+        if earlier.folder:
+            first = self._as_before(compared[["left", "right"]], earlier)
+        elif self.fields.graphs:
+            first = passes.first_pass(self._graph_matcher(), compared, seeds, self.labels, asked)
+        else:
+            first = tables.first_pass(self.fields.comparer(self.left, self.right), compared, self.labels, asked)
+        bound: Cardinality = found_in_labels(pd.concat([self.labels.matches[["left", "right"]], joined]).drop_duplicates())
+        return replace(first, cardinality=looser(first.cardinality, bound) if asked == "auto" else asked)
+
+    def _as_before(self, pairs: pd.DataFrame, earlier: Earlier) -> FirstPass:
+        scorer: Scorer = earlier.stored(Scorer, "training/scorer")
+        evidence = self._compared(scorer.weights, None, pairs, earlier.stored(pd.DataFrame, "training/columns"))
+        base = scorer.base
+        probability = base.probability(pairs, base.linear.log_odds(evidence), np.full(len(pairs), np.nan), base.shape)
+        ranked = pairs.assign(probability=probability, unlabelled=probability)
+        return FirstPass(ranked, scorer.weights, base.shape, scorer.cardinality, False)
+
+    def _compared(
+        self, weights: FieldWeights, meanings: Meanings | None, pairs: pd.DataFrame, columns: pd.DataFrame
+    ) -> pd.DataFrame:
+        return tables.table_evidence(self._typed(weights), self._wording, columns, meanings, pairs)
+
+    def scorer(self, first: FirstPass, meanings: Meanings, earlier: Earlier) -> Training:
+        joined = self._rules.joined_pairs()
+        if not earlier.folder:
+            meanings = _unless_blind(meanings, first)
+            ranked = with_pairs(first.ranked, of_one_kind(meanings.pairs, self.left, self.right))
+            return train(self._matcher(first, meanings), first, with_pairs(ranked, joined), self.labels)
+        dense = of_one_kind(earlier.touching_fresh(meanings.pairs), self.left, self.right)
+        found = pd.concat([first.ranked, dense, self.labels.pairs, joined], join="inner")
+        training = earlier.extended(found, partial(self._compared, first.weights, meanings))
+        return replace(training, scorer=replace(training.scorer, cardinality=first.cardinality))
+
+    def revised(self, first: FirstPass, meanings: Meanings, training: Training, ranked: pd.DataFrame) -> Training:
+        return revised(self._matcher(first, _unless_blind(meanings, first)), first, ranked, self.labels, training)
+
+    def scored(self, training: Training) -> pd.DataFrame:
+        open_ended = self.job.cardinality == "auto" and not self.fields.graphs
+        return score(training, self.labels, self._rules, self._typed(training.scorer.weights) if open_ended else None)
+
+    def matches(self, earlier: Earlier, training: Training, scored: pd.DataFrame) -> Resolution:
+        reasons = partial(field_reasons, self._typed(training.scorer.weights), self.terms)
+        if self.fields.graphs:
+            reasons = partial(graph_reasons, self.left, self.right, self.terms, training.columns, scored)
+        cardinality = training.scorer.cardinality
+        return resolve(earlier.cut(), self.job.cutting, self.left, self.right, cardinality, scored, reasons)
+
+
+def _unless_blind(meanings: Meanings, first: FirstPass) -> Meanings:
+    return meanings.unless_blind(first.ranked[first.ranked["probability"] > SETTLED])
+
+
+def on_sides(job: Settings, method: Callable[..., Any]) -> Callable[..., Any]:
+    """A step's function from a method of `Scoring`. The step's first inputs are SIDES_READ."""
+    return on_first_inputs(partial(Scoring, job), len(SIDES_READ), method)

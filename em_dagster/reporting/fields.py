@@ -1,0 +1,85 @@
+"""What each column was taken for and what it weighs, and what is amiss with a result."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.comparing.fitted import Fields
+from em_dagster.entities import EntitySet
+from em_dagster.evaluation.metrics import Metrics
+from em_dagster.fields.base import Field
+from em_dagster.fields.tables import Column
+from em_dagster.scoring.scorer import Scorer
+
+COLUMNS = ["side", "column", "type", "field", "role", "weight_if_same", "weight_if_different", "note"]
+GIANT_SHARE, GIANT_SIZE = 0.2, 50  # of all records, and in records, from which one cluster is suspect
+SHAKY = 0.85  # the estimated precision or recall below which a fit is called poorly determined
+FEW_MATCHES = 10  # with fewer, the weights are mostly the types' priors
+
+
+def field_table(fields: Fields, scorer: Scorer, *sides: EntitySet) -> pd.DataFrame:
+    """A row for each column and each field that it is a part of."""
+    schema, weights, rows = fields.schema, scorer.weights, []
+    for column in schema.columns:
+        side = ("left", "right")[column.side] if len(sides) > 1 else ""
+        own = [at for at, field in enumerate(schema.fields) if _feeds(column, field)]
+        # A name with no middle part, or a title with no colour in it, makes a field that no pair has.
+        for at in [at for at in own if np.isfinite(weights.typical[at, 0])] or own[:1]:
+            field = schema.fields[at]
+            if weights.used[at]:
+                rows.append((side, column.name, column.type, field.name, field.role, *weights.typical[at], ""))
+            else:
+                rows.append((side, column.name, column.type, "", "noise", 0.0, 0.0, "matches are not seen to agree on it"))
+        if not own:
+            wording = (column.worded or fields.graphs) and not column.noise and len(sides) > 1 and fields.weighs_wording
+            lone = "no column of the other side holds the same" if len(sides) > 1 else "it is no part of a field"
+            note = column.noise or ("its words count as wording" if wording else lone)
+            weight = np.nan if wording else 0.0
+            rows.append((side, column.name, column.type, "wording" * wording, "shared" if wording else "noise", weight, weight, note))
+    return pd.DataFrame(rows, columns=COLUMNS).astype({"weight_if_same": float, "weight_if_different": float})
+
+
+def _feeds(column: Column, field: Field) -> bool:
+    parts = (field.left, field.right)[column.side]
+    if (own := field.type.removesuffix("_name").removeprefix("name_")) in parts:  # a name's part with its own column
+        return column.name in parts[own]
+    derived = field.type in ("given_name", "middle_name", "family_name", "name_suffix")
+    return any(column.name in names for part, names in parts.items() if part != "context" and (part == "full" or not derived))
+
+
+def field_figures(fields: Fields, table: pd.DataFrame) -> Metrics:
+    """The table in short, for the summary."""
+    used = table[(table["role"] != "noise") & (table["field"] != "wording")]
+    described = [
+        {"field": name, "columns": list(dict.fromkeys(rows["column"])), "type": field.type, "role": field.role}
+        | {key: None if np.isnan(value := rows[key].iloc[0]) else float(value) for key in COLUMNS[5:7]}
+        for field in fields.schema.fields
+        for name, rows in used.groupby("field")
+        if name == field.name
+    ]
+    noise = list(dict.fromkeys(table["column"][table["role"] == "noise"]))
+    return {"subject": "graph entities" if fields.graphs else fields.schema.subject, "fields": described, "noise": noise}
+
+
+def warnings(metrics: Metrics) -> list[str]:
+    """Each says what is amiss, and what to try."""
+    counts, estimated, found = metrics["counts"], metrics["estimated"], []
+    records = counts.get("records") or min(counts.get("left", 0), counts.get("right", 0))
+    if not counts["matches"] and records > ("records" in counts):
+        found.append(
+            "No match was found. If there should be some, check in fields.csv what each column was taken for, ask why "
+            "with explain on a pair that you know, or give a few such pairs as labels."
+        )
+    if (largest := counts.get("largest_cluster", 0)) >= max(GIANT_SIZE, GIANT_SHARE * records):
+        found.append(
+            f"One cluster has {largest:,} of the {records:,} records. If they are not one thing, look for a placeholder "
+            "that they share, give the column that tells them apart the role identity, or raise the cut."
+        )
+    lone = len(metrics["fields"]) == 1 and "records" in counts
+    if counts["matches"] and (lone or min(estimated["precision"], estimated["recall"] or 0) < SHAKY):
+        cause = "one column cannot show how alike duplicates are" if lone else "many pairs are near even odds"
+        found.append(f"The fit is poorly determined: {cause}. Answer some pairs of review.xlsx, and give it as labels.")
+    elif 0 < counts["matches"] < FEW_MATCHES and not counts["labels"]:
+        found.append("So few matches teach the model little, and the probabilities rest on its priors. Check them all.")
+    return found

@@ -1,0 +1,67 @@
+"""Choosing the cut, and the best set of pairs above it."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+
+from em_dagster.blocking.search import ends
+from em_dagster.job import Cardinality
+from em_dagster.scoring.competition import limits, places
+
+LOWEST_CUT = 0.4  # the best cut is half the best F1, which on hopeless data would let in mostly wrong pairs
+
+
+def best_cut(probability: np.ndarray) -> float:
+    """Taking a pair raises the expected F1 just when its probability exceeds half of that F1."""
+    ordered = np.sort(probability)[::-1]
+    expected = 2 * np.cumsum(ordered) / (np.arange(1, len(ordered) + 1) + ordered.sum())
+    return max(float(expected.max(initial=0)) / 2, LOWEST_CUT)
+
+
+def cut_for_precision(probability: np.ndarray, target: float | None, lowest: float) -> float:
+    """The lowest cut, from `lowest` up, above which the mean probability reaches the target."""
+    ordered = np.sort(probability[probability > lowest])[::-1]
+    reached = np.cumsum(ordered) / np.arange(1, len(ordered) + 1) >= (target or 0)
+    return lowest if reached.all() else float(ordered[reached.sum()])
+
+
+def pooled(pairs: pd.DataFrame, left_content: np.ndarray, right_content: np.ndarray) -> np.ndarray:
+    """The probability that a pair is right, or that it would be with an identical record in place of either end.
+
+    Three copies of a record's partner get a third each, and none would pass the cut.
+    """
+    groups, copies = [], []
+    for content, entity in zip((left_content, right_content), ends(pairs), strict=True):
+        _, group, sizes = np.unique(content, return_inverse=True, return_counts=True)
+        groups.append(group[entity])
+        copies.append(sizes[group[entity]])
+    total = pairs["probability"].groupby(groups).transform("sum").to_numpy()
+    probability = pairs["probability"].to_numpy()
+    return np.where(probability > 0, np.clip(total / np.minimum(*copies), probability, 1), 0)
+
+
+def assign(pairs: pd.DataFrame, gain: np.ndarray, cardinality: Cardinality) -> np.ndarray:
+    """Which pairs make the largest total gain that the cardinality allows. Gains are positive."""
+    if cardinality == "one-to-one":
+        return _one_to_one(*ends(pairs), gain)
+    chosen = np.ones(len(pairs), bool)
+    for entity, has_one in zip(ends(pairs), limits(cardinality), strict=True):
+        if has_one:
+            chosen = places(entity, gain) == 0
+    return chosen
+
+
+def _one_to_one(left: np.ndarray, right: np.ndarray, gain: np.ndarray) -> np.ndarray:
+    chosen = (np.bincount(left)[left] == 1) & (np.bincount(right)[right] == 1)
+    contested = np.flatnonzero(~chosen)
+    if len(contested):
+        rows, columns = (np.unique(entity[contested], return_inverse=True)[1] for entity in (left, right))
+        # Every row gets a column of its own that stands for staying alone. The solver takes 0 for no edge, hence 1 +.
+        gains = sparse.coo_array((1 + gain[contested], (rows, columns)))
+        graph = sparse.csr_matrix(sparse.hstack([gains, sparse.eye_array(gains.shape[0])]))
+        partner = min_weight_full_bipartite_matching(graph, maximize=True)[1]
+        chosen[contested] = partner[rows] == columns
+    return chosen

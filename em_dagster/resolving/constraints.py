@@ -1,0 +1,89 @@
+"""What every cluster must keep to: the labels, the job's rules, and perhaps one record from each source."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.sparse.csgraph import connected_components
+
+from em_dagster.blocking.search import ends, pair_keys
+from em_dagster.comparing.levels import Comparer
+from em_dagster.entities import EntitySet
+from em_dagster.errors import InputError
+from em_dagster.fields.base import MISSING
+from em_dagster.matrices import incidence
+from em_dagster.resolving.linkage import Forbidden
+from em_dagster.scoring.rules import BoundRules
+
+
+def components(pairs: pd.DataFrame, size: int) -> np.ndarray:
+    return np.asarray(connected_components(incidence(*ends(pairs), (size, size)), directed=False)[1], np.int64)
+
+
+def check_consistent(labels: pd.DataFrame, records: EntitySet) -> None:
+    matches, others = labels[labels["label"] == 1], labels[labels["label"] == 0]
+    group = components(matches, len(records))
+    for a, b in others.loc[group[others["left"]] == group[others["right"]], ["left", "right"]].to_numpy()[:1]:
+        import networkx
+
+        path = networkx.shortest_path(networkx.Graph(matches[["left", "right"]].to_numpy().tolist()), a, b)
+        names = records.shown_ids[path]
+        raise InputError(
+            f"The labels contradict each other: {' = '.join(names)}, but {names[0]} and {names[-1]} are labelled 0. "
+            "Remove one of those labels."
+        )
+
+
+@dataclass(frozen=True)
+class Constraints:
+    records: EntitySet
+    labels: pd.DataFrame
+    rules: BoundRules
+    one_per_source: bool
+
+    def start(self, comparer: Comparer) -> np.ndarray:
+        """Labelled matches are together, and so are identical records where nothing speaks against it.
+
+        Identical records that lack what names the thing are not: two Smiths at one address may be two people.
+        """
+        matches, others = (self.labels[self.labels["label"] == label] for label in (1, 0))
+        unbound = np.bincount(self.records.attributes["entity"], minlength=len(self.records)) > 0
+        unbound[np.concatenate(ends(others))] = False
+        free = np.flatnonzero(unbound & (not self.one_per_source))
+        first = pd.Series(free).groupby(self.records.digests[free]).transform("first")
+        copies = pd.DataFrame({"left": first, "right": free}, dtype=np.int64)
+        copies = copies[(copies["left"] != copies["right"]) & ~self.barred(copies)]
+        known = comparer(copies) != MISSING
+        naming = [at for at, field in enumerate(comparer.fields) if field.role == "identity"][:1]
+        naming += [at for at, field in enumerate(comparer.fields) if field.role == "identifier" and naming]
+        named = known[:, naming].any(axis=1) if naming else known.any(axis=1)
+        return components(pd.concat([matches[["left", "right"]], copies[named]]), len(self.records))
+
+    def barred(self, pairs: pd.DataFrame) -> np.ndarray:
+        broken = self.rules.barred(pairs)
+        if self.one_per_source:
+            source = pd.factorize(self.records.records["source"])[0]
+            broken |= source[pairs["left"]] == source[pairs["right"]]
+        return broken
+
+    @property
+    def forbidden(self) -> Forbidden | None:
+        bound = self.rules.barring or self.one_per_source or (self.labels["label"] == 0).any()
+        return self._forbidden if bound else None
+
+    def _forbidden(self, cluster: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        x, y = (cluster[end] for end in ends(self.labels[self.labels["label"] == 0]))
+        broken = np.isin(pair_keys(a, b), pair_keys(np.minimum(x, y), np.maximum(x, y)))
+        for values, strict in self.rules.barring:
+            # A record that has the column speaks for its cluster, so that a blank one cannot bridge two values.
+            speaker, filled = np.full(cluster.max() + 1, -1), np.flatnonzero(np.diff(values.left.indptr))
+            speaker[cluster] = np.arange(len(cluster))
+            speaker[cluster[filled]] = filled
+            broken |= values.differ(pd.DataFrame({"left": speaker[a], "right": speaker[b]}), strict)
+        if self.one_per_source:
+            source, names = pd.factorize(self.records.records["source"])
+            has = incidence(cluster, source, (cluster.max() + 1, len(names)))
+            broken |= has[a].multiply(has[b]).sum(axis=1) > 0
+        return broken

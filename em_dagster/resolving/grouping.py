@@ -1,0 +1,78 @@
+"""The clusters of a dedupe job, and the matches within them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.options import Cutting
+from em_dagster.resolving.constraints import Constraints, components
+from em_dagster.resolving.linkage import Probability, agglomerate, implied_pairs
+from em_dagster.resolving.matches import Resolution, described_matches
+from em_dagster.resolving.reasons import Reasons
+from em_dagster.scoring.pairs import labels_of
+from em_dagster.scoring.weights import FieldEvidence
+
+CUT = float(os.environ.get("CUT", 0.42))  # of the mean probability between two clusters: half of a good F1, as is best for F1
+HIGHER_CUTS = (0.55, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)  # that are tried in turn, to reach a precision
+ESTIMATED = 20_000  # of the pairs that the clusters imply, which are scored to estimate the precision
+
+
+def group(
+    typed: FieldEvidence,
+    probability: Probability,
+    scored: pd.DataFrame,
+    constraints: Constraints,
+    settled: np.ndarray,
+    spec: Cutting,
+    earlier_cut: float | None,
+    reasons: Reasons,
+) -> Resolution:
+    """`settled` has the earlier cluster of each record that keeps it, or -1. Only the others' links are followed."""
+    records = constraints.records
+    start = components(pd.concat([_chained(constraints.start(typed.comparer)), _chained(settled)]), len(records))
+    # A rule joins whole clusters whatever else they hold, unless that would break a label or another rule.
+    start = agglomerate(start, scored[scored["rule"] == 1], _certain, CUT, constraints.forbidden)
+    links = scored[(settled[scored["left"]] < 0) | (settled[scored["right"]] < 0)]
+    for cut in [spec.cut or earlier_cut or CUT, *(HIGHER_CUTS if spec.precision and not earlier_cut else ())]:
+        cluster = agglomerate(start, links, probability, cut, constraints.forbidden)
+        implied, precision = _estimated(cluster, _bound(probability, scored))
+        if precision >= (spec.precision or 0):
+            break
+
+    together = cluster[scored["left"]] == cluster[scored["right"]]
+    chosen, right = scored[together], implied * precision
+    remark = np.where(chosen["probability"] > cut, "", "; joined through other records")
+    matches = described_matches(records, records, chosen, reasons(chosen), remark)
+    pairs, missed = chosen[["left", "right"]].reset_index(drop=True), float(scored["probability"][~together].sum())
+    return Resolution(matches, pairs, cluster, cut, "many-to-many", implied, right, right + missed)
+
+
+def _certain(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.ones(len(left))
+
+
+def _bound(probability: Probability, scored: pd.DataFrame) -> Callable[[pd.DataFrame], np.ndarray]:
+    """As the model gives it, but for the pairs that a label or a rule decides."""
+    decided = scored.assign(label=scored["label"].fillna(scored["rule"])).dropna(subset="label")
+
+    def bound(pairs: pd.DataFrame) -> np.ndarray:
+        known = labels_of(pairs, decided)
+        return np.where(np.isnan(known), probability(pairs["left"].to_numpy(), pairs["right"].to_numpy()), known)
+
+    return bound
+
+
+def _estimated(cluster: np.ndarray, probability: Callable[[pd.DataFrame], np.ndarray]) -> tuple[int, float]:
+    """The number of pairs that the clusters imply, and their mean probability."""
+    count, sample = implied_pairs(cluster, ESTIMATED)
+    return count, float(probability(sample).mean()) if count else 1.0
+
+
+def _chained(cluster: np.ndarray) -> pd.DataFrame:
+    """Each record with the first of its cluster."""
+    members = pd.Series(np.flatnonzero(cluster >= 0))
+    return pd.DataFrame({"left": members.groupby(cluster[members]).transform("first"), "right": members})

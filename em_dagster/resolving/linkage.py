@@ -1,0 +1,88 @@
+"""Average-linkage clustering over a sparse set of scored pairs.
+
+Two clusters merge only if their records are alike on average, so one stray link cannot chain them together. Search
+finds just the most alike pairs between two clusters, so the average is taken over pairs drawn afresh.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.blocking.search import ends, pair_keys
+
+DRAWN = 12  # pairs that are scored to judge a merge; all of them if there are no more
+ESTABLISHED = 4  # records from which a cluster may take in several others at once. It keeps the rounds few
+Probability = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of pairs of records, the lower first
+Forbidden = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # given the clusters, of pairs of them
+
+
+def agglomerate(
+    start: np.ndarray, links: pd.DataFrame, probability: Probability, cut: float, forbidden: Forbidden | None = None
+) -> np.ndarray:
+    """From each record's first cluster to its last. `links` has left, right and probability."""
+    cluster, refused = start.copy(), np.zeros(0, np.uint64)
+    left, right = ends(links)
+    likely = links["probability"].to_numpy()
+    while True:
+        apart = cluster[left] != cluster[right]
+        left, right, likely = left[apart], right[apart], likely[apart]
+        sizes = np.bincount(cluster)
+        group, keys = pd.factorize(
+            pair_keys(np.minimum(cluster[left], cluster[right]), np.maximum(cluster[left], cluster[right]))
+        )
+        a, b, mean = keys >> 32, keys & 0xFFFFFFFF, np.bincount(group, likely) / np.bincount(group)
+        state = pd.util.hash_array(pd.util.hash_array(keys) + (sizes[a] + sizes[b]).astype(np.uint64))
+        hopeful = np.flatnonzero((mean > cut) & ~pd.Index(state).isin(refused))
+        if forbidden:
+            hopeful = hopeful[~forbidden(cluster, a[hopeful], b[hopeful])]
+        if not len(hopeful):
+            return cluster
+        # The hash breaks ties, and changes when either cluster grows, which gives a refused merge another chance.
+        hopeful = hopeful[np.lexsort((state[hopeful], -mean[hopeful].round(3)))]
+        chosen, mover, host = _proposals(a[hopeful], b[hopeful], sizes, crowded=not forbidden)
+        passed = _linkage(cluster, sizes, mover, host, probability) > cut
+        refused = np.concatenate([refused, state[hopeful][chosen][~passed]])
+        target = np.arange(len(sizes))
+        target[mover[passed]] = host[passed]
+        cluster = target[cluster]
+
+
+def _proposals(
+    a: np.ndarray, b: np.ndarray, sizes: np.ndarray, crowded: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of merges in falling order of merit: those to try now, each with the cluster that moves and its host."""
+    at, best = np.arange(len(a)), np.full(len(sizes), len(a))
+    np.minimum.at(best, np.concatenate([a, b]), np.concatenate([at, at]))
+    mover, host = np.where(sizes[a] < sizes[b], a, b), np.where(sizes[a] < sizes[b], b, a)
+    wanted = (best[mover] == at) & ((best[host] == at) | (crowded & (sizes[host] >= ESTABLISHED)))
+    chosen = np.flatnonzero(wanted & ~np.isin(host, mover[wanted]))
+    return chosen, mover[chosen], host[chosen]
+
+
+def _linkage(
+    cluster: np.ndarray, sizes: np.ndarray, a: np.ndarray, b: np.ndarray, probability: Probability
+) -> np.ndarray:
+    sizes = sizes * (np.bincount(np.concatenate([a, b]), minlength=len(sizes)) > 0)
+    members, first = np.flatnonzero(sizes[cluster]), np.cumsum(sizes) - sizes
+    members = members[np.argsort(cluster[members], kind="stable")]
+    counts = np.minimum(sizes[a] * sizes[b], DRAWN)
+    merge = np.repeat(np.arange(len(a)), counts)
+    turn = np.arange(len(merge)) - (np.cumsum(counts) - counts)[merge]
+    m, n = sizes[a][merge], sizes[b][merge]
+    # Both sides step on together, so that few draws cover many records, and shift when they would come round again.
+    x, y = members[first[a][merge] + turn % m], members[first[b][merge] + (turn + turn // np.lcm(m, n)) % n]
+    return np.bincount(merge, probability(np.minimum(x, y), np.maximum(x, y))) / counts
+
+
+def implied_pairs(cluster: np.ndarray, most: int) -> tuple[int, pd.DataFrame]:
+    """How many pairs share a cluster, and all of them or an even sample of about `most`."""
+    members = np.argsort(cluster, kind="stable")
+    sizes = np.bincount(cluster)
+    later = np.cumsum(sizes)[cluster[members]] - 1 - np.arange(len(members))  # members after each one in its cluster
+    count, last = int(later.sum()), np.cumsum(later)
+    numbers = np.arange(count) if count <= most else np.random.default_rng(0).integers(count, size=most)
+    first = np.searchsorted(last, numbers, "right")
+    return count, pd.DataFrame({"left": members[first], "right": members[first + last[first] - numbers]})

@@ -1,0 +1,121 @@
+"""The final ranking and the matches, by id."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.sparse.csgraph import connected_components
+
+from em_dagster.blocking.search import ends
+from em_dagster.entities import EntitySet
+from em_dagster.job import Cardinality
+from em_dagster.matrices import incidence
+from em_dagster.options import Cutting
+from em_dagster.reading.labels import Labels
+from em_dagster.resolving.assignment import assign, best_cut, cut_for_precision, pooled
+from em_dagster.resolving.reasons import Reasons
+from em_dagster.scoring.cardinality import found_in_labels
+from em_dagster.scoring.competition import looser
+from em_dagster.scoring.duplicates import SURE
+from em_dagster.scoring.scorer import Training
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """`pairs` are the matches by position, and `groups` the cluster of each left record and then of each right.
+
+    `found` counts the pairs that the user gets: in a dedupe job, all that the clusters imply. By the probabilities,
+    `right` of them are true, and `expected` true pairs are among them and the other candidates.
+    """
+
+    matches: pd.DataFrame
+    pairs: pd.DataFrame
+    groups: np.ndarray
+    cut: float
+    cardinality: Cardinality
+    found: int
+    right: float
+    expected: float
+
+
+def resolve(
+    earlier_cut: float | None,
+    spec: Cutting,
+    left: EntitySet,
+    right: EntitySet,
+    cardinality: Cardinality,
+    scored: pd.DataFrame,
+    reasons: Reasons,
+) -> Resolution:
+    """A reused model keeps its cut, or new records would tip pairs that they have nothing to do with."""
+    wanted = scored[left.wanted[scored["left"]] & right.wanted[scored["right"]]]
+    belief = wanted["probability"].to_numpy()
+    cut = spec.cut or cut_for_precision(belief[wanted["label"].isna()], spec.precision, earlier_cut or best_cut(belief))
+    if not (left.is_graph or right.is_graph or spec.cut or spec.precision):  # equal values make only records alike
+        belief = pooled(wanted, left.records["content"].to_numpy(), right.records["content"].to_numpy())
+    above = wanted[belief > cut]
+    # Two pairs of one record are both sure only if the scorer found their other records to be duplicates.
+    chosen = above[assign(above, belief[belief > cut] - cut, cardinality) | (above["probability"] > SURE)]
+    cardinality = looser(cardinality, found_in_labels(chosen))
+    remark = np.where(chosen["probability"] > cut, "", "; an identical record would do as well")
+    matches = described_matches(left, right, chosen, reasons(chosen), remark)
+    (a, b), size = ends(chosen), len(left) + len(right)
+    groups = connected_components(incidence(a, b + len(left), (size, size)), directed=False)[1]
+    pairs = chosen[["left", "right"]].reset_index(drop=True)
+    sums = (float(each["probability"].sum()) for each in (chosen, wanted))
+    return Resolution(matches, pairs, groups, cut, cardinality, len(pairs), *sums)
+
+
+def described_matches(
+    left: EntitySet,
+    right: EntitySet,
+    chosen: pd.DataFrame,
+    reasons: np.ndarray,
+    remark: np.ndarray,
+) -> pd.DataFrame:
+    labelled, judged = (chosen["label"] == 1).to_numpy(), (chosen["verdict"] > 0).to_numpy()
+    ruled = (chosen["rule"] == 1).to_numpy()
+    opening = np.select([labelled, ruled], ["labelled a match; ", "joined by must_match; "], "")
+    closing = np.where(judged, "; chosen by the judge", remark)
+    named = by_id(left, right, chosen)
+    matches = named[["left_id", "right_id"]].assign(
+        probability=chosen["probability"].to_numpy(),
+        decided_by=np.select([labelled, ruled, judged], ["label", "rule", "judge"], "model").astype(object),
+        reason=opening.astype(object) + reasons + closing.astype(object),
+        **named.drop(columns=["left_id", "right_id"]),
+    )
+    for side, entities, at in zip(("left", "right"), (left, right), ends(chosen), strict=True):
+        if entities.records["row"].any():
+            matches[f"{side}_row"] = entities.records["row"].to_numpy()[at]
+    return matches.iloc[np.lexsort((right.id_order[chosen["right"]], left.id_order[chosen["left"]]))].reset_index(
+        drop=True
+    )
+
+
+def ranking(left: EntitySet, right: EntitySet, training: Training, scored: pd.DataFrame) -> pd.DataFrame:
+    """left_id, right_id, rank and probability, then the evidence. Equal probabilities share the better rank."""
+    rows = np.flatnonzero(left.wanted[scored["left"]] & right.wanted[scored["right"]])
+    pairs = scored.iloc[rows]
+    rank = pairs.groupby("left")["probability"].rank(method="min", ascending=False).to_numpy("int64")
+    order = np.lexsort((right.id_order[pairs["right"]], rank, left.id_order[pairs["left"]]))
+    table = by_id(left, right, pairs.iloc[order])
+    table.insert(2, "rank", rank[order])
+    table.insert(3, "probability", pairs["probability"].to_numpy()[order])
+    return pd.concat([table, training.evidence.take(rows[order]).reset_index(drop=True)], axis=1)
+
+
+def by_id(left: EntitySet, right: EntitySet, pairs: pd.DataFrame) -> pd.DataFrame:
+    """left_id and right_id and, if the records come from several sources, left_source and right_source."""
+    named = {"left_id": left.ids[pairs["left"]], "right_id": right.ids[pairs["right"]]}
+    if left.has_several_sources:
+        named |= {f"{side}_source": left.records["source"].to_numpy()[pairs[side]] for side in ("left", "right")}
+    return pd.DataFrame(named, dtype=object)
+
+
+def labels_by_id(left: EntitySet, right: EntitySet, labels: Labels) -> pd.DataFrame:
+    """As a label file would have them, with those that name no record."""
+    pairs = labels.pairs
+    known = by_id(left, right, pairs).assign(label=pairs["label"].to_numpy(), reviewed=pairs["reviewed"].to_numpy(int))
+    return pd.concat([known, labels.unknown.reindex(columns=known.columns, fill_value="")]) if len(labels.unknown) else known

@@ -1,0 +1,102 @@
+"""A pair among its rivals: the other candidates of its two entities."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.blocking.search import ends
+from em_dagster.compiled import int32, kernel
+from em_dagster.job import Cardinality
+
+CERTAIN = 25.0  # log-odds that stand for a label; sums of such odds still subtract accurately
+PASSES = 20  # of belief propagation; the marginals barely move after that
+
+
+def limits(cardinality: Cardinality) -> tuple[bool, bool]:
+    """Whether a left entity has at most one partner, and whether a right one has."""
+    return cardinality.endswith("one"), cardinality.startswith("one")
+
+
+def with_limits(left_has_one: bool, right_has_one: bool) -> Cardinality:
+    if right_has_one:
+        return "one-to-one" if left_has_one else "one-to-many"
+    return "many-to-one" if left_has_one else "many-to-many"
+
+
+def looser(a: Cardinality, b: Cardinality) -> Cardinality:
+    return with_limits(*(x and y for x, y in zip(limits(a), limits(b), strict=True)))
+
+
+def tighter(a: Cardinality, b: Cardinality) -> Cardinality:
+    return with_limits(*(x or y for x, y in zip(limits(a), limits(b), strict=True)))
+
+
+def marginals(pairs: pd.DataFrame, log_odds: np.ndarray, cardinality: Cardinality) -> np.ndarray:
+    """The probability of each pair once rivals compete. An entity may always stay alone, at odds of 1.
+
+    This is belief propagation over bipartite matchings (Williams and Lau, 2014): like Sinkhorn balancing with a
+    slack, but a pair does not compete with itself, so the results are probabilities.
+    """
+    left, right = map(int32, ends(pairs))
+    left_has_one, right_has_one = limits(cardinality)
+    odds = np.exp(np.clip(log_odds.astype(np.float64), -4 * CERTAIN, CERTAIN))
+    left_free = right_free = np.ones(len(odds))
+    for _ in range(PASSES if left_has_one and right_has_one else 1):
+        # Neither side goes first, so that swapping the sides mirrors the result.
+        new_left = _free(left, odds, right_free) if left_has_one else left_free
+        new_right = _free(right, odds, left_free) if right_has_one else right_free
+        if left_has_one and right_has_one:
+            new_left, new_right = _free(left, odds, new_right), _free(right, odds, new_left)
+        left_free, right_free = new_left, new_right
+    odds = odds * left_free * right_free
+    return capped(pairs, odds / (1 + odds), cardinality)
+
+
+@kernel
+def _free(entity: np.ndarray, odds: np.ndarray, other_free: np.ndarray) -> np.ndarray:
+    """The chance that each pair's entity is not taken by another of its pairs."""
+    claims, free = np.zeros(entity.max() + 1 if len(entity) else 0), np.empty(len(entity))
+    for pair in range(len(entity)):
+        claims[entity[pair]] += odds[pair] * other_free[pair]
+    for pair in range(len(entity)):
+        free[pair] = 1 / (1 + max(claims[entity[pair]] - odds[pair] * other_free[pair], 0))
+    return free
+
+
+def capped(pairs: pd.DataFrame, probability: np.ndarray, cardinality: Cardinality) -> np.ndarray:
+    """Scaled down where an entity that may have one partner has more than one in all."""
+    totals = [np.bincount(at, probability)[at] for at, one in zip(ends(pairs), limits(cardinality), strict=True) if one]
+    return probability / np.maximum.reduce([np.ones(len(pairs)), *totals])
+
+
+def places(entity: np.ndarray, score: np.ndarray) -> np.ndarray:
+    """Each pair's place among its entity's pairs, from 0 for the best."""
+    return _places(int32(entity), int32(np.r_[0, np.cumsum(np.bincount(entity))]), -np.asarray(score, np.float64))
+
+
+@kernel
+def _places(entity: np.ndarray, starts: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    filled, grouped, costs = starts.copy(), np.empty(len(entity), np.int64), np.empty(len(entity))
+    for pair in range(len(entity)):
+        grouped[filled[entity[pair]]], costs[filled[entity[pair]]] = pair, cost[pair]
+        filled[entity[pair]] += 1
+    place = np.empty(len(entity), np.int64)
+    for own in range(len(starts) - 1):
+        for rank, at in enumerate(np.argsort(costs[starts[own] : starts[own + 1]], kind="mergesort")):
+            place[grouped[starts[own] + at]] = rank
+    return place
+
+
+def lead(entity: np.ndarray, score: np.ndarray, floor: float) -> np.ndarray:
+    """Each score minus that of the entity's best other pair, or minus `floor` if it has no other."""
+    place = places(entity, score)
+    best = np.full((2, entity.max(initial=0) + 1), floor)
+    best[place[place < 2], entity[place < 2]] = score[place < 2]
+    return score - best[(place == 0).astype(int), entity]
+
+
+def among_best(pairs: pd.DataFrame, score: np.ndarray, k: int) -> np.ndarray:
+    """Whether each pair is among the k best of either of its entities."""
+    left, right = ends(pairs)
+    return (places(left, score) < k) | (places(right, score) < k)

@@ -1,0 +1,71 @@
+"""Why a pair has its probability: a weight for each field, in plain words, and all of them add up."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.comparing.levels import level_of
+from em_dagster.fields.base import MISSING, Field
+from em_dagster.fields.catalogue import TYPES
+from em_dagster.scoring.linear import BIAS, Linear
+from em_dagster.scoring.weights import BASE_RATE, measure_name
+
+MEANING = ("meaning", "meaning lead", "meaning across scripts")
+SHOWN = 40  # characters of a value
+FINDINGS = {
+    BASE_RATE: "how rare a match is among pairs like this one",
+    "wording": "the words that the two share and lack",
+    "meaning": "how alike the encoder finds the two",
+    "neighbours": "the neighbours that are matched with each other",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """`weights` has evidence, left, right, finding and weight. The weights add up to the log-odds of `probability`.
+
+    `matched` says whether the job put the two together, and `remark` why, where the probability does not tell.
+    """
+
+    left_id: str
+    right_id: str
+    probability: float
+    matched: bool
+    weights: pd.DataFrame
+    remark: str = ""
+
+    def __repr__(self) -> str:
+        table = self.weights.assign(weight=self.weights["weight"].map("{:+.2f}".format))
+        table.loc[len(table)] = ["total", "", "", f"the log-odds of {self.probability:.4f}", f"{self.weights['weight'].sum():+.2f}"]
+        for side in ("left", "right"):
+            table[side] = [_shortened(text) for text in table[side]]
+        rows = [["", self.left_id, self.right_id, "", "weight"], *table.to_numpy().tolist()]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join([*map(str.ljust, row[:-1], widths), row[-1].rjust(widths[-1])]) for row in rows]
+        verdict = f"{self.left_id} and {self.right_id}: {'a match' if self.matched else 'no match'}"
+        return "\n".join([f"{verdict}, at probability {self.probability:.4f}. {self.remark}".strip(), "", *lines])
+
+
+def _shortened(text: str) -> str:
+    """On one line, and with no character that a terminal would obey."""
+    text = " ".join("".join(char if char.isprintable() else " " for char in text).split())
+    return text if len(text) <= SHOWN else text[: SHOWN - 1] + "…"
+
+
+def grouped_weights(model: Linear, fields: list[Field], evidence: pd.DataFrame, structure: tuple[str, ...]) -> pd.DataFrame:
+    """By pair, what each field, the wording, the meaning, the neighbours and the base rate add to its log-odds."""
+    groups = {measure_name(field): field.name for field in fields} | {BIAS: BASE_RATE, BASE_RATE: BASE_RATE}
+    groups |= dict.fromkeys(MEANING, "meaning") | dict.fromkeys(structure, "neighbours")
+    each = model.contributions(evidence)
+    return each.T.groupby([groups.get(name, "wording") for name in each], sort=False).sum().T
+
+
+def findings(fields: list[Field], outcomes: np.ndarray) -> dict[str, str]:
+    """What was found in each field of one pair, and what the other kinds of evidence are."""
+    return FINDINGS | {
+        field.name: "nothing to compare" if outcome == MISSING else TYPES[field.type].levels[level_of(outcome)].words
+        for field, outcome in zip(fields, outcomes, strict=True)
+    }

@@ -1,0 +1,130 @@
+"""The match weight of each field: fitting it on a job's candidates, and applying it to any pair."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.blocking.search import ends, pair_keys
+from em_dagster.comparing.levels import Comparer, level_of
+from em_dagster.fields.base import MISSING, Field
+from em_dagster.fields.catalogue import TYPES
+from em_dagster.job import Cardinality
+from em_dagster.scoring.competition import limits
+from em_dagster.scoring.em import Sample, fit_mixture
+from em_dagster.scoring.linear import Linear
+from em_dagster.scoring.mixture import MATCH, Mixture, non_match_odds
+from em_dagster.scoring.pairs import labels_of
+from em_dagster.scoring.self_training import SelfTrained, overlaps
+
+BASE_RATE = "base rate"
+MOST_FITTED = 400_000  # candidates; past that, those of an even sample of the records settle the weights as well
+RANDOM_PAIRS = 40_000  # that show how often strangers agree
+
+
+@dataclass(frozen=True)
+class FieldWeights:
+    """`used` says which fields proved to be evidence. `typical` has each one's weight if it agrees and if it differs."""
+
+    mixture: Mixture
+    used: np.ndarray
+    typical: np.ndarray
+
+
+def measure_name(field: Field) -> str:
+    """The field's column among the evidence."""
+    return f"{field.name}: weight"
+
+
+@dataclass(frozen=True)
+class FieldEvidence:
+    """The weights of any pairs of a comparer's records. Graphs have a base rate of their own."""
+
+    comparer: Comparer
+    weights: FieldWeights
+    with_base_rate: bool = True
+
+    @property
+    def names(self) -> list[str]:
+        used = [measure_name(field) for field, used in zip(self.comparer.fields, self.weights.used, strict=True) if used]
+        return used + [BASE_RATE] * self.with_base_rate
+
+    def __call__(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        return self.of_outcomes(self.comparer(pairs))
+
+    def of_outcomes(self, outcomes: np.ndarray) -> pd.DataFrame:
+        weights = self.weights.mixture.weights(self._ratios, outcomes)
+        return pd.DataFrame(weights[:, np.r_[self.weights.used, self.with_base_rate]], columns=self.names)
+
+    def log_odds(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Of any two records, also of one side, with the right ones numbered after the left."""
+        return self.log_odds_of(self.comparer.between(a, b))
+
+    def log_odds_of(self, outcomes: np.ndarray) -> np.ndarray:
+        odds = self.weights.mixture.class_odds(self._ratios, outcomes)
+        return odds[:, MATCH] - non_match_odds(odds)
+
+    @cached_property
+    def _ratios(self) -> np.ndarray:
+        return self.weights.mixture.ratios(self.comparer.fields)
+
+    def prior(self, trust: float = 1.0) -> dict[str, float]:
+        return dict.fromkeys(self.names, trust)
+
+
+def with_outcomes(comparer: Comparer, pairs: pd.DataFrame) -> pd.DataFrame:
+    """left and right, and then each field's outcome under its number."""
+    outcomes = pd.DataFrame(comparer(pairs), columns=[*map(str, range(len(comparer.fields)))])
+    return pd.concat([pairs[["left", "right"]].reset_index(drop=True), outcomes], axis=1)
+
+
+def outcomes_in(compared: pd.DataFrame) -> np.ndarray:
+    return compared.iloc[:, 2:].to_numpy(np.int16)
+
+
+def fit_weights(comparer: Comparer, compared: pd.DataFrame, labels: pd.DataFrame, shape: Cardinality) -> FieldWeights:
+    """`compared` is as `with_outcomes` gives it. Unless the `shape` is many-to-many, candidates compete."""
+    sizes, within = comparer.sizes, len(comparer.sizes) == 1
+    everyone = sizes[0] * (sizes[0] - 1) / 2 if within else sizes[0] * sizes[1]
+    step = len(compared) // MOST_FITTED + 1
+    sampled = compared[compared["left"] % step == 0]
+    a, b = _random_pairs(sizes[0], sizes[-1], within)
+    unsearched = ~np.isin(pair_keys(a, b), pair_keys(*ends(compared[compared["left"].isin(a)])))
+    known, random = labels_of(sampled, labels), comparer.between(a, b + comparer.right_start)
+    sample = Sample(outcomes_in(sampled), known, random, unsearched, everyone / step, min(sizes) / step)
+
+    def compete(log_odds: np.ndarray, share: float) -> np.ndarray:
+        model = SelfTrained(Linear({}), shape, overlaps(share * everyone, sizes), 0)
+        return model.probability(sampled, log_odds, known, shape)
+
+    mixture, used = fit_mixture(comparer.fields, sample, compete if any(limits(shape)) else None)
+    return FieldWeights(mixture, used, _typical(comparer.fields, mixture, sample.candidates))
+
+
+def prior_weights(comparer: Comparer) -> FieldWeights:
+    """Matches against strangers, with nothing learned but how often strangers agree."""
+    nobody = pd.DataFrame({"left": [], "right": []}, dtype=np.int32)
+    fitted = fit_weights(comparer, with_outcomes(comparer, nobody), nobody, "many-to-many")
+    only_matches = {name: getattr(fitted.mixture, name)[:1] for name in ("shares", "rates", "differs")}
+    return replace(fitted, mixture=replace(fitted.mixture, **only_matches))
+
+
+def _random_pairs(left: int, right: int, within: bool) -> tuple[np.ndarray, np.ndarray]:
+    if left * right <= RANDOM_PAIRS:
+        a, b = np.indices((left, right)).reshape(2, -1)
+        return (a[a < b], b[a < b]) if within else (a, b)
+    a, b = np.random.default_rng(0).integers([[left], [right]], size=(2, RANDOM_PAIRS))
+    return (np.minimum(a, b)[a != b], np.maximum(a, b)[a != b]) if within else (a, b)
+
+
+def _typical(fields: list[Field], mixture: Mixture, outcomes: np.ndarray) -> np.ndarray:
+    """Against strangers: the mean over the candidates that agree, and the weight of the last level."""
+    typical = np.full((len(fields), 2), np.nan)
+    for at, (field, ratios) in enumerate(zip(fields, mixture.ratios(fields)[:, :, MATCH], strict=True)):
+        own = outcomes[outcomes[:, at] != MISSING, at]
+        agreeing = own[np.array([level.verdict == "agrees" for level in TYPES[field.type].levels])[level_of(own)]]
+        typical[at] = ratios[agreeing].mean() if len(agreeing) else np.nan, np.log(mixture.rates[MATCH, at, -1] + 1e-9)
+    return typical

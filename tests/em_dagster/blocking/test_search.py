@@ -1,0 +1,73 @@
+import random
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from rank_bm25 import BM25Okapi
+from scipy import sparse
+
+from em_dagster.blocking import dense, search
+from em_dagster.blocking.lexical import bm25_weights
+from em_dagster.encoders.embeddings import Embeddings
+from em_dagster.text.tokens import counted
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_bm25_has_the_scores_of_rank_bm25(seed):
+    rng = random.Random(seed)
+    texts = [rng.choices("aaaaaabbbcdefghijk", k=rng.randint(1, 12)) for _ in range(40)]
+    documents, queries = texts[:30], [[*text, "unseen"] for text in texts[30:]]
+    counts = counted(documents + queries)[0]
+    ours = (counts[30:] @ bm25_weights(counts[:30]).T).toarray()
+    np.testing.assert_allclose(ours, [BM25Okapi(documents).get_scores(query) for query in queries], atol=1e-5)
+
+
+def test_a_query_spends_its_budget_on_its_rarest_terms(monkeypatch):
+    monkeypatch.setattr(search, "POSTINGS", 5)
+    documents = sparse.csr_array(np.column_stack([np.ones(50), np.arange(50) == 42]).astype(np.float32))
+    query, document = search.nearest(sparse.csr_array([[9.0, 1], [1, 0]]), documents, 3)
+    assert list(document[query == 0]) == [42]
+    assert len(document[query == 1]) == 3
+
+
+@pytest.mark.parametrize("exact_size", [1000, 10])
+def test_both_kinds_of_index_find_the_nearest_vector(monkeypatch, exact_size):
+    monkeypatch.setattr(dense, "EXACT_SIZE", exact_size)
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(200, 32)).astype(np.float32)
+    noisy = vectors + rng.normal(scale=0.1, size=vectors.shape).astype(np.float32)
+    embeddings = Embeddings("made up", "values", False, np.arange(200), np.arange(200) + 7, vectors, noisy)
+    found = dense.search_indexes(embeddings, dense.build_indexes(embeddings)).pairs
+    assert (found["right"] == found["left"] + 7).sum() == 200
+
+
+def test_a_batch_of_queries_that_does_not_fit_is_halved():
+    vectors = np.random.default_rng(0).normal(size=(50, 8)).astype(np.float32)
+    embeddings = Embeddings("made up", "values", False, np.arange(50), np.arange(50), vectors, vectors)
+    indexes, sizes = dense.build_indexes(embeddings), []
+
+    def cramped(room):
+        def search(queries, count):
+            sizes.append(len(queries))
+            if len(queries) > room:
+                raise RuntimeError("StandardGpuResources: alloc fail type Other dev 0 (cudaMalloc error out of memory)")
+            return indexes.right.search(queries, count)
+
+        return replace(indexes, right=SimpleNamespace(ntotal=0, search=search))
+
+    found = dense.search_indexes(embeddings, cramped(20)).pairs
+    assert sizes == [50, 25, 12, 12, 12, 12, 2]
+    pd.testing.assert_frame_equal(found, dense.search_indexes(embeddings, indexes).pairs)
+    with pytest.raises(RuntimeError, match="out of memory"):
+        dense.search_indexes(embeddings, cramped(0))
+
+
+def test_an_encoder_that_misses_the_settled_pairs_gives_no_evidence():
+    vectors = np.random.default_rng(0).normal(size=(400, 32)).astype(np.float32)
+    embeddings = Embeddings("made up", "values", False, np.arange(400), np.arange(400), vectors, vectors)
+    meanings = dense.search_indexes(embeddings, dense.build_indexes(embeddings))
+    alike, unlike = (pd.DataFrame({"left": range(400), "right": np.roll(range(400), shift)}) for shift in (0, 1))
+    assert "meaning" in meanings.unless_blind(alike).evidence(alike)
+    assert "meaning" not in meanings.unless_blind(unlike).evidence(unlike)

@@ -117,7 +117,9 @@ class EntitySet:
 def stacked_records(first: EntitySet, second: EntitySet) -> EntitySet:
     """The records of one and then of the other, with no edges."""
     later = second.attributes.assign(entity=second.attributes["entity"] + len(first))
-    cells = pd.concat([each.astype(dict.fromkeys(TEXTS, object)) for each in (first.attributes, later)], ignore_index=True)
+    cells = pd.concat(
+        [each.astype(dict.fromkeys(TEXTS, object)) for each in (first.attributes, later)], ignore_index=True
+    )
     return replace(second, records=pd.DataFrame({"id": np.r_[first.ids, second.ids]}), attributes=cells)
 
 

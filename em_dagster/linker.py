@@ -79,9 +79,13 @@ class Linker:
             raise InputError("A Linker that was loaded has no result yet. Call update with the records.")
         return replace(self._fitted.values["result"], explainer=self._fitted.explain)
 
-    def predict(self, rows: pd.DataFrame | Mapping[str, Any] | Iterable[Mapping[str, Any]], top: int = SHOWN) -> pd.DataFrame:
+    def predict(
+        self, rows: pd.DataFrame | Mapping[str, Any] | Iterable[Mapping[str, Any]], top: int = SHOWN
+    ) -> pd.DataFrame:
         """The likeliest records for each row: the right ones or, in a dedupe job, any. A row is read as a left one."""
-        listed = rows.to_dict("records") if isinstance(rows, pd.DataFrame) else [rows] if isinstance(rows, Mapping) else rows
+        listed = (
+            rows.to_dict("records") if isinstance(rows, pd.DataFrame) else [rows] if isinstance(rows, Mapping) else rows
+        )
         return self._fitted.lookup.predict(listed, top)  # type: ignore[arg-type]
 
     def explain(self, left_id: object, right_id: object) -> Explanation:

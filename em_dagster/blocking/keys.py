@@ -47,7 +47,9 @@ def block_keys(keys: Keys, rules: Sequence[Rule], size: int) -> np.ndarray:
     blocks = np.zeros((size, len(rules)), np.uint64)
     for at, rule in enumerate(rules):
         parts = [keys[field][min(number, len(keys[field]) - 1)] for field, number in rule]
-        blocks[:, at] = np.where(np.all(parts, axis=0), mixed(parts[0], parts[-1] if len(parts) > 1 else np.uint64(0)), 0)
+        blocks[:, at] = np.where(
+            np.all(parts, axis=0), mixed(parts[0], parts[-1] if len(parts) > 1 else np.uint64(0)), 0
+        )
     return blocks
 
 
@@ -67,7 +69,11 @@ class KeyIndex:
         sizes = np.diff(starts, append=len(ordered))
         kept = np.minimum(sizes, POSTINGS)
         rows = order[np.arange(len(ordered)) - np.repeat(starts, sizes) < POSTINGS] // max(blocks.shape[1], 1)
-        entries = np.repeat(1 / np.sqrt(sizes, dtype=np.float32), kept), rows.astype(np.int32), np.r_[0, np.cumsum(kept)].astype(np.int32)
+        entries = (
+            np.repeat(1 / np.sqrt(sizes, dtype=np.float32), kept),
+            rows.astype(np.int32),
+            np.r_[0, np.cumsum(kept)].astype(np.int32),
+        )
         return cls(ordered[starts], sparse.csr_array(entries, shape=(len(starts), len(blocks))))
 
     def nearest(self, blocks: np.ndarray, k: int) -> Found:
@@ -79,5 +85,7 @@ class KeyIndex:
         place[order] = np.minimum(np.searchsorted(self.blocks, flat[order]), len(self.blocks) - 1)
         found = self.blocks[place] == flat
         starts = np.r_[0, np.cumsum(found.reshape(blocks.shape).sum(axis=1))].astype(np.int32)
-        queries = sparse.csr_array((np.ones(found.sum(), np.float32), place[found], starts), (len(blocks), len(self.blocks)))
+        queries = sparse.csr_array(
+            (np.ones(found.sum(), np.float32), place[found], starts), (len(blocks), len(self.blocks))
+        )
         return search(queries, self.postings, k, POSTINGS)

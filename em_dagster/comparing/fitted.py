@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.blocking.keys import Rule, block_keys, blocking_rules
-from em_dagster.blocking.search import ROOMY
 from em_dagster.comparing.levels import Comparer
 from em_dagster.entities import NAME, EntitySet
 from em_dagster.fields.base import Field, Frequencies
@@ -23,6 +22,7 @@ from em_dagster.text.normal_forms import folded_values
 
 # What a graph's literals are compared as. Its names and texts have the token evidence.
 GRAPH_TYPES = ("birth_date", "date", "year", "amount", "coordinates", "phone", "email", "url", "identifier")
+MANY_PEOPLE, ENOUGH_RULES = 60_000, 4
 TOTAL = ""  # the value under which a field's number of records is stored
 
 
@@ -34,6 +34,7 @@ class Fields:
     counts: pd.DataFrame
     rules: list[Rule]
     graphs: bool
+    uses_words: bool  # whether records are searched for by their words, and a match job weighs their wording
 
     @cached_property
     def _frequencies(self) -> list[Frequencies]:
@@ -44,18 +45,14 @@ class Fields:
     def _last(self) -> dict[str, tuple[Sequence[EntitySet], Comparer]]:
         return {}
 
-    @property
-    def weighs_wording(self) -> bool:
-        """Whether a match job has token evidence beside the fields' levels."""
-        import os
-        return self.graphs or self.schema.subject not in os.environ.get("NOWORD", "").split(",")
-
     def comparer(self, *sides: EntitySet) -> Comparer:
         """For one side or two. Parsing is slow and several steps need it, so the last one is kept."""
         sides = sides[:1] if sides[0] is sides[-1] else sides
         earlier, comparer = self._last.get("", ((), None))
         if comparer is None or [*map(id, earlier)] != [*map(id, sides)]:
-            comparer = Comparer(self.schema.fields, _normal(self.schema, [*map(folded_table, sides)]), self._frequencies)
+            comparer = Comparer(
+                self.schema.fields, _normal(self.schema, [*map(folded_table, sides)]), self._frequencies
+            )
             self._last[""] = sides, comparer
         return comparer
 
@@ -68,7 +65,11 @@ class Fields:
         own = [column for column in self.schema.columns if column.side == side]
         dropped = [each.name for each in own if each.noise or not (each.worded or self.graphs)]
         cells = entities.attributes
-        return replace(entities, attributes=cells[~cells["column"].isin(dropped)].reset_index(drop=True)) if dropped else entities
+        return (
+            replace(entities, attributes=cells[~cells["column"].isin(dropped)].reset_index(drop=True))
+            if dropped
+            else entities
+        )
 
     def respelled(self, entities: EntitySet, side: int = 0) -> EntitySet:
         """As `worded`, with a table's dates and amounts in one spelling, whichever other records are there."""
@@ -110,18 +111,18 @@ def fit_fields(settings: Mapping[str, FieldSetting], *sides: EntitySet) -> Field
         for at, own in enumerate(comparer.frequencies)
     ]
     table = pd.concat(counts, ignore_index=True) if counts else pd.DataFrame(columns=["value", "count", "field"])
-    fields = Fields(schema, table, blocking_rules(_keys(comparer)), graphs)
+    rules = blocking_rules(_keys(comparer))
+    # People have keys enough. Among very many of them, their words would take most of the job's time and add little.
+    keyed = schema.subject == "people" and len(rules) >= ENOUGH_RULES and sum(comparer.sizes) > MANY_PEOPLE
+    fields = Fields(schema, table, rules, graphs, graphs or not keyed)
     fields._last[""] = sides, comparer
     return fields
 
 
-def searches_words(fields: Fields, records: int) -> bool:
-    """People have keys enough. Among very many of them, searching by words too would be most of the job's time."""
-    return fields.graphs or fields.schema.subject != "people" or records <= 2 * ROOMY or len(fields.rules) < 4
-
-
 def _normal(schema: Schema, tables: Sequence[Table]) -> list[Table]:
-    return [normal_table(table, [each for each in schema.columns if each.side == side]) for side, table in enumerate(tables)]
+    return [
+        normal_table(table, [each for each in schema.columns if each.side == side]) for side, table in enumerate(tables)
+    ]
 
 
 def _keys(comparer: Comparer) -> list[list[np.ndarray]]:
@@ -135,7 +136,10 @@ def _with_offsets(comparer: Comparer) -> list[Field]:
     for own in comparer.values:
         if own.field.role == "identifier" or (own.field.role == "identity" and own.levels[0].likely):
             key = pd.Series(own.keys()[0])
-            left, right = (part[part != 0].drop_duplicates(keep=False) for part in (key[: comparer.right_start], key[comparer.right_start :]))
+            left, right = (
+                part[part != 0].drop_duplicates(keep=False)
+                for part in (key[: comparer.right_start], key[comparer.right_start :])
+            )
             place = pd.Index(right).get_indexer(left)
             found.append(np.array([left.index[place >= 0], right.index[place[place >= 0]]]))
     a, b = np.concatenate(found, axis=1)

@@ -21,6 +21,10 @@ def level_of(outcomes: np.ndarray) -> np.ndarray:
     return outcomes // IDF_STEPS
 
 
+def idf_of(outcomes: np.ndarray) -> np.ndarray:
+    return outcomes % IDF_STEPS * IDF_STEP
+
+
 class Comparer:
     """The fields' values in normal form, for one table or for a left and a right one."""
 

@@ -18,12 +18,16 @@ STREET_WORD = re.compile(
     r"(strasse|str|weg|platz|gasse|allee|straat|laan|plein|gracht|gatan|vagen|vej|gade|veien|katu|tie)\b"
 )
 # The British, Canadian, Dutch, Polish and Portuguese forms. Plain digits may as well be a house number.
-LETTERED_POSTCODE = r"[a-z]{1,2}\d[a-z\d]? ?\d[a-z]{2}|[a-z]\d[a-z] ?\d[a-z]\d|\d{4} ?(?!st|nd|rd|th)[a-z]{2}|\d\d-\d{3}|\d{4}-\d{3}"
+LETTERED_POSTCODE = (
+    r"[a-z]{1,2}\d[a-z\d]? ?\d[a-z]{2}|[a-z]\d[a-z] ?\d[a-z]\d|\d{4} ?(?!st|nd|rd|th)[a-z]{2}|\d\d-\d{3}|\d{4}-\d{3}"
+)
 POSTCODE = re.compile(rf"(?<=[ ,])(?:{LETTERED_POSTCODE}|(?<!box )\d{{5,6}}(?:-\d{{4}})?)\b")
 UNIT = re.compile(
     r"(?:\b(?:flat|flt|apartment|apt|appt|unit|suite|ste|room|rm|whg|wohnung|top|bus|piso)\b\.? ?(?:no\.? ?)?#?|# ?)"
     r"([a-z]?\d[\w-]*|[a-z]\b)"
 )
+# Before the street, 3/19 is flat 3 at number 19. After it, as in central Europe, it is the other way round.
+SLASH_BEFORE, SLASH_AFTER = re.compile(r"^(\d+[a-z]?) ?/ ?(\d+)"), re.compile(r"(?<=[a-z.] )(\d+[a-z]?) ?/ ?(\d+)\b")
 LETTER = re.compile(r"\b(\d+)(?:([a-z])| ([a-dfghj]))\b(?!')")  # but N, E, S and W are directions
 STREET_ENDING = re.compile(r"(?<=[a-z]{3})(strasse|str|street|straat)\b")
 PIECE = re.compile(r"[^\W_]+")
@@ -36,6 +40,7 @@ def _parsed(line: str) -> tuple[str, str, str, str]:
     """The flat, the house numbers, the postcode and the other words."""
     postcodes = POSTCODE.findall(line)
     line = line.replace(postcodes[-1], " ") if postcodes else line
+    line = SLASH_AFTER.sub(r"\1 flat \2", SLASH_BEFORE.sub(r"flat \1 \2", line)) if "/" in line else line
     units = UNIT.findall(line)
     line = UNIT.sub(" ", line) if units else line
     units += [glued or spaced for _, glued, spaced in LETTER.findall(line)]
@@ -47,8 +52,8 @@ def _parsed(line: str) -> tuple[str, str, str, str]:
 
 class Address(FieldType):
     levels = (
-        Level("the same", "agrees", 0.74, 1, True, 0.995),
-        Level("the same but for the postcode", "agrees", 0.03, 1, True, 0.8),
+        Level("the same", "agrees", 0.74, 0.1, True, 0.995),
+        Level("the same but for the postcode", "agrees", 0.03, 0.3, True, 0.8),
         Level("the same number, in a similar street", "agrees", 0.06, 1, True, 0.8),
         Level("the same building, where only one names a flat", "near", 0.03, 1, True, 0.3),
         Level("the same street, with no number to compare", "near", 0.06, 1, True, 0.15),
@@ -95,7 +100,8 @@ class Address(FieldType):
         # One may name a block of flats where the other gives its number in the street.
         same = (house | same_unit | ~(mine | theirs)) & ~other_unit & ~(mine & theirs) & equal.any(axis=(0, 1))
         one_flat = same & house & (self._unit.filled[a] != self._unit.filled[b]) & (mine | theirs)
-        street, similar = streets & (found >= SAME_STREET), found >= LIKE_STREET
+        replaced = (overlap.lone_words > 0).all(axis=0) & ~same_postcode  # such as the town
+        street, similar = streets & (found >= SAME_STREET) & ~replaced, found >= LIKE_STREET
         near = street | (similar & same_postcode)
         conditions = [
             same & ~one_flat & street & ~other_postcode,

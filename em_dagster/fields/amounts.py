@@ -13,7 +13,9 @@ from em_dagster.fields.values import number_key
 from em_dagster.text.normal_forms import COMMA_NUMBER, EXPONENT, POINT_NUMBER, plain_number
 
 # A currency or a unit before or after the number, and the brackets or trailing minus of a ledger.
-WRAPPED = re.compile(r"\(?(?:[a-z]{2,3} |[a-z]?\$|eur|gbp|usd|ps)? ?(-?[\d.,' ]*\d(?:e[+-]\d+)?) ?(?:[a-z]{1,3}|[$%])?\)?-?")
+WRAPPED = re.compile(
+    r"\(?(?:[a-z]{2,3} |[a-z]?\$|eur|gbp|usd|ps)? ?(-?[\d.,' ]*\d(?:e[+-]\d+)?) ?(?:[a-z]{1,3}|[$%])?\)?-?"
+)
 EDGES = (1e-9, 0.002, 0.01, 0.025, 0.05, 0.1, 0.25, 0.6)  # of the log of the ratio
 ROUNDING = 3e-4
 SHARES = (0.6, 0.07, 0.07, 0.07, 0.06, 0.06, 0.05, 0.02)  # the prior of each gap
@@ -52,7 +54,7 @@ class Amount(FieldType):
         ),
         ("more", "less"),
     )
-    changes, lookalikes_share = 0.03, 0.5
+    changes, lookalikes_share, by_nearness = 0.03, 0.5, True
     usual_frequency = 0.01
 
     def read(self) -> None:

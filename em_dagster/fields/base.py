@@ -16,6 +16,7 @@ from em_dagster.options import Role
 
 MISSING = -1  # the level of a pair in which a record has no value
 FEW_RECORDS = 20  # added to a table's size, so that three equal values in six rows do not make a value common
+STRICT, LENIENT = 0.02, 0.15  # the limits that a role sets on a type that has looser ones of its own
 Verdict = Literal["agrees", "near", "conflicts"]
 Compared = tuple[np.ndarray, np.ndarray]  # each pair's level, and the idf of what it agrees on
 
@@ -33,7 +34,7 @@ class Level:
     m: float
     u: float
     by_frequency: bool = False
-    likely: float | None = None
+    likely: float = 0.0
 
 
 DIFFERENT = Level("different", "conflicts", 0, 1)
@@ -53,6 +54,7 @@ class Field:
     left: dict[str, list[str]]
     right: dict[str, list[str]]
     assumed: bool = True
+    steered: bool = False  # whether the job set its role
     offset: float = 0.0
 
 
@@ -90,6 +92,7 @@ class FieldType(ABC):
     lookalikes_share: ClassVar[float] = 1.0  # the most that look-alikes may share the value, if it is an identity
     varies_alone: ClassVar[bool] = True  # whether two things can differ in this field and no other
     decisive: ClassVar[bool] = False  # whether things with one value in it are the same, however they are named
+    by_nearness: ClassVar[bool] = False  # whether its levels are distances, whose scale only the data can tell
     # The frequency of a value that only one pair has: in a tiny table, and as a number of records in a large one.
     usual_frequency: ClassVar[float] = 0.005
     unseen: ClassVar[float] = 0.5
@@ -98,6 +101,15 @@ class FieldType(ABC):
         """Frequencies are counted here, unless they are `known` from the records that a model was fitted on."""
         self.field, self.cells, self.frequencies = field, cells, known
         self.read()
+
+    @classmethod
+    def limits(cls, field: Field) -> tuple[float, float]:
+        """The most that matches may conflict in the field, and the most that look-alikes may share it."""
+        if field.steered and field.role == "identity":
+            return min(cls.most_conflicts, STRICT), cls.lookalikes_share
+        if field.role == "identifier":
+            return min(cls.most_conflicts, LENIENT), min(cls.lookalikes_share, STRICT)
+        return cls.most_conflicts, cls.lookalikes_share
 
     @abstractmethod
     def read(self) -> None:

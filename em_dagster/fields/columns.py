@@ -105,7 +105,9 @@ def _same_range(x: np.ndarray, y: np.ndarray) -> float:
     if not len(x) or not len(y):
         return 0
     both = np.concatenate([x, y])
-    return float(1 - np.abs(np.searchsorted(x, both, "right") / len(x) - np.searchsorted(y, both, "right") / len(y)).max())
+    return float(
+        1 - np.abs(np.searchsorted(x, both, "right") / len(x) - np.searchsorted(y, both, "right") / len(y)).max()
+    )
 
 
 def _years(column: Profile) -> np.ndarray:
@@ -164,7 +166,9 @@ def _settle_name(drafts: Sequence[Draft]) -> None:
 
         def merit(draft: Draft, names: frozenset[str] = lexicon()) -> float:  # noqa: B008
             named = 0.3 * ("name" in draft.hints)
-            return (draft.profile.share(names.__contains__) + named) * draft.profile.uniqueness**0.5 * draft.profile.fill
+            return (
+                (draft.profile.share(names.__contains__) + named) * draft.profile.uniqueness**0.5 * draft.profile.fill
+            )
 
         best = max(words, key=merit, default=None)
         if best and merit(best) > 0.02:

@@ -29,12 +29,14 @@ CELLS = (0.004, 0.2)  # degrees: the sides of a street's and of a town's blockin
 class Coordinates(FieldType):
     levels = (
         *(
-            Level(f"within {far} m" if far < 1000 else f"within {far // 1000} km", "agrees" if far < 100 else "near", m, u)
+            Level(
+                f"within {far} m" if far < 1000 else f"within {far // 1000} km", "agrees" if far < 100 else "near", m, u
+            )
             for far, m, u in DISTANCES
         ),
         DIFFERENT,
     )
-    changes, most_conflicts, lookalikes_share = 0.005, 0.01, 1.0
+    changes, most_conflicts, by_nearness = 0.005, 0.01, True
 
     def read(self) -> None:
         whole = self.cells.part()

@@ -147,11 +147,13 @@ class Date(FieldType):
         ),
         ("later", "earlier"),
     )
-    changes, lookalikes_share = 0.03, 0.5
+    changes, lookalikes_share, by_nearness = 0.03, 0.5, True
 
     def read(self) -> None:
         texts = self.cells.part()
-        self.positions = np.array([texts.numbers(lambda text: _day(text[:8])), texts.numbers(lambda text: _day(text[-8:]))])
+        self.positions = np.array(
+            [texts.numbers(lambda text: _day(text[:8])), texts.numbers(lambda text: _day(text[-8:]))]
+        )
         self.positions -= self.field.offset * self.cells.is_right
 
     def filled(self) -> np.ndarray:

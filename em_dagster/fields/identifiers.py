@@ -74,7 +74,11 @@ class Phone(Identifier):
 
     def normal(self, texts: Texts) -> Texts:
         digits = texts.replaced(r" ?(x|ext\.?) ?\d{1,5}$|\.0$|[^\d+]")
-        return digits.replaced(rf"^(\+|00)({'|'.join(lexicons.calling_codes())})").replaced(r"^0+|\+").replaced(r"^.{1,5}$")
+        return (
+            digits.replaced(rf"^(\+|00)({'|'.join(lexicons.calling_codes())})")
+            .replaced(r"^0+|\+")
+            .replaced(r"^.{1,5}$")
+        )
 
 
 class Email(Identifier):

@@ -54,7 +54,9 @@ def infer(tables: Sequence[Table], settings: Mapping[str, FieldSetting]) -> Sche
     for table in tables:
         profiles = [Profile(name, texts) for name, texts in table.columns.items()]
         kept = sorted(profiles, key=lambda each: (each.name.casefold() not in chosen, -each.count))[:MOST_COLUMNS]
-        sides.append([drafted(each, chosen.get(each.name.casefold(), FieldSetting())) for each in profiles if each in kept])
+        sides.append(
+            [drafted(each, chosen.get(each.name.casefold(), FieldSetting())) for each in profiles if each in kept]
+        )
     if len(sides) > 1:
         face(*sides)
     for drafts in sides:
@@ -68,7 +70,9 @@ def infer(tables: Sequence[Table], settings: Mapping[str, FieldSetting]) -> Sche
 def check_named(settings: Mapping[str, FieldSetting], columns: Sequence[str]) -> None:
     for name in settings if columns else ():
         if name.casefold() not in map(str.casefold, columns):
-            raise InputError(f"The setting fields names a column '{name}', but there are only {', '.join(columns[:50])}.")
+            raise InputError(
+                f"The setting fields names a column '{name}', but there are only {', '.join(columns[:50])}."
+            )
 
 
 @dataclass
@@ -112,7 +116,7 @@ class _Builder:
         while name in {each.name for each in self.fields}:
             name = f"{name} ({kind.replace('_', ' ')})"
         assumed = assumed or bool(roles)
-        self.fields.append(Field(name, kind, roles[0] if roles else role, sides[0], sides[-1], assumed))
+        self.fields.append(Field(name, kind, roles[0] if roles else role, sides[0], sides[-1], assumed, bool(roles)))
         self.used.update(own)
 
     def build(self) -> Subject:
@@ -172,7 +176,9 @@ class _Builder:
         if name and all(draft.guess == "organisation" for draft in name) and "amount" not in kinds:
             return "organisations or places"
         described = max((draft.profile.share(_describes_a_product) for draft in name), default=0)
-        if "date" not in kinds and (kinds & {"colour", "size", "pack", "model"} or "product" in hints or described > 0.4):
+        if "date" not in kinds and (
+            kinds & {"colour", "size", "pack", "model"} or "product" in hints or described > 0.4
+        ):
             return "products"
         return "other things"
 
@@ -194,7 +200,9 @@ class _Builder:
         columns = [[draft, *self._spilled(side, facing)] for side, draft in enumerate(facing)]
         others = [
             [each for each in drafts if each not in own and each.profile.words < PROSE and subject != "people"]
-            for drafts, own in zip(self.each("text", "full_name", "organisation", "category", "number", "year"), columns, strict=True)
+            for drafts, own in zip(
+                self.each("text", "full_name", "organisation", "category", "number", "year"), columns, strict=True
+            )
         ]
         self.add(kind, "identity", columns, context=[each if subject == "other things" else [] for each in others])
         if subject == "products":
@@ -206,12 +214,17 @@ class _Builder:
         """This side's columns that face none, because the other side has their values inside the one opposite."""
         if len(facing) == 1:
             return []
-        free = [draft for draft in self.each("text", "category", "code", "number", "organisation")[side] if not draft.opposite]
+        free = [
+            draft
+            for draft in self.each("text", "category", "code", "number", "organisation")[side]
+            if not draft.opposite
+        ]
         whole = facing[1 - side].profile
         return [
             draft
             for draft in free
-            if draft.profile.found_in(whole) > (0.1 if draft.guess == "code" else REPEATED) and draft.profile.words < PROSE
+            if draft.profile.found_in(whole) > (0.1 if draft.guess == "code" else REPEATED)
+            and draft.profile.words < PROSE
         ]
 
     def _whereabouts(self, subject: Subject) -> None:
@@ -252,7 +265,12 @@ class _Builder:
     def _is_worded(self, side: int, draft: Draft) -> bool:
         """Not a time, a status or a key of the file's own, all of which would only blur what records have in common."""
         column = draft.profile
-        if any(draft.name in names for each in self.fields if each.assumed for names in (each.left, each.right)[side].values()):
+        if any(
+            draft.name in names
+            for each in self.fields
+            if each.assumed
+            for names in (each.left, each.right)[side].values()
+        ):
             return True
         if draft.guess == "code" and len(self.sides) > 1:
             return any(column.found_in(other.profile) > 0.02 for other in self.sides[1 - side])
@@ -263,7 +281,8 @@ class _Builder:
     def column(self, side: int, draft: Draft) -> Column:
         values, kind = draft.profile.texts.values, _type_of(draft)
         reasons = {
-            "the job says so": draft.setting.role == "noise" or bool(draft.opposite and draft.opposite.setting.role == "noise"),
+            "the job says so": draft.setting.role == "noise"
+            or bool(draft.opposite and draft.opposite.setting.role == "noise"),
             "it counts the rows": draft.guess == "counter",
         }
         noise = next((reason for reason, holds in reasons.items() if holds), "")
@@ -271,7 +290,9 @@ class _Builder:
         if kind in ("date", "birth_date"):
             return Column(side, draft.name, kind, noise, worded, date_order(values), is_serial(draft.profile))
         numeric = kind in ("amount", "latitude", "longitude")
-        return Column(side, draft.name, kind, noise, worded, decimal_comma=numeric and has_decimal_comma(values[:100_000]))
+        return Column(
+            side, draft.name, kind, noise, worded, decimal_comma=numeric and has_decimal_comma(values[:100_000])
+        )
 
 
 OWN_TYPES = {"organisation", "identifier", "date", "year", "amount", "model", "size", "colour", "pack", "title"}
@@ -292,4 +313,6 @@ def _part(draft: Draft, kind: str) -> str:
 
 
 def _describes_a_product(title: str) -> bool:
-    return bool(models_in(title) or pack_in(title) or (sizes_in(title) and colours_in(title)) or sizes_in(title)[:1].isdigit())
+    return bool(
+        models_in(title) or pack_in(title) or (sizes_in(title) and colours_in(title)) or sizes_in(title)[:1].isdigit()
+    )

@@ -12,13 +12,18 @@ from em_dagster.fields.text import Text, plain_words
 from em_dagster.fields.values import Texts
 
 DOTTED = re.compile(r"\b(?:[a-z]\.){2,}|\b(?:[a-z]\.)+[a-z]\b")
+BRANCH = re.compile(r"( - |, | \()[^-,(]*\b(branch|filiale|niederlassung|succursale|sucursal|vestiging)\b[^-,(]*$")
 HOLDING = r".*\b(holdings?|hldgs?|beteiligungs\w*|participations|beheer)\b.*|.*"
 REPLACED = next(at for at, level in enumerate(Text.levels) if level.words == "one word replaced")
 UNAMBIGUOUS = frozenset("ltd limited llc llp inc incorporated corp corporation gmbh plc sarl srl bv nv ooo".split())
 
 
 def without_legal_form(text: str) -> str:
-    words, forms = plain_words(DOTTED.sub(lambda found: found[0].replace(".", ""), text)).split(), lexicons.legal_forms()
+    text = BRANCH.sub("", text)
+    words, forms = (
+        plain_words(DOTTED.sub(lambda found: found[0].replace(".", ""), text)).split(),
+        lexicons.legal_forms(),
+    )
     while len(words) > 1 and words[-1] in forms:
         words.pop()
     return " ".join([word for word in words if word not in UNAMBIGUOUS] or words)

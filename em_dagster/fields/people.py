@@ -6,7 +6,7 @@ import re
 from functools import partial
 
 import numpy as np
-from rapidfuzz.distance import OSA, JaroWinkler, LCSseq, Postfix, Prefix
+from rapidfuzz.distance import OSA, Indel, JaroWinkler, LCSseq, Postfix, Prefix
 
 from em_dagster.fields import lexicons
 from em_dagster.fields.base import DIFFERENT, MISSING, Compared, FieldType, Level, first_true, once_per_distinct
@@ -19,7 +19,9 @@ SUFFIXES = {"jr": "jr", "jnr": "jr", "junior": "jr", "ii": "jr", "sr": "sr", "sn
 SUFFIXES |= {"iii": "iii", "iv": "iv"}
 PARTICLES = frozenset("van von der den de del della di da du la le dos das ter ten al el bin mac mc st o".split())
 SEXES = dict.fromkeys("m male man mann mannlich maennlich masculin masculino homme hombre maschio h".split(), "m")
-SEXES |= dict.fromkeys("f female woman w frau weiblich feminin femenino feminino femme mujer femmina v vrouw".split(), "f")
+SEXES |= dict.fromkeys(
+    "f female woman w frau weiblich feminin femenino feminino femme mujer femmina v vrouw".split(), "f"
+)
 SIMILAR = 0.8  # the Jaro-Winkler similarity from which two names may be spellings of one
 NAME_WORD = re.compile(r"[^\W_]+")
 
@@ -130,6 +132,7 @@ class GivenName(_Name):
         Level("the same initial", "near", 0.03, 0.003),
         Level("similar", "near", 0.03, 0.005),
         Level("similar, but two known names", "conflicts", 0.01, 0.008),
+        Level("a little alike", "conflicts", 0.005, 0.02),
         DIFFERENT,
     )
     changes, most_conflicts, lookalikes_share = 0.02, 0.25, 0.03
@@ -155,6 +158,7 @@ class GivenName(_Name):
             starts & (shorter <= 2),
             (typo & one_sex) | (similar & ~known),
             typo | similar,
+            score(Indel.normalized_similarity) >= 0.6,
         ]
         return (first_true(conditions),)
 
@@ -192,7 +196,7 @@ class FamilyName(_Name):
 class MiddleName(Exact):
     """By its initial, which is all that most records have."""
 
-    changes, most_conflicts, lookalikes_share, varies_alone = 0.05, 0.25, 0.1, False
+    changes, most_conflicts, lookalikes_share, varies_alone = 0.08, 0.25, 0.1, False
 
     def normal(self) -> Texts:
         return name_parts(self.cells)["middle"].replaced(r"^(.).*", r"\1")
@@ -221,7 +225,9 @@ class Sex(Exact):
     usual_frequency, unseen = 0.5, 10
 
     def normal(self) -> Texts:
-        return self.cells.part().mapped(lambda text: SEXES.get(text.strip("."), text if text in ("1", "2", "0") else ""))
+        return self.cells.part().mapped(
+            lambda text: SEXES.get(text.strip("."), text if text in ("1", "2", "0") else "")
+        )
 
     def keys(self) -> list[np.ndarray]:
         return []

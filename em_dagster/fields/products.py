@@ -55,7 +55,9 @@ COLOUR = re.compile(rf"\b(?:{'|'.join(COLOURS)})\b")
 QUANTITY = re.compile(rf"(?<![\w.])(\d+(?:[.,]\d+)?)[ -]?({'|'.join(UNITS)})\b")
 GARMENT = re.compile(rf"(?<![\w'.-])(?:size )?({'|'.join(GARMENTS)})(?![\w'.-])")
 SHOE = re.compile(r"\b(?:(uk|us|eu)|size|gr\.|taille) ?(\d\d?(?:\.5)?)\b")
-PACK = re.compile(r"\b(?:(?:pack|set|box|case) of (\d+)|(\d+)(?:er)?[ -]?(?:pack|pk|pcs|pieces|count|ct)|x ?(\d+)$|(\d+) ?x(?= ?\d+ ?[a-z]))\b")
+PACK = re.compile(
+    r"\b(?:(?:pack|set|box|case) of (\d+)|(\d+)(?:er)?[ -]?(?:pack|pk|pcs|pieces|count|ct)|x ?(\d+)$|(\d+) ?x(?= ?\d+ ?[a-z]))\b"
+)
 MEASURE = re.compile(r"[\d.]+(x[\d.]*|mp|megapixels?|[kmg]?hz|v|mah|[pik]|fps|dpi|rpm|bit|in|st|nd|rd|th|pk)")
 MODEL = re.compile(r"(?=.*\d)(?=.*[a-z])[a-z\d]{2,}")
 
@@ -142,7 +144,22 @@ class Size(_Variant):
 
 class Pack(_Variant):
     find = pack_in
-    usual_frequency, unseen = 0.5, 5
+    levels = (
+        Level("the same", "agrees", 0.97, 1, True),
+        Level("only one is a pack", "conflicts", 0.03, 0.3),
+        DIFFERENT,
+    )
+    most_conflicts, usual_frequency, unseen = 0.05, 0.5, 5
+
+    def filled(self) -> np.ndarray:
+        return np.ones(len(self.texts.codes), bool)
+
+    def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
+        """A title that names no pack is usually of a single item."""
+        x, y = self.texts.codes[a], self.texts.codes[b]
+        single = self.texts.padded[np.maximum(x, y)] == "1"
+        level = np.where((x < 0) | (y < 0), np.where(single | (x == y), MISSING, 1), 2 * (x != y))
+        return level, np.append(self._idf, 0)[x]
 
 
 class Model(FieldType):

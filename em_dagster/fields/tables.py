@@ -40,8 +40,10 @@ class Column:
         if self.type in ("date", "birth_date"):
             birth = self.type == "birth_date"
             return texts.mapped(
-                lambda text: read_date(text.partition(ITEMS)[0], self.order, birth, self.serial)
-                or (text if birth and text.isdigit() else "")
+                lambda text: (
+                    read_date(text.partition(ITEMS)[0], self.order, birth, self.serial)
+                    or (text if birth and text.isdigit() else "")
+                )
             )
         if self.type in ("amount", "latitude", "longitude"):
             return texts.mapped(lambda text: read_amount(text.partition(ITEMS)[0], self.decimal_comma))

@@ -38,8 +38,8 @@ class Text(FieldType):
         Level("many words added", "near", 0.03, 0.4, True, 0.5),
         Level("a number replaced", "conflicts", 0.002, 0.2, True, 0.03),
         Level("one word replaced", "conflicts", 0.01, 0.3, True, 0.15),
-        Level("nearly all words shared", "near", 0.02, 0.1, True, 0.85),
-        Level("most words shared", "near", 0.02, 0.15, True, 0.7),
+        Level("nearly all words shared", "conflicts", 0.02, 0.1, True, 0.85),
+        Level("most words shared", "conflicts", 0.02, 0.15, True, 0.7),
         Level("over half of the words shared", "conflicts", 0.015, 0.2, True, 0.55),
         Level("about half of the words shared", "conflicts", 0.01, 0.3, True, 0.35),
         Level("some words shared", "conflicts", 0.01, 0.5, True, 0.15),
@@ -64,10 +64,15 @@ class Text(FieldType):
 
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
         overlap = self.words.overlap(a, b)
-        level, whole = self.level(overlap), self.words.extra_idf[0][self.words.texts.codes[np.array([a, b])]].min(axis=0)
+        level, whole = (
+            self.level(overlap),
+            self.words.extra_idf[0][self.words.texts.codes[np.array([a, b])]].min(axis=0),
+        )
         # To have just these words is rarer than to have them among others, unless many records do.
         repeated = whole < self.rarest - 1e-6
-        return level, np.where(level > 1, overlap.idf, np.minimum(overlap.idf + EXACTLY, np.where(repeated, whole, np.inf)))
+        return level, np.where(
+            level > 1, overlap.idf, np.minimum(overlap.idf + EXACTLY, np.where(repeated, whole, np.inf))
+        )
 
     def level(self, overlap: Overlap) -> np.ndarray:
         words, numerals, alike = overlap.lone_words + overlap.lone_initials, overlap.lone_numerals, overlap.similarity

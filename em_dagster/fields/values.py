@@ -111,10 +111,7 @@ class Cells:
     def part(self, name: str = "value", separator: str = ITEMS) -> Texts:
         """The values of one part, for the records of all sides."""
         return Texts.stacked(
-            [
-                Texts.joined([*map(table.column, parts.get(name) or [""])], separator)
-                for table, parts in self.sides
-            ]
+            [Texts.joined([*map(table.column, parts.get(name) or [""])], separator) for table, parts in self.sides]
         )
 
 

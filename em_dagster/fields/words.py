@@ -36,9 +36,7 @@ class Overlap:
 
     @property
     def similarity(self) -> np.ndarray:
-        import os
-        w = float(os.environ.get('W', .5))
-        return self.found.max(axis=0) ** w * self.found.min(axis=0) ** (1 - w)
+        return np.sqrt(self.found.prod(axis=0))
 
 
 class Words:
@@ -47,7 +45,9 @@ class Words:
     `extras` are whole values that are counted with the words. `extra_idf` has the idf of each one's codes.
     """
 
-    def __init__(self, owner: FieldType, texts: Texts, context: Texts | None = None, extras: Sequence[Texts] = ()) -> None:
+    def __init__(
+        self, owner: FieldType, texts: Texts, context: Texts | None = None, extras: Sequence[Texts] = ()
+    ) -> None:
         self.texts, self._context = texts, context or Texts.blank(len(texts.codes))
         lists = [text.split()[:MAX_WORDS] for text in (*texts.values, *self._context.values, "")]
         codes, distinct = numbered_texts([word for words in lists for word in words])
@@ -93,7 +93,10 @@ def _line_up(
     starts, words = lists
     credit, rows = np.zeros((2, MAX_WORDS)), np.zeros((3, LONGEST + 1), np.int32)
     for pair in range(len(first)):
-        x, y = words[starts[first[pair]] : starts[first[pair] + 1]], words[starts[second[pair]] : starts[second[pair] + 1]]
+        x, y = (
+            words[starts[first[pair]] : starts[first[pair] + 1]],
+            words[starts[second[pair]] : starts[second[pair] + 1]],
+        )
         credit[:] = 0
         for i in range(len(x)):
             for j in range(len(y)):

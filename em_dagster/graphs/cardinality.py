@@ -45,5 +45,3 @@ def found_by_model(ranked: pd.DataFrame, evidence: pd.DataFrame, model: SelfTrai
         extra = (gained & (held < SURE) & (evidence["coverage"] > 0.5)) @ (1 - held)
         has_one.append(limited and bool(extra <= NOTABLE * held.sum()))
     return with_limits(*has_one)
-
-

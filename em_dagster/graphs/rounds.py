@@ -102,7 +102,16 @@ class GraphMatcher:
         known = labels_of(pairs, labels)
         iterations = ROUND_ITERATIONS if self.collective else SINGLE_ITERATIONS
         sizes = len(self.left), len(self.right)
-        model = self_train(pairs, evidence, PRIOR | self.typed.prior(TYPED_TRUST), self.prior(evidence), known, sizes, self.shape, iterations)
+        model = self_train(
+            pairs,
+            evidence,
+            PRIOR | self.typed.prior(TYPED_TRUST),
+            self.prior(evidence),
+            known,
+            sizes,
+            self.shape,
+            iterations,
+        )
         probability = model.probability(pairs, model.linear.log_odds(evidence), known, self.shape)
         return Round(pairs.assign(probability=probability), evidence, model, columns)
 

@@ -76,7 +76,9 @@ def build_model(
         {header.casefold(): column for header, column in names.items()},
     )
     settings = job.model_dump(mode="json", include=set(Settings.model_fields), exclude_defaults=True)
-    run = Run(settings, left, None if terms.within else right, labels_by_id(left, right, labels), scored, clusters.ledger)
+    run = Run(
+        settings, left, None if terms.within else right, labels_by_id(left, right, labels), scored, clusters.ledger
+    )
     index = _index(right, terms, fields.blocks(fields.comparer(*[left, right][terms.within :])), clusters)
     return Model(earlier.origin, outcome, training, embeddings, checkpoint, serving, index, run)
 

@@ -27,16 +27,25 @@ def explain(parts: Parts, left_id: str, right_id: str) -> Explanation:
     pair = pd.DataFrame([sorted([a, b]) if parts.within else [a, b]], columns=["left", "right"])
     scored = parts.run.scored
     found = scored[(scored["left"] == pair["left"][0]) & (scored["right"] == pair["right"][0])]
-    evidence = parts.part("training").evidence.loc[found.index] if len(found) and model.fields.graphs else _evidence(parts, compared, pair)
+    evidence = (
+        parts.part("training").evidence.loc[found.index]
+        if len(found) and model.fields.graphs
+        else _evidence(parts, compared, pair)
+    )
 
     fields = model.fields.schema.fields
     weights = grouped_weights(model.scorer.base.linear, fields, evidence, NO_NEIGHBOURS).iloc[0]
-    words, columns = findings(fields, compared.typed.comparer(compared.pairs)[0]), {field.name: field for field in fields}
+    words, columns = (
+        findings(fields, compared.typed.comparer(compared.pairs)[0]),
+        {field.name: field for field in fields},
+    )
     rows = []
     for name, weight in weights.items():
         sides = (columns[name].left, columns[name].right) if name in columns else ({}, {})
-        values = [_shown(record, own, columns[name].type if own else "") for record, own in zip(records, sides, strict=True)]
-        if weight or all(values):
+        values = [
+            _shown(record, own, columns[name].type if own else "") for record, own in zip(records, sides, strict=True)
+        ]
+        if weight or any(values) != all(values):
             rows.append((name, *values, words[name], weight))
 
     decided = compared.rules.decided(compared.pairs)[0]
@@ -97,7 +106,10 @@ def _cause(
         return "labels", "what the trees learned from the labels and the other candidates"
     if parts.within or abs(rest) < 1e-3:
         return None
-    return "competition", "other records fit better" if rest < 0 else "most records have a partner, and no other fits as well"
+    return (
+        "competition",
+        "other records fit better" if rest < 0 else "most records have a partner, and no other fits as well",
+    )
 
 
 def _remark(matched: bool, likely: bool, searched: bool, within: bool) -> str:

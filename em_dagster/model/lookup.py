@@ -38,7 +38,9 @@ SHOWN = 5  # candidates for each row, by default
 class Lookup:
     def __init__(self, parts: Parts) -> None:
         self._parts, self._model, self._index = parts, parts.serving, parts.index
-        self._words, self._grams = (pd.Index(terms, dtype=object) for terms in (self._index.words, self._index.grams["term"]))
+        self._words, self._grams = (
+            pd.Index(terms, dtype=object) for terms in (self._index.words, self._index.grams["term"])
+        )
 
     def predict(self, rows: Iterable[Mapping[str, Any]], most: int = SHOWN) -> pd.DataFrame:
         """The likeliest partners of each row, which is counted from 0. A row like no record has none."""
@@ -49,14 +51,18 @@ class Lookup:
     def _ranked(self, record: EntitySet, most: int) -> pd.DataFrame:
         model, listed = self._model, self._index.records
         meanings = self._meanings(record) if model.embedding and len(record.attributes) else None
-        near = np.unique(np.concatenate([*self._searched(record), meanings.pairs["right"] if meanings else []])).astype(int)
+        near = np.unique(np.concatenate([*self._searched(record), meanings.pairs["right"] if meanings else []])).astype(
+            int
+        )
         near = near[listed["cluster_id"].iloc[near].notna()]  # outside the job's type, an entity has none
         if not len(near):
             return pd.DataFrame()
         others = self._parts.sides[1].take(near)
         compared = Compared(self._parts, record, others)
         pairs, base, segmenter = compared.pairs, model.scorer.base, model.segmenter
-        evidence = pd.concat([compared.evidence, meanings.evidence(pairs.assign(right=near)) if meanings else None], axis=1)
+        evidence = pd.concat(
+            [compared.evidence, meanings.evidence(pairs.assign(right=near)) if meanings else None], axis=1
+        )
         if "facts" in model.evidence:
             evidence = evidence.assign(**dict.fromkeys(NO_NEIGHBOURS, np.float32(0)))
 

@@ -9,7 +9,7 @@ import pandas as pd
 from em_dagster.blocking.candidates import find_candidates
 from em_dagster.blocking.dense import build_indexes, search_indexes
 from em_dagster.blocking.search import ends, union
-from em_dagster.comparing.fitted import Fields, fit_fields, searches_words
+from em_dagster.comparing.fitted import Fields, fit_fields
 from em_dagster.entities import EntitySet
 from em_dagster.job import Settings
 from em_dagster.model.reuse import Earlier
@@ -30,7 +30,9 @@ def blocking_steps(job: Settings, context: Context, sides: tuple[str, ...]) -> l
         return earlier.stored(Fields, "serving/fields") if earlier.folder else fit_fields(job.fields, *records)
 
     def candidates(terms: Terms, fields: Fields, earlier: Earlier, *records: EntitySet, shard: slice) -> pd.DataFrame:
-        return find_candidates(terms, fields.blocks(fields.comparer(*records)), *(fresh[shard] for fresh in earlier.fresh))
+        return find_candidates(
+            terms, fields.blocks(fields.comparer(*records)), *(fresh[shard] for fresh in earlier.fresh)
+        )
 
     search = "Pairs found by blocking keys, BM25 and n-grams. With a reused model, only those of the new records."
     return [
@@ -42,7 +44,9 @@ def blocking_steps(job: Settings, context: Context, sides: tuple[str, ...]) -> l
             fields_of,
             settings=lambda: (job.reading("left"), job.reading("right"), job.fields, job.rules),
         ),
-        Step("terms", "The values as words and character n-grams.", "terms", ("fields", "earlier_model", *sides), _terms),
+        Step(
+            "terms", "The values as words and character n-grams.", "terms", ("fields", "earlier_model", *sides), _terms
+        ),
         *merged_from_shards(
             Step("lexical_candidates", search, "pairs", ("terms", "fields", "earlier_model", *sides), candidates),
             lambda shards: union(*map(ends, shards)),
@@ -53,7 +57,7 @@ def blocking_steps(job: Settings, context: Context, sides: tuple[str, ...]) -> l
 
 def _terms(fields: Fields, earlier: Earlier, *records: EntitySet) -> Terms:
     """A reused model weighs tokens as it did, so that a pair has one weight whenever it is scored."""
-    if not searches_words(fields, sum(map(len, records))):
+    if not fields.uses_words:
         records = tuple(replace(side, attributes=side.attributes[:0].copy()) for side in records)
     left, *right = (fields.respelled(side, at) for at, side in enumerate(records))
     if not earlier.folder:

@@ -93,7 +93,19 @@ def closing_steps(
             "metric_table",
             "Counts, seconds, and estimated and measured quality.",
             "metrics",
-            ("fields", "field_table", *reported, *own, "labels", "truth", "embeddings", *final, "matches", "hard_cases", SECONDS),
+            (
+                "fields",
+                "field_table",
+                *reported,
+                *own,
+                "labels",
+                "truth",
+                "embeddings",
+                *final,
+                "matches",
+                "hard_cases",
+                SECONDS,
+            ),
             partial(_metrics, measure, list(reported.values())),
         ),
         Step(
@@ -138,7 +150,9 @@ def closing_steps(
     ]
 
 
-def _metrics(measure: Callable[..., Metrics], keys: list[str], fields: Fields, table: pd.DataFrame, *inputs: Any) -> Metrics:
+def _metrics(
+    measure: Callable[..., Metrics], keys: list[str], fields: Fields, table: pd.DataFrame, *inputs: Any
+) -> Metrics:
     """Takes a value with figures of its own for each key, the arguments of `measure`, and the seconds."""
     own = {key: value.figures() for key, value in zip(keys, inputs, strict=False)}
     metrics = measure(*inputs[len(keys) : -1]) | own | field_figures(fields, table)

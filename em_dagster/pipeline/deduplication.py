@@ -174,7 +174,9 @@ class _Deduplication:
 
     def evidence(self, found: pd.DataFrame, meanings: Meanings, shard: slice) -> pd.DataFrame:
         check_consistent(self.labels.pairs, self.records)
-        pairs = unordered(found, self.earlier.touching_fresh(meanings.pairs), self.labels.pairs[~self.labels.pairs["held_out"]])
+        pairs = unordered(
+            found, self.earlier.touching_fresh(meanings.pairs), self.labels.pairs[~self.labels.pairs["held_out"]]
+        )
         return with_outcomes(self.fields.comparer(self.records), pairs[shard])
 
     def weights(self, compared: pd.DataFrame) -> FieldWeights:
@@ -188,7 +190,9 @@ class _Deduplication:
         fresh = deduplication_training(typed, compared, meanings, self.labels, joined)
         if not self.earlier.folder:
             return fresh
-        training = self.earlier.extended(fresh.pairs, lambda pairs, _: table_evidence(typed, None, NO_COLUMNS, meanings, pairs))
+        training = self.earlier.extended(
+            fresh.pairs, lambda pairs, _: table_evidence(typed, None, NO_COLUMNS, meanings, pairs)
+        )
         return replace(training, columns=fresh.columns)
 
     def scored(self, training: Training) -> pd.DataFrame:
@@ -204,5 +208,8 @@ class _Deduplication:
             evidence = table_evidence(typed, None, NO_COLUMNS, meanings, pd.DataFrame({"left": left, "right": right}))
             return expit(training.scorer.base.linear.log_odds(evidence))
 
-        reasons, before = partial(field_reasons, typed, terms), (self.earlier.settled(), self.job.cutting, self.earlier.cut())
+        reasons, before = (
+            partial(field_reasons, typed, terms),
+            (self.earlier.settled(), self.job.cutting, self.earlier.cut()),
+        )
         return group(typed, probability, scored, self._constraints, *before, reasons)

@@ -150,4 +150,6 @@ def _once_more(
 
 def _judged(scoring: Scoring, training: Training, verdicts: Verdicts) -> pd.DataFrame:
     scored = scoring.scored(training)
-    return with_verdicts(scored, verdicts, looser(training.scorer.cardinality, found_in_labels(scored[scored["probability"] > SURE])))
+    return with_verdicts(
+        scored, verdicts, looser(training.scorer.cardinality, found_in_labels(scored[scored["probability"] > SURE]))
+    )

@@ -88,5 +88,3 @@ def matching_steps(job: Settings, context: Context) -> list[Step]:
         ),
         *closing_steps(job, context, RECORDS, final, measure, reported, [joined] if job.joined else []),
     ]
-
-

@@ -62,7 +62,7 @@ class Scoring:
 
     @property
     def _wording(self) -> Terms | None:
-        return self.terms if self.fields.weighs_wording else None
+        return self.terms if self.fields.uses_words else None
 
     def evidence(self, candidates: pd.DataFrame, shard: slice) -> pd.DataFrame:
         training = self.labels.pairs[~self.labels.pairs["held_out"]]
@@ -82,8 +82,12 @@ class Scoring:
         elif self.fields.graphs:
             first = passes.first_pass(self._graph_matcher(), compared, seeds, self.labels, asked)
         else:
-            first = tables.first_pass(self.fields.comparer(self.left, self.right), compared, self.labels, asked)
-        bound: Cardinality = found_in_labels(pd.concat([self.labels.matches[["left", "right"]], joined]).drop_duplicates())
+            first = tables.first_pass(
+                self.fields.comparer(self.left, self.right), self.terms, compared, self.labels, asked
+            )
+        bound: Cardinality = found_in_labels(
+            pd.concat([self.labels.matches[["left", "right"]], joined]).drop_duplicates()
+        )
         return replace(first, cardinality=looser(first.cardinality, bound) if asked == "auto" else asked)
 
     def _as_before(self, pairs: pd.DataFrame, earlier: Earlier) -> FirstPass:

@@ -30,13 +30,26 @@ def field_table(fields: Fields, scorer: Scorer, *sides: EntitySet) -> pd.DataFra
             if weights.used[at]:
                 rows.append((side, column.name, column.type, field.name, field.role, *weights.typical[at], ""))
             else:
-                rows.append((side, column.name, column.type, "", "noise", 0.0, 0.0, "matches are not seen to agree on it"))
+                rows.append(
+                    (side, column.name, column.type, "", "noise", 0.0, 0.0, "matches are not seen to agree on it")
+                )
         if not own:
-            wording = (column.worded or fields.graphs) and not column.noise and len(sides) > 1 and fields.weighs_wording
+            wording = (column.worded or fields.graphs) and not column.noise and len(sides) > 1 and fields.uses_words
             lone = "no column of the other side holds the same" if len(sides) > 1 else "it is no part of a field"
             note = column.noise or ("its words count as wording" if wording else lone)
             weight = np.nan if wording else 0.0
-            rows.append((side, column.name, column.type, "wording" * wording, "shared" if wording else "noise", weight, weight, note))
+            rows.append(
+                (
+                    side,
+                    column.name,
+                    column.type,
+                    "wording" * wording,
+                    "shared" if wording else "noise",
+                    weight,
+                    weight,
+                    note,
+                )
+            )
     return pd.DataFrame(rows, columns=COLUMNS).astype({"weight_if_same": float, "weight_if_different": float})
 
 
@@ -45,7 +58,9 @@ def _feeds(column: Column, field: Field) -> bool:
     if (own := field.type.removesuffix("_name").removeprefix("name_")) in parts:  # a name's part with its own column
         return column.name in parts[own]
     derived = field.type in ("given_name", "middle_name", "family_name", "name_suffix")
-    return any(column.name in names for part, names in parts.items() if part != "context" and (part == "full" or not derived))
+    return any(
+        column.name in names for part, names in parts.items() if part != "context" and (part == "full" or not derived)
+    )
 
 
 def field_figures(fields: Fields, table: pd.DataFrame) -> Metrics:
@@ -59,7 +74,11 @@ def field_figures(fields: Fields, table: pd.DataFrame) -> Metrics:
         if name == field.name
     ]
     noise = list(dict.fromkeys(table["column"][table["role"] == "noise"]))
-    return {"subject": "graph entities" if fields.graphs else fields.schema.subject, "fields": described, "noise": noise}
+    return {
+        "subject": "graph entities" if fields.graphs else fields.schema.subject,
+        "fields": described,
+        "noise": noise,
+    }
 
 
 def warnings(metrics: Metrics) -> list[str]:

@@ -49,9 +49,14 @@ def summary(metrics: dict[str, Any], with_fields: bool = True) -> str:
 
 
 def _field_lines(metrics: dict[str, Any]) -> list[str]:
-    lines = [f"Taken for {metrics['subject']}. Match weights where a field agrees, and where it differs:"] * bool(metrics["fields"])
+    lines = [f"Taken for {metrics['subject']}. Match weights where a field agrees, and where it differs:"] * bool(
+        metrics["fields"]
+    )
     for field in metrics["fields"][:LISTED]:
-        weights = " ".join("    -" if field[key] is None else f"{field[key]:+5.1f}" for key in ("weight_if_same", "weight_if_different"))
+        weights = " ".join(
+            "    -" if field[key] is None else f"{field[key]:+5.1f}"
+            for key in ("weight_if_same", "weight_if_different")
+        )
         lines.append(f"  {weights}  {field['type'].replace('_', ' ')} ({field['role']}): {_names(field['columns'])}")
     if len(metrics["fields"]) > LISTED:
         lines.append(f"  and {len(metrics['fields']) - LISTED} more in fields.csv")

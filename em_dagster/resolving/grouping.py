@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 
 import numpy as np
@@ -16,7 +15,7 @@ from em_dagster.resolving.reasons import Reasons
 from em_dagster.scoring.pairs import labels_of
 from em_dagster.scoring.weights import FieldEvidence
 
-CUT = float(os.environ.get("CUT", 0.42))  # of the mean probability between two clusters: half of a good F1, as is best for F1
+CUT = 0.42  # of the mean probability between two clusters: half of a good F1, as is best for F1
 HIGHER_CUTS = (0.55, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)  # that are tried in turn, to reach a precision
 ESTIMATED = 20_000  # of the pairs that the clusters imply, which are scored to estimate the precision
 

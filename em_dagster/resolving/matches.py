@@ -118,4 +118,8 @@ def labels_by_id(left: EntitySet, right: EntitySet, labels: Labels) -> pd.DataFr
     """As a label file would have them, with those that name no record."""
     pairs = labels.pairs
     known = by_id(left, right, pairs).assign(label=pairs["label"].to_numpy(), reviewed=pairs["reviewed"].to_numpy(int))
-    return pd.concat([known, labels.unknown.reindex(columns=known.columns, fill_value="")]) if len(labels.unknown) else known
+    return (
+        pd.concat([known, labels.unknown.reindex(columns=known.columns, fill_value="")])
+        if len(labels.unknown)
+        else known
+    )

@@ -36,7 +36,14 @@ def field_reasons(typed: FieldEvidence, terms: Terms, pairs: pd.DataFrame) -> np
     verdicts = np.zeros((len(fields), len(pairs)), np.int8)
     for at, field in enumerate(fields):
         # Two texts that share some of their words are not plainly different.
-        own = [SAME, *(DIFFERENT if each.verdict == "conflicts" and (each.likely or 0) < 0.2 else ALIKE for each in TYPES[field.type].levels[1:]), 0]
+        own = [
+            SAME,
+            *(
+                DIFFERENT if each.verdict == "conflicts" and each.likely < 0.2 else ALIKE
+                for each in TYPES[field.type].levels[1:]
+            ),
+            0,
+        ]
         verdicts[at] = np.array(own)[level_of(outcomes[:, at])]
     return _worded(terms, [field.name for field in fields], verdicts, pairs, None, "different")
 

@@ -67,6 +67,10 @@ def _in_context(pairs: pd.DataFrame, evidence: pd.DataFrame, base: SelfTrained, 
     learned = base.linear.log_odds(evidence)
     scores = [learned, supervised.log_odds(evidence), Linear(base.linear.prior).log_odds(evidence)]
     leads = [lead(entity, score, -20) for score in scores for entity in ends(pairs)]
-    leads += [lead(at, evidence[name].to_numpy(), 0) for name in evidence.columns.intersection(["characters", "words"]) for at in ends(pairs)]
+    leads += [
+        lead(at, evidence[name].to_numpy(), 0)
+        for name in evidence.columns.intersection(["characters", "words"])
+        for at in ends(pairs)
+    ]
     balance = base.probability(pairs, learned, np.full(len(pairs), np.nan), base.shape)
     return np.column_stack([evidence.fillna(-1), *scores, *leads, balance]).astype(np.float32)

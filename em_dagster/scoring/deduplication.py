@@ -8,14 +8,13 @@ from scipy.special import expit
 
 from em_dagster.blocking.candidates import unordered
 from em_dagster.blocking.dense import Meanings
-from em_dagster.compiled import parts
 from em_dagster.reading.labels import Labels
 from em_dagster.scoring.competition import among_best
-from em_dagster.scoring.linear import PRIOR, Linear, Regression
+from em_dagster.scoring.linear import Linear, Regression
 from em_dagster.scoring.pairs import labels_of
 from em_dagster.scoring.scorer import Scorer, Training
 from em_dagster.scoring.self_training import SelfTrained
-from em_dagster.scoring.tables import ACROSS_SCRIPTS, NO_COLUMNS, table_evidence
+from em_dagster.scoring.tables import NO_COLUMNS, summed, table_evidence
 from em_dagster.scoring.weights import FieldEvidence, outcomes_in
 
 WORTH_KEEPING = -7.0  # log-odds. A candidate below this is dropped, unless it is the best of one of its records
@@ -28,7 +27,7 @@ def deduplication_training(
     """`compared` has the candidates with their outcomes, and `joined` the pairs that a rule joins."""
     candidates = compared[["left", "right"]]
     if len(candidates) > ALL_KEPT:
-        log_odds = np.concatenate([typed.log_odds_of(outcomes_in(compared[part])) for part in parts(len(compared))])
+        log_odds = typed.log_odds_of(outcomes_in(compared))
         candidates = candidates[(log_odds > WORTH_KEEPING) | among_best(candidates, log_odds, 1)]
     pairs = unordered(candidates, meanings.pairs, labels.pairs, joined)
     evidence = table_evidence(typed, None, NO_COLUMNS, meanings, pairs)
@@ -41,16 +40,26 @@ def deduplication_training(
     validation = held_out.merge(rehearsal, how="left")[["left", "right", "label", "probability"]]
 
     model = SelfTrained(_corrected(typed, evidence, labels_of(pairs, labels.pairs)), "many-to-many", [0, 0], 0)
-    names = pd.Series(list(dict.fromkeys(name for field in typed.comparer.fields for own in field.left.values() for name in own)), dtype=object)
+    names = pd.Series(
+        list(dict.fromkeys(name for field in typed.comparer.fields for own in field.left.values() for name in own)),
+        dtype=object,
+    )
     columns = pd.DataFrame({"left": names, "right": names, "agreement": 1.0})
-    return Training(Scorer(typed.weights, model, None, "many-to-many"), pairs, evidence, columns, pd.DataFrame(), validation, rehearsal)
+    return Training(
+        Scorer(typed.weights, model, None, "many-to-many"),
+        pairs,
+        evidence,
+        columns,
+        pd.DataFrame(),
+        validation,
+        rehearsal,
+    )
 
 
 def _corrected(typed: FieldEvidence, evidence: pd.DataFrame, known: np.ndarray) -> Linear:
     """The sum of the fields' weights, moved by the labels if there are some of both kinds."""
-    prior = typed.prior() | {ACROSS_SCRIPTS: PRIOR[ACROSS_SCRIPTS]}
     if not ((known == 1).any() and (known == 0).any()):
-        return Linear(prior, prior)
-    regression = Regression(evidence[~np.isnan(known)], prior)
+        return summed(typed)
+    regression = Regression(evidence[~np.isnan(known)], summed(typed).prior)
     regression.fit(known[~np.isnan(known)])
     return regression.model

@@ -5,21 +5,22 @@ That tells a table with duplicates, however few, from one with look-alikes, howe
 
 from __future__ import annotations
 
-import os
-
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from em_dagster.blocking.search import ends
+from em_dagster.comparing.levels import level_of
+from em_dagster.fields.base import MISSING
 from em_dagster.job import Cardinality
 from em_dagster.scoring.competition import limits, places, with_limits
+from em_dagster.scoring.priors import has_verdict, is_name
 from em_dagster.scoring.self_training import SelfTrained
 from em_dagster.scoring.weights import FieldEvidence
 
-X = lambda k, d: float(os.environ.get(k, d))
-SURE = X("SURE", 0.8)  # the probability that a second partner, and its being a duplicate of the first, must have
-COMMON = X("COMMON", 0.3)  # second partners for each first one, above which to fit as one-to-one would call matches non-matches
+SURE = 0.8  # the probability that a second partner, and its being a duplicate of the first, must have
+COMMON = 0.3  # second partners for each first one, above which a one-to-one fit would call matches non-matches
+SELDOM_SHARED = 0.1  # by look-alikes. Duplicates must agree in some field that is shared less than this
 
 
 def _second_partners(pairs: pd.DataFrame, probability: np.ndarray, side: int, twins: FieldEvidence) -> np.ndarray:
@@ -32,8 +33,20 @@ def _second_partners(pairs: pd.DataFrame, probability: np.ndarray, side: int, tw
     start = twins.comparer.right_start * (side == 0)
     a, b = first[own[~best]] + start, partner[~best] + start
     found = np.zeros(len(pairs), bool)
-    found[sure[~best]] = expit(twins.log_odds(a, b)) > SURE
+    found[sure[~best]] = _duplicates(twins, twins.comparer.between(a, b))
     return found
+
+
+def _duplicates(twins: FieldEvidence, outcomes: np.ndarray) -> np.ndarray:
+    """To be likely is not enough. A payment may be near an invoice's date, but two invoices near each other are two."""
+    likely, telling = expit(twins.log_odds_of(outcomes)) > SURE, np.zeros(len(outcomes), bool)
+    for values, own in zip(twins.comparer.values, outcomes.T, strict=True):
+        agrees = has_verdict(values.field, "agrees")[level_of(own)]
+        if values.field.role == "identity" and values.varies_alone and not is_name(values.field):
+            likely &= agrees | (own == MISSING)
+        if values.field.role in ("identity", "identifier") and values.lookalikes_share < SELDOM_SHARED:
+            telling |= agrees
+    return likely & telling
 
 
 def bulk_shape(pairs: pd.DataFrame, log_odds: np.ndarray, twins: FieldEvidence) -> Cardinality:

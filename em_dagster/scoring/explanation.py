@@ -39,7 +39,13 @@ class Explanation:
 
     def __repr__(self) -> str:
         table = self.weights.assign(weight=self.weights["weight"].map("{:+.2f}".format))
-        table.loc[len(table)] = ["total", "", "", f"the log-odds of {self.probability:.4f}", f"{self.weights['weight'].sum():+.2f}"]
+        table.loc[len(table)] = [
+            "total",
+            "",
+            "",
+            f"the log-odds of {self.probability:.4f}",
+            f"{self.weights['weight'].sum():+.2f}",
+        ]
         for side in ("left", "right"):
             table[side] = [_shortened(text) for text in table[side]]
         rows = [["", self.left_id, self.right_id, "", "weight"], *table.to_numpy().tolist()]
@@ -55,7 +61,9 @@ def _shortened(text: str) -> str:
     return text if len(text) <= SHOWN else text[: SHOWN - 1] + "…"
 
 
-def grouped_weights(model: Linear, fields: list[Field], evidence: pd.DataFrame, structure: tuple[str, ...]) -> pd.DataFrame:
+def grouped_weights(
+    model: Linear, fields: list[Field], evidence: pd.DataFrame, structure: tuple[str, ...]
+) -> pd.DataFrame:
     """By pair, what each field, the wording, the meaning, the neighbours and the base rate add to its log-odds."""
     groups = {measure_name(field): field.name for field in fields} | {BIAS: BASE_RATE, BASE_RATE: BASE_RATE}
     groups |= dict.fromkeys(MEANING, "meaning") | dict.fromkeys(structure, "neighbours")

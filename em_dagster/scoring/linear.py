@@ -96,7 +96,9 @@ class Linear:
         totals = {BIAS: np.full(len(evidence), self.weights.get(BIAS, 0.0))}
         for name, measures, column in _measures(evidence.columns, evidence.to_numpy(np.float32)):
             for measure in measures:
-                totals[measure] = totals.get(measure, 0) + column.astype(float) * self.weights.get(name, 0) / len(measures)
+                totals[measure] = totals.get(measure, 0) + column.astype(float) * self.weights.get(name, 0) / len(
+                    measures
+                )
         return pd.DataFrame(totals)
 
 

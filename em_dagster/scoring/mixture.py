@@ -19,7 +19,8 @@ from em_dagster.fields.catalogue import TYPES
 
 LEVELS = max(len(kind.levels) for kind in TYPES.values())
 INDEPENDENT = LEVELS  # the place in a field's rates of the two values being unrelated
-IMPOSSIBLE = -40.0  # a log likelihood ratio that rules a class out
+OUTCOMES = LEVELS * IDF_STEPS + 1  # of a field, the last of which is a missing value
+IMPOSSIBLE = -100.0  # a log likelihood ratio that rules a class out
 MATCH = 0  # the first class; strangers are implied
 
 
@@ -30,9 +31,14 @@ class Mixture:
     chance: np.ndarray  # by field and level: u, or its multiple of a value's frequency
     differs: np.ndarray  # by class: the field in which its pairs must be seen to differ, or -1
 
+    @property
+    def prior_odds(self) -> np.ndarray:
+        """Of each class against strangers, in logs."""
+        return np.log(self.shares / (1 - self.shares.sum()), dtype=np.float32)
+
     def ratios(self, fields: Sequence[Field]) -> np.ndarray:
         """By field, outcome and class: the log likelihood ratio to strangers. The last outcome is a missing value."""
-        tables = np.zeros((len(fields), LEVELS * IDF_STEPS + 1, len(self.shares)), np.float32)
+        tables = np.zeros((len(fields), OUTCOMES, len(self.shares)), np.float32)
         for at, field in enumerate(fields):
             copied = self.rates[:, at, :LEVELS, None] / self.strangers(at)
             tables[at, :-1] = np.log(self.rates[:, at, INDEPENDENT, None] + copied.reshape(len(copied), -1) + 1e-9).T
@@ -47,10 +53,15 @@ class Mixture:
 
     def class_odds(self, ratios: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
         """By pair and class: the log-odds against strangers."""
-        odds = np.tile(np.log(self.shares / (1 - self.shares.sum()), dtype=np.float32), (len(outcomes), 1))
+        odds = np.tile(self.prior_odds, (len(outcomes), 1))
         for table, own in zip(ratios, outcomes.T, strict=True):
             odds += table[own]
         return odds
+
+    def log_odds(self, ratios: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+        """Of a match, for each pair."""
+        odds = self.class_odds(ratios, outcomes)
+        return odds[:, MATCH] - non_match_odds(odds)
 
     def weights(self, ratios: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
         """By pair: the match weight of each field, and last the base rate's. They add up to the log-odds of a match.

@@ -43,7 +43,9 @@ class SelfTrained:
             return probability
         return np.maximum(probability, self._marginals(pairs, log_odds, known, allowed))
 
-    def _marginals(self, pairs: pd.DataFrame, log_odds: np.ndarray, known: np.ndarray, shape: Cardinality) -> np.ndarray:
+    def _marginals(
+        self, pairs: pd.DataFrame, log_odds: np.ndarray, known: np.ndarray, shape: Cardinality
+    ) -> np.ndarray:
         # The more of a side is matched, the less likely it is that one of its entities is alone.
         crowding = -sum(np.log(1 - share) for share, one in zip(self.overlap, limits(shape), strict=True) if one)
         # Had this pair been a match, it might have been among the labels. Without this, labels inflate every fit.

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -14,27 +13,33 @@ from em_dagster.blocking.search import ends, union
 from em_dagster.comparing.columns import align_columns
 from em_dagster.comparing.levels import Comparer
 from em_dagster.comparing.wording import text_evidence
+from em_dagster.fields.text import Text
 from em_dagster.job import Cardinality
+from em_dagster.matrices import paired_dot
 from em_dagster.reading.labels import Labels
 from em_dagster.scoring.cardinality import found_in_labels
 from em_dagster.scoring.competition import among_best, looser, tighter
 from em_dagster.scoring.duplicates import COMMON, bulk_shape
-from em_dagster.scoring.linear import PRIOR, Linear
+from em_dagster.scoring.linear import BIAS, PRIOR, Linear
 from em_dagster.scoring.pairs import Round, confident, labels_of
+from em_dagster.scoring.priors import is_name
 from em_dagster.scoring.scorer import FirstPass
 from em_dagster.scoring.self_training import SelfTrained, overlaps, self_train
 from em_dagster.scoring.weights import FieldEvidence, fit_weights, outcomes_in
 from em_dagster.text.terms import Terms
 
-X = lambda k, d: float(os.environ.get(k, d))
-KEPT = int(X("KEPT", 6))  # candidates of each record that get the evidence of their wording too
-ITERATIONS = int(X("SI", 8))  # of self-training, which levels off by then
+KEPT = 4  # candidates of each record, by weight and again by spelling, that get the evidence of their wording too
+ITERATIONS = 8  # of self-training, which levels off by then
+WORDING = 0.5  # its share of the start and the prior where free text names the thing. The fields have the rest
+# In a bare list of names the losing candidates are near namesakes, which teaches the fit to mark all likeness down.
+# These log-odds make up for it, twice over at the start, and by half once there are ALLOWANCE_LABELS to learn from.
+ALLOWANCE, ALLOWANCE_LABELS = 1.0, 100
 ACROSS_SCRIPTS = "meaning across scripts"
 NO_COLUMNS = pd.DataFrame({"left": [], "right": [], "agreement": []})
 
 
 def first_pass(
-    comparer: Comparer, compared: pd.DataFrame, labels: Labels, asked: Literal["auto"] | Cardinality
+    comparer: Comparer, terms: Terms, compared: pd.DataFrame, labels: Labels, asked: Literal["auto"] | Cardinality
 ) -> FirstPass:
     """`compared` has the candidates of two tables, with their outcomes."""
     training = labels.pairs[~labels.pairs["held_out"]]
@@ -48,17 +53,25 @@ def first_pass(
     log_odds, known = typed.log_odds_of(outcomes), labels_of(pairs, training)
     model = _as_fitted(typed, shape)
     probability, unlabelled = (model.probability(pairs, log_odds, each, shape) for each in (known, known * np.nan))
-    kept = among_best(pairs, log_odds, KEPT) | (probability > 0.01) | ~np.isnan(known)
+    spelling = paired_dot(terms.left.grams, terms.right.grams, *ends(pairs))
+    kept = (
+        among_best(pairs, log_odds, KEPT) | among_best(pairs, spelling, KEPT) | (probability > 0.01) | ~np.isnan(known)
+    )
     ranked = pairs.assign(probability=probability, unlabelled=unlabelled)[kept].reset_index(drop=True)
     cardinality = looser(shape, found_in_labels(labels.matches)) if asked == "auto" else asked
     return FirstPass(ranked, typed.weights, shape, cardinality, False)
 
 
+def summed(typed: FieldEvidence, trust: float = 1.0) -> Linear:
+    """The sum of the fields' weights and, where spelling can say nothing, of the encoder's."""
+    weights = typed.prior(trust) | {ACROSS_SCRIPTS: PRIOR[ACROSS_SCRIPTS]}
+    return Linear(weights, weights)
+
+
 def _as_fitted(typed: FieldEvidence, shape: Cardinality) -> SelfTrained:
-    """The model whose log-odds are just the sum of the fields' weights."""
     sizes = typed.comparer.sizes[0], typed.comparer.sizes[-1]
     matches = typed.weights.mixture.shares[0] * sizes[0] * sizes[1]
-    return SelfTrained(Linear(typed.prior(), typed.prior()), shape, overlaps(matches, sizes), 0)
+    return SelfTrained(summed(typed), shape, overlaps(matches, sizes), 0)
 
 
 def table_evidence(
@@ -83,14 +96,22 @@ class TableMatcher:
         columns = align_columns(self.terms, confident(ranked)) if self.terms else NO_COLUMNS
         evidence = table_evidence(self.typed, self.terms, columns, self.meanings, pairs)
         known, model = labels_of(pairs, labels), _as_fitted(self.typed, self.shape)
-        if ITERATIONS and (self.terms or len(labels)):
-            mix = X("MIX", 0)
-            prior = self.typed.prior(1 - mix) | {k: v * mix for k, v in PRIOR.items()} | {ACROSS_SCRIPTS: PRIOR[ACROSS_SCRIPTS]}
-            start = Linear(prior).log_odds(evidence)
-            sizes = self.typed.comparer.sizes[0], self.typed.comparer.sizes[1]
-            model = self_train(pairs, evidence, prior, start, known, sizes, self.shape, ITERATIONS)
+        if self.terms or len(labels):
+            model = self._trained(pairs, evidence, known)
         probability = model.probability(pairs, model.linear.log_odds(evidence), known, self.shape)
         return Round(pairs.assign(probability=probability), evidence, model, columns)
+
+    def _trained(self, pairs: pd.DataFrame, evidence: pd.DataFrame, known: np.ndarray) -> SelfTrained:
+        comparer = self.typed.comparer
+        used = [values for values, used in zip(comparer.values, self.typed.weights.used, strict=True) if used]
+        free_text = any(is_name(values.field) for values in used)
+        share = 0 if not self.terms else WORDING if free_text else 0 if used else 1
+        prior = {name: share * weight for name, weight in PRIOR.items()} | summed(self.typed, 1 - share).weights
+        allowance = (free_text and len(used) == 1 and isinstance(used[0], Text)) * ALLOWANCE / (1 + (~np.isnan(known)).sum() / ALLOWANCE_LABELS)
+        start, sizes = Linear(prior).log_odds(evidence) + 2 * allowance, (comparer.sizes[0], comparer.sizes[1])
+        model = self_train(pairs, evidence, prior, start, known, sizes, self.shape, ITERATIONS)
+        weights = model.linear.weights | {BIAS: float(model.linear.weights[BIAS] + allowance)}
+        return replace(model, linear=Linear(weights, prior))
 
     def relations(self, ranked: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame()

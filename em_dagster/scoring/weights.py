@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from em_dagster.blocking.search import ends, pair_keys
 from em_dagster.comparing.levels import Comparer, level_of
+from em_dagster.compiled import in_threads, parts
 from em_dagster.fields.base import MISSING, Field
-from em_dagster.fields.catalogue import TYPES
 from em_dagster.job import Cardinality
 from em_dagster.scoring.competition import limits
 from em_dagster.scoring.em import Sample, fit_mixture
 from em_dagster.scoring.linear import Linear
-from em_dagster.scoring.mixture import MATCH, Mixture, non_match_odds
+from em_dagster.scoring.mixture import MATCH, Mixture
 from em_dagster.scoring.pairs import labels_of
+from em_dagster.scoring.priors import has_verdict
 from em_dagster.scoring.self_training import SelfTrained, overlaps
 
 BASE_RATE = "base rate"
@@ -49,7 +50,9 @@ class FieldEvidence:
 
     @property
     def names(self) -> list[str]:
-        used = [measure_name(field) for field, used in zip(self.comparer.fields, self.weights.used, strict=True) if used]
+        used = [
+            measure_name(field) for field, used in zip(self.comparer.fields, self.weights.used, strict=True) if used
+        ]
         return used + [BASE_RATE] * self.with_base_rate
 
     def __call__(self, pairs: pd.DataFrame) -> pd.DataFrame:
@@ -59,13 +62,9 @@ class FieldEvidence:
         weights = self.weights.mixture.weights(self._ratios, outcomes)
         return pd.DataFrame(weights[:, np.r_[self.weights.used, self.with_base_rate]], columns=self.names)
 
-    def log_odds(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """Of any two records, also of one side, with the right ones numbered after the left."""
-        return self.log_odds_of(self.comparer.between(a, b))
-
     def log_odds_of(self, outcomes: np.ndarray) -> np.ndarray:
-        odds = self.weights.mixture.class_odds(self._ratios, outcomes)
-        return odds[:, MATCH] - non_match_odds(odds)
+        each = partial(self.weights.mixture.log_odds, self._ratios)
+        return np.concatenate(in_threads(lambda part: each(outcomes[part]), parts(len(outcomes))))
 
     @cached_property
     def _ratios(self) -> np.ndarray:
@@ -125,6 +124,6 @@ def _typical(fields: list[Field], mixture: Mixture, outcomes: np.ndarray) -> np.
     typical = np.full((len(fields), 2), np.nan)
     for at, (field, ratios) in enumerate(zip(fields, mixture.ratios(fields)[:, :, MATCH], strict=True)):
         own = outcomes[outcomes[:, at] != MISSING, at]
-        agreeing = own[np.array([level.verdict == "agrees" for level in TYPES[field.type].levels])[level_of(own)]]
+        agreeing = own[has_verdict(field, "agrees")[level_of(own)]]
         typical[at] = ratios[agreeing].mean() if len(agreeing) else np.nan, np.log(mixture.rates[MATCH, at, -1] + 1e-9)
     return typical

@@ -45,7 +45,9 @@ class ColumnStatistics:
     def describe(self, cells: pd.DataFrame, number: np.ndarray, compared: np.ndarray) -> pd.DataFrame:
         column, text = (cells[name].to_numpy(object) for name in ("column", "text"))
         kind = pd.Index(self.kinds["column"], dtype=object).get_indexer(column)
-        holders = np.append(self.common["holders"], 1)[self._common.get_indexer(pd.Index(column + "\0" + text, dtype=object))]
+        holders = np.append(self.common["holders"], 1)[
+            self._common.get_indexer(pd.Index(column + "\0" + text, dtype=object))
+        ]
         return cells.assign(
             short=np.append(self.kinds["short"], True)[kind].astype(bool),
             number=np.where(np.append(self.kinds["numeric"], False)[kind], number, np.nan),

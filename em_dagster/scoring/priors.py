@@ -1,0 +1,86 @@
+"""What is believed of each class of pair before any data, and the bounds that the fields' roles set on the fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from em_dagster.fields.base import Field, Verdict
+from em_dagster.fields.catalogue import TYPES
+from em_dagster.scoring.mixture import LEVELS, MATCH
+
+RELATED = (0.85, 0.5, 0.15)  # the prior share of copied values in three classes of look-alike, close to distant
+UNKNOWN = 0.5  # and in a field of which nothing is known
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The `rates` of a class in a field may add up to no more than `most`."""
+
+    kind: int
+    field: int
+    rates: np.ndarray
+    most: float
+
+
+def has_verdict(field: Field, *verdicts: Verdict) -> np.ndarray:
+    """By level, and last for a missing value."""
+    own = [level.verdict in verdicts for level in TYPES[field.type].levels]
+    return np.array(own + [False] * (LEVELS + 1 - len(own)))
+
+
+def likely(field: Field) -> np.ndarray:
+    """By level, and last for a missing value: the chance of a match if the field is all there is to go by."""
+    own = [level.likely for level in TYPES[field.type].levels]
+    return np.array(own + [0] * (LEVELS + 1 - len(own)))
+
+
+def is_name(field: Field) -> bool:
+    """Whether it is a text that names the thing, as a title does."""
+    return field.role == "identity" and bool(likely(field).any())
+
+
+def classes(fields: Sequence[Field]) -> np.ndarray:
+    """Matches, related things, and then variants: for each, the field in which its pairs differ, or -1."""
+    alone = [at for at, field in enumerate(fields) if field.role == "identity" and TYPES[field.type].varies_alone]
+    return np.array([-1] * (1 + len(RELATED)) + alone)
+
+
+def prior_rates(fields: Sequence[Field]) -> np.ndarray:
+    """By class and field, as `Mixture.rates` has them."""
+    differs = classes(fields)
+    rates = np.zeros((len(differs), len(fields), LEVELS + 1))
+    for at, field in enumerate(fields):
+        own = TYPES[field.type]
+        usual = np.r_[[level.m for level in own.levels], np.zeros(LEVELS + 1 - len(own.levels))]
+        for kind, only in enumerate(differs):
+            copies, copied = usual, 1 - own.changes if field.assumed else UNKNOWN
+            if only == at:
+                copies = usual * has_verdict(field, "conflicts")
+                copied = UNKNOWN * copies.any()
+            elif 0 < kind <= len(RELATED):  # their names share words, but not all
+                copies, copied = (usual > 0) * (1 - likely(field)) ** 2 if is_name(field) else usual, RELATED[kind - 1]
+            rates[kind, at] = copied * copies / max(copies.sum(), 1e-9)
+            rates[kind, at, LEVELS] = 1 - copied
+    return rates
+
+
+def bounds(fields: Sequence[Field]) -> list[Bound]:
+    """Matches seldom conflict in what makes a thing's identity, and look-alikes seldom share it."""
+    found = []
+    for at, field in enumerate(fields):
+        own = TYPES[field.type]
+        if field.role not in ("identity", "identifier") or not field.assumed:
+            continue
+        most_conflicts, shared = own.limits(field)
+        unrelated = np.arange(LEVELS + 1) == LEVELS
+        found.append(Bound(MATCH, at, has_verdict(field, "conflicts") | unrelated, most_conflicts))
+        agreeing = has_verdict(field, "agrees") if is_name(field) else has_verdict(field, "agrees", "near")
+        for kind, only in enumerate(classes(fields)):
+            # A variant may share all but one field, though not an identifier, nor a model number under another name.
+            free = only >= 0 and field.role == "identity" and not (own.decisive and is_name(fields[only]))
+            if kind != MATCH and only != at and not free:
+                found.append(Bound(kind, at, agreeing, shared))
+    return found

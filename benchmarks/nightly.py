@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from worlds import people, retyped
 
+from em_dagster import Linker
 from em_dagster.home import Home
-from em_dagster.model.lookup import Lookup
 from em_dagster.resources.registry import Registry
 
 LOOKUPS = 500
@@ -51,7 +51,7 @@ def main(folder: Path, kind: str, size: int, encoder: str) -> None:
     a, b = np.sort(matches[["left_id", "right_id"]].to_numpy(), axis=1).T
     right_ones = sum(x[1:] == y[1:] for x, y in zip(a, b, strict=True))
     print(f"F1 {2 * right_ones / (len(a) + left.index.str[1:].isin(right.index.str[1:]).sum()):.4f}")
-    lookup, records = Lookup(Path(Registry(Home(folder / "home")).champion("people"))), pd.concat([left, right])
+    lookup, records = Linker.load(Path(Registry(Home(folder / "home")).champion("people"))), pd.concat([left, right])
     times, agreed = [], 0
     for at in rng.choice(len(a), LOOKUPS, replace=False):
         row, started = records.loc[a[at]].to_dict(), time.perf_counter()

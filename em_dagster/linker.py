@@ -86,7 +86,7 @@ class Linker:
         listed = (
             rows.to_dict("records") if isinstance(rows, pd.DataFrame) else [rows] if isinstance(rows, Mapping) else rows
         )
-        return self._fitted.lookup.predict(listed, top)  # type: ignore[arg-type]
+        return self._fitted.lookup.predict(listed, top)
 
     def explain(self, left_id: object, right_id: object) -> Explanation:
         """Each field's weight for any two records, by their ids. Where several sources have an id, write SOURCE:ID."""

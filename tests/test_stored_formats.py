@@ -12,9 +12,8 @@ from em_dagster import InputError, formats
 from em_dagster.cli.running import run_job
 from em_dagster.home import Home
 from em_dagster.job import load_job
-from em_dagster.model.contents import Model
+from em_dagster.model.contents import SETTINGS_FILE, Model, settings_of
 from em_dagster.resolving.clusters import read_ledger
-from em_dagster.resources.models import SETTINGS_FILE, settings_of
 from em_dagster.resources.registry import INSIDE, Registry
 from em_dagster.resources.tracking import TrackedRun
 from tests.worlds import pairs, read

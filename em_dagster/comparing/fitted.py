@@ -13,8 +13,10 @@ from em_dagster.blocking.keys import Rule, block_keys, blocking_rules
 from em_dagster.comparing.levels import Comparer
 from em_dagster.entities import NAME, EntitySet
 from em_dagster.fields.base import Field, Frequencies
+from em_dagster.fields.catalogue import TYPES
 from em_dagster.fields.inference import Schema, check_named, infer
 from em_dagster.fields.tables import folded_table, normal_table
+from em_dagster.fields.text import Text
 from em_dagster.fields.values import ITEMS, Table, Texts
 from em_dagster.options import FieldSetting
 from em_dagster.strings import categorical, coded
@@ -34,7 +36,7 @@ class Fields:
     counts: pd.DataFrame
     rules: list[Rule]
     graphs: bool
-    uses_words: bool  # whether records are searched for by their words, and a match job weighs their wording
+    uses_words: bool  # whether records are searched for by their words too
 
     @cached_property
     def _frequencies(self) -> list[Frequencies]:
@@ -44,6 +46,16 @@ class Fields:
     @cached_property
     def _last(self) -> dict[str, tuple[Sequence[EntitySet], Comparer]]:
         return {}
+
+    @property
+    def weighs_wording(self) -> bool:
+        """Whether a match job adds token evidence: where free text names the thing, and little else is known of it."""
+        assumed = [field for field in self.schema.fields if field.assumed]
+        texts = [field for field in assumed if field.role == "identity" and issubclass(TYPES[field.type], Text)]
+        beside_people = self.schema.subject == "people" and bool(texts)
+        return self.graphs or (
+            self.uses_words and (len(texts) == len(assumed) or self.schema.subject == "products" or beside_people)
+        )
 
     def comparer(self, *sides: EntitySet) -> Comparer:
         """For one side or two. Parsing is slow and several steps need it, so the last one is kept."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,7 +33,16 @@ LETTER = re.compile(r"\b(\d+)(?:([a-z])| ([a-dfghj]))\b(?!')")  # but N, E, S an
 STREET_ENDING = re.compile(r"(?<=[a-z]{3})(strasse|str|street|straat)\b")
 PIECE = re.compile(r"[^\W_]+")
 SHORT_FORMS = {"street": "st", "strasse": "st", "str": "st", "saint": "st", "road": "rd", "avenue": "ave"}
-SHORT_FORMS |= {"north": "n", "south": "s", "east": "e", "west": "w"}
+SHORT_FORMS |= {
+    "lane": "ln",
+    "court": "ct",
+    "fort": "ft",
+    "mount": "mt",
+    "north": "n",
+    "south": "s",
+    "east": "e",
+    "west": "w",
+}
 SAME_STREET, LIKE_STREET = 0.8, 0.45  # the share of the shorter address's words that the other has, by idf
 
 
@@ -103,8 +113,11 @@ class Address(FieldType):
         replaced = (overlap.lone_words > 0).all(axis=0) & ~same_postcode  # such as the town
         street, similar = streets & (found >= SAME_STREET) & ~replaced, found >= LIKE_STREET
         near = street | (similar & same_postcode)
+        # Where neither record has more than a town or a postcode, those are the whole address.
+        bare = ~(self._has_street[a] | self._has_street[b] | self._numbers.filled[a] | self._numbers.filled[b])
+        same_place = bare & ~other_postcode & ~other_unit & (same_postcode | ((found >= SAME_STREET) & ~replaced))
         conditions = [
-            same & ~one_flat & street & ~other_postcode,
+            (same & ~one_flat & street & ~other_postcode) | same_place,
             same & ~one_flat & street,
             same & ~one_flat & streets & similar & ~other_postcode,
             one_flat & near,
@@ -119,7 +132,14 @@ class Address(FieldType):
         postcode = np.where(same_postcode, postcode_idf[self._postcode.codes[a]], 0)
         place = np.maximum(postcode, overlap.idf) + 0.2 * np.minimum(postcode, overlap.idf)
         number = np.minimum(*(number_idf[self._numbers.codes[at]] for at in (a, b)))
-        return first_true(conditions), place + np.where(house, 0.7 * number, 0)
+        return first_true(conditions), place + np.where(house, 0.7 * number, 0) + same_place * np.log(self.levels[0].u)
+
+
+class Premises(Address):
+    """Where a firm or a place of business is. It may have moved, or be another branch, and it has neighbours."""
+
+    levels = tuple(replace(level, likely=0.0) for level in Address.levels)
+    changes, most_conflicts, lookalikes_share = 0.1, 0.2, 1.0
 
 
 def _flat(text: str) -> str:

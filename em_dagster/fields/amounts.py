@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from em_dagster.fields.base import Compared, FieldType, Level
-from em_dagster.fields.dates import gap_level, gap_levels, usual_gap
+from em_dagster.fields.dates import conflicting_after, gap_level, gap_levels, usual_gap
 from em_dagster.fields.values import number_key
 from em_dagster.text.normal_forms import COMMA_NUMBER, EXPONENT, POINT_NUMBER, plain_number
 
@@ -83,3 +83,9 @@ class Amount(FieldType):
             gaps = np.where(np.abs(gaps) < ROUNDING, 0, gaps)
         level = gap_level(gaps, EDGES, len(self.cells.sides) > 1)
         return level, np.minimum(self._idf[codes[a]], self._idf[codes[b]])
+
+
+class EventAmount(Amount):
+    """Within one table, two copies of a payment differ by no more than rounding."""
+
+    levels = conflicting_after(Amount.levels, 2)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from em_dagster.fields.addresses import Address
-from em_dagster.fields.amounts import Amount
+from em_dagster.fields.addresses import Address, Premises
+from em_dagster.fields.amounts import Amount, EventAmount
 from em_dagster.fields.base import FieldType
 from em_dagster.fields.coordinates import Coordinates
-from em_dagster.fields.dates import BirthDate, Date, Year
+from em_dagster.fields.dates import BirthDate, Date, EventDate, Year
 from em_dagster.fields.identifiers import Email, Identifier, Phone, Url
 from em_dagster.fields.organisations import Organisation
 from em_dagster.fields.people import FamilyName, GivenName, MiddleName, Sex, Suffix
@@ -23,6 +23,7 @@ TYPES: dict[str, type[FieldType]] = {
     "birth_date": BirthDate,
     "organisation": Organisation,
     "address": Address,
+    "premises": Premises,
     "coordinates": Coordinates,
     "phone": Phone,
     "email": Email,
@@ -31,6 +32,8 @@ TYPES: dict[str, type[FieldType]] = {
     "date": Date,
     "year": Year,
     "amount": Amount,
+    "event_date": EventDate,
+    "event_amount": EventAmount,
     "product": Product,
     "model": Model,
     "size": Size,

@@ -42,7 +42,7 @@ class Draft:
 
     @property
     def hints(self) -> frozenset[str]:
-        return self.profile.hints | (self.opposite.profile.hints if self.opposite else frozenset())
+        return self.profile.hints | (self.opposite.profile.hints - {"someone_else"} if self.opposite else frozenset())
 
     def take_for(self, kind: Guess) -> None:
         """With the column opposite. What the job has set stays."""
@@ -175,6 +175,10 @@ def _settle_name(drafts: Sequence[Draft]) -> None:
             best.take_for(wanted)  # type: ignore[arg-type]
         elif not found[0].hints & {known, "name"}:  # alone, a column of such words may as well name towns or brands
             found[0].take_for("text")
+    if of_kind(drafts, "birth_date", "birth_year", "sex") and not of_kind(drafts, *NAME_PARTS):  # names of any land
+        short = [each for each in of_kind(drafts, "text") if 1.5 < each.profile.words < 4.5]
+        for draft in sorted(short, key=naming_power, reverse=True)[:1]:
+            draft.take_for("full_name")
     for kind in ("given_name", "family_name"):
         for draft in sorted(of_kind(drafts, kind), key=lambda each: -_standing(each))[1:]:
             second = kind == "given_name" and not of_kind(drafts, "middle_name") and "someone_else" not in draft.hints

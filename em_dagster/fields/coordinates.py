@@ -46,7 +46,7 @@ class Coordinates(FieldType):
         self._degrees[:, (self._degrees == 0).all(axis=0)] = np.nan  # what a geocoder gives when it fails
 
     def filled(self) -> np.ndarray:
-        return np.isfinite(self._degrees).all(axis=0)
+        return np.isfinite(self._degrees.sum(axis=0))
 
     def keys(self) -> list[np.ndarray]:
         return [number_key(*(self._degrees / side + shift) // 1) for side in CELLS for shift in (0, 0.5)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import date, timedelta
 from typing import Literal
 
@@ -122,6 +123,12 @@ def gap_levels(same: Level, gaps: Iterable[tuple[str, float, float]], signs: tup
     return (same, *near, DIFFERENT)
 
 
+def conflicting_after(levels: tuple[Level, ...], gaps: int) -> tuple[Level, ...]:
+    """`gap_levels` in which all but the smallest gaps are conflicts."""
+    near = 2 * gaps + 1
+    return (*levels[:near], *(replace(level, verdict="conflicts", m=level.m / 20) for level in levels[near:]))
+
+
 def gap_level(gap: np.ndarray, edges: Iterable[float], signed: bool) -> np.ndarray:
     """A gap's place among `gap_levels`. Records of one table have no order, so their gaps have no sign."""
     listed = np.array(list(edges))
@@ -172,6 +179,12 @@ class Date(FieldType):
 
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
         return gap_level(self.gaps(a, b).round(), DAY_EDGES, len(self.cells.sides) > 1), np.zeros(len(a))
+
+
+class EventDate(Date):
+    """Within one table, a payment a month after another is the next of a series, and no copy of it."""
+
+    levels = conflicting_after(Date.levels, 2)
 
 
 def _day(text: str) -> float:

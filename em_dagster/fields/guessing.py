@@ -151,7 +151,7 @@ def _name(column: Profile) -> Guess | None:
     firsts, lasts = np.mean([words[0] in given for words in names]), np.mean([words[-1] in family for words in names])
     if column.words < 1.6:
         if named := next((each for each in ("middle_name", "given_name", "family_name") if each in hints), None):
-            return named  # type: ignore[return-value]
+            return named
         varied = column.distinct > min(FEW_VALUES, column.count / 2)
         if varied and max(firsts, lasts) > SOME + 0.1:
             return "given_name" if firsts > lasts else "family_name"

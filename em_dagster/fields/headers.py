@@ -45,7 +45,7 @@ HINTS = {
     "pages": r"pages?|seiten|paginas|pagine",
     # What is said about a record, or about another column, and not about the thing.
     "label": r"(type|kind|status|source|role|country|state|flag)$",
-    "someone_else": r"contact|director|manager|owner|agent|rep|by$|ansprechpartner|doctor|teacher|parent|spouse|editor|writer|"
+    "someone_else": r"contact|director|manager|owner|agent|rep|by$|ansprechpartner|doctor|teacher|parent|mother|father|guardian|tutor|spouse|editor|writer|"
     r"actor|artist|starring",
     "remark": r"notes?|comments?|remarks?|abstract|summary|bemerkung\w*|notiz\w*",
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import product
+from typing import ClassVar
 
 import numpy as np
 from rapidfuzz.distance import OSA, Postfix
@@ -19,7 +20,7 @@ SHORTEST = 6  # characters from which a value can lose its prefix, or have a typ
 class Identifier(FieldType):
     """A number that a thing has one of, such as a tax number, an EAN or a DOI."""
 
-    levels = (
+    levels: ClassVar[tuple[Level, ...]] = (
         Level("the same", "agrees", 0.95, 1, True),
         Level("the same but for a prefix", "agrees", 0.03, 3, True),
         Level("one typo apart", "conflicts", 0.01, 1e-5),
@@ -42,7 +43,7 @@ class Identifier(FieldType):
         return texts.replaced(r"^(https?://(dx\.)?doi\.org/|doi:)|\.0$|[^\pL\pN]+").replaced("^0+")
 
     def filled(self) -> np.ndarray:
-        return (self._codes >= 0).any(axis=0)
+        return self._codes.max(axis=0) >= 0
 
     def keys(self) -> list[np.ndarray]:
         return list(self.texts.key().reshape(self._codes.shape))

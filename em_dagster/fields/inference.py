@@ -36,6 +36,7 @@ MOST_COLUMNS = 60  # of a side that are looked at, the best filled first
 PROSE = 30  # words in a cell, past which a column describes a thing and does not name it
 REPEATED = 0.5  # the share of a column's words that another must have, to be said to hold it too
 STATUSES = 8  # distinct values up to which a category is too coarse to search by
+SPILLING = ("text", "category", "code", "number", "year", "organisation", "full_name")
 PLAIN: dict[str, ColumnType] = {"code": "identifier", "timestamp": "date", "degrees": "amount"}
 PARTS = {"address": "street", "birth_date": "value", "coordinates": "value", "name_suffix": "suffix"}
 
@@ -115,8 +116,10 @@ class _Builder:
         name = name or own[0].name
         while name in {each.name for each in self.fields}:
             name = f"{name} ({kind.replace('_', ' ')})"
-        assumed = assumed or bool(roles)
-        self.fields.append(Field(name, kind, roles[0] if roles else role, sides[0], sides[-1], assumed, bool(roles)))
+        role, assumed = roles[0] if roles else role, assumed or bool(roles)
+        if kind in ("date", "amount") and role == "identity" and len(self.sides) == 1:
+            kind = f"event_{kind}"
+        self.fields.append(Field(name, kind, role, sides[0], sides[-1], assumed, bool(roles)))
         self.used.update(own)
 
     def build(self) -> Subject:
@@ -183,11 +186,7 @@ class _Builder:
         return "other things"
 
     def _people(self) -> None:
-        names = [
-            [draft for draft in drafts if "someone_else" not in draft.hints or draft.setting.type] or drafts
-            for drafts in self.each(*NAME_PARTS)
-        ]
-        names = [sorted(drafts, key=lambda draft: -draft.profile.words * draft.profile.fill) for drafts in names]
+        names = [_own_name(drafts) for drafts in self.each(*NAME_PARTS)]
         for kind in ("given_name", "family_name", "middle_name", "name_suffix"):
             role: Role = "shared" if kind == "family_name" else "identity"
             self.add(kind, role, names, kind.replace("_", " "), steered_by=[kind])
@@ -214,11 +213,7 @@ class _Builder:
         """This side's columns that face none, because the other side has their values inside the one opposite."""
         if len(facing) == 1:
             return []
-        free = [
-            draft
-            for draft in self.each("text", "category", "code", "number", "organisation")[side]
-            if not draft.opposite
-        ]
+        free = [draft for draft in self.each(*SPILLING)[side] if not draft.opposite]
         whole = facing[1 - side].profile
         return [
             draft
@@ -236,7 +231,8 @@ class _Builder:
         fixed = subject in ("addresses", "organisations or places")
         if subject == "references":
             parts = [[] for _ in parts]
-        self.add("address", "identity" if subject == "addresses" else "shared", parts, "address")
+        kind = "premises" if subject == "organisations or places" else "address"
+        self.add(kind, "identity" if fixed else "shared", parts, "address" if any(streets) or len(parts[0]) > 1 else "")
         points = self.each("latitude", "longitude", "coordinates")
         # Coordinates that very many records share are a town's, and say little of where the thing itself is.
         exact = all(draft.profile.uniqueness > 0.2 for drafts in points for draft in drafts)
@@ -247,10 +243,11 @@ class _Builder:
         # Rows with a date and an amount, and nothing else that is known, are payments, orders or the like.
         events = subject == "other things" and all(self.each("amount")) and all(self.each("date", "timestamp"))
         for columns in self.facing(*(draft.guess for draft in self.sides[0] if draft.guess != "counter")):
-            kind, role, assumed = _type_of(columns[0]), cast(Role, "shared"), not named
+            role: Role = "shared"
+            kind, assumed = _type_of(columns[0]), not named
             if columns[0].guess == "code":
                 role, assumed = "identifier", False
-            elif events and kind in ("amount", "date") and all(each.type != kind for each in self.fields):
+            elif events and kind in ("amount", "date") and all(not each.type.endswith(kind) for each in self.fields):
                 role, assumed = "identity", columns[0].guess != "timestamp" or len(self.facing("date")) == 0
             elif subject == "references" and kind in ("year", "pages", "authors"):
                 role, assumed = "shared" if kind == "authors" else "identity", True
@@ -299,17 +296,28 @@ OWN_TYPES = {"organisation", "identifier", "date", "year", "amount", "model", "s
 OWN_TYPES |= {"authors", "pages", "text", "sex"}
 
 
+def _own_name(drafts: list[Draft]) -> list[Draft]:
+    """The columns of the person's own name, the fullest first, and not those of a guardian or an account manager."""
+    drafts = [draft for draft in drafts if "someone_else" not in draft.hints or draft.setting.type] or drafts
+    main = max(
+        of_kind(drafts, "given_name", "family_name", "full_name"),
+        key=lambda draft: (draft.guess != "full_name", bool(draft.setting.type), round(naming_power(draft), 1)),
+    )
+    own = [draft for draft in drafts if draft.guess != "full_name" or not draft.profile.contradicts(main.profile)]
+    return sorted(own, key=lambda draft: -draft.profile.words * draft.profile.fill)
+
+
 def _type_of(draft: Draft) -> ColumnType:
     return cast(ColumnType, draft.guess) if draft.guess in get_args(ColumnType) else PLAIN.get(draft.guess, "category")
 
 
 def _part(draft: Draft, kind: str) -> str:
     """The part of a field of this kind that the column is."""
-    if kind == "address" and draft.guess not in ADDRESS_PARTS:
+    if kind in ("address", "premises") and draft.guess not in ADDRESS_PARTS:
         return "house_number" if draft.guess in ("number", "code") else "town"
     if draft.guess in NAME_PARTS and kind in NAME_PARTS or draft.guess in BIRTH_PARTS and kind == "birth_date":
         return PARTS.get(draft.guess, draft.guess.removesuffix("_name").removeprefix("birth_"))
-    return PARTS.get(draft.guess, draft.guess) if kind in ("address", "coordinates") else "value"
+    return PARTS.get(draft.guess, draft.guess) if kind in ("address", "premises", "coordinates") else "value"
 
 
 def _describes_a_product(title: str) -> bool:

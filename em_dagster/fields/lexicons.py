@@ -68,7 +68,7 @@ def months() -> dict[str, int]:
         for locale in reversed(MONTH_LOCALES.split())
         for width in ("wide", "abbreviated")
         for context in ("format", "stand-alone")
-        for number, name in get_month_names(width, context, locale).items()  # type: ignore[arg-type]
+        for number, name in get_month_names(width, context, locale).items()
     }
 
 

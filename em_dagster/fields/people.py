@@ -91,7 +91,7 @@ class _Name(FieldType):
         self._known = np.array([name in lexicons.given_names() for name in self.names.padded], bool)
 
     def filled(self) -> np.ndarray:
-        return (self._codes[:2] >= 0).any(axis=0)
+        return self._codes[:2].max(axis=0) >= 0
 
     def keys(self) -> list[np.ndarray]:
         return [Texts(self._codes[self.part], self.names.values).key()]

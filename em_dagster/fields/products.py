@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from typing import ClassVar
 
 import numpy as np
 from rapidfuzz.fuzz import token_set_ratio
@@ -107,12 +108,16 @@ class Product(Text):
 class _Variant(Exact):
     """A title may name several colours or sizes. To name only some of another's is no conflict."""
 
-    levels = (Level("the same", "agrees", 0.93, 1, True), Level("one names more", "near", 0.07, 0.05), DIFFERENT)
-    changes, most_conflicts = 0.01, 0.02
-    find: Callable[[str], str]
+    levels: ClassVar[tuple[Level, ...]] = (
+        Level("the same", "agrees", 0.93, 1, True),
+        Level("one names more", "near", 0.07, 0.05),
+        DIFFERENT,
+    )
+    changes, most_conflicts = 0.004, 0.01
+    find: ClassVar[staticmethod[[str], str]]
 
     def normal(self) -> Texts:
-        return _stated(self.cells, type(self).find)
+        return _stated(self.cells, self.find)
 
     def keys(self) -> list[np.ndarray]:
         return []
@@ -126,11 +131,11 @@ class _Variant(Exact):
 
 
 class Colour(_Variant):
-    find = colours_in
+    find = staticmethod(colours_in)
 
 
 class Size(_Variant):
-    find = sizes_in
+    find = staticmethod(sizes_in)
 
     def _compared(self, x: np.ndarray, y: np.ndarray) -> Compared:
         """A length and a weight say nothing of each other."""
@@ -143,13 +148,13 @@ class Size(_Variant):
 
 
 class Pack(_Variant):
-    find = pack_in
+    find = staticmethod(pack_in)
     levels = (
-        Level("the same", "agrees", 0.97, 1, True),
-        Level("only one is a pack", "conflicts", 0.03, 0.3),
+        Level("the same", "agrees", 0.99, 1, True),
+        Level("only one is a pack", "conflicts", 0.01, 0.3),
         DIFFERENT,
     )
-    most_conflicts, usual_frequency, unseen = 0.05, 0.5, 5
+    most_conflicts, usual_frequency, unseen = 0.02, 0.5, 5
 
     def filled(self) -> np.ndarray:
         return np.ones(len(self.texts.codes), bool)

@@ -95,3 +95,9 @@ class Profile:
         return sum(count for word, count in self.vocabulary.items() if word in other.vocabulary) / max(
             self.vocabulary.total(), 1
         )
+
+    def contradicts(self, other: Profile) -> bool:
+        """Whether most records that have both columns of one table have no word in common between them."""
+        rows = np.flatnonzero(self.texts.filled & other.texts.filled)[:SAMPLE]
+        mine, theirs = (own.texts.values[own.texts.codes[rows]] for own in (self, other))
+        return 2 * sum(set(tokens(a)).isdisjoint(tokens(b)) for a, b in zip(mine, theirs, strict=True)) > len(rows)

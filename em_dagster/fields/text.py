@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import ClassVar
 
 import numpy as np
 from rapidfuzz.distance import OSA
@@ -94,7 +95,7 @@ class Text(FieldType):
 class Category(FieldType):
     """A value that is compared whole."""
 
-    levels = (
+    levels: ClassVar[tuple[Level, ...]] = (
         Level("the same", "agrees", 0.95, 1, True),
         Level("one typo apart", "near", 0.05, 0.005),
         DIFFERENT,
@@ -127,7 +128,7 @@ class Category(FieldType):
 class Exact(Category):
     """A value in which any difference is a conflict."""
 
-    levels = (Level("the same", "agrees", 1, 1, True), DIFFERENT)
+    levels: ClassVar[tuple[Level, ...]] = (Level("the same", "agrees", 1, 1, True), DIFFERENT)
 
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
         x, y = self.texts.codes[a], self.texts.codes[b]

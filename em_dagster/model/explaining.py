@@ -45,7 +45,7 @@ def explain(parts: Parts, left_id: str, right_id: str) -> Explanation:
         values = [
             _shown(record, own, columns[name].type if own else "") for record, own in zip(records, sides, strict=True)
         ]
-        if weight or any(values) != all(values):
+        if abs(weight) > 1e-9 or any(values) != all(values):
             rows.append((name, *values, words[name], weight))
 
     decided = compared.rules.decided(compared.pairs)[0]

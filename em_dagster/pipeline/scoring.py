@@ -52,8 +52,8 @@ class Scoring:
         return FieldEvidence(comparer, weights or prior_weights(comparer), not self.fields.graphs)
 
     def _graph_matcher(self, first: FirstPass | None = None, meanings: Meanings | None = None) -> GraphMatcher:
-        weights, shape = (first.weights, first.shape) if first else (None, "one-to-one")
-        return GraphMatcher(self.left, self.right, self.terms, meanings, self._typed(weights), shape)
+        typed = self._typed(first.weights if first else None)
+        return GraphMatcher(self.left, self.right, self.terms, meanings, typed, first.shape if first else "one-to-one")
 
     def _matcher(self, first: FirstPass, meanings: Meanings) -> Matcher:
         if self.fields.graphs:
@@ -62,7 +62,7 @@ class Scoring:
 
     @property
     def _wording(self) -> Terms | None:
-        return self.terms if self.fields.uses_words else None
+        return self.terms if self.fields.weighs_wording else None
 
     def evidence(self, candidates: pd.DataFrame, shard: slice) -> pd.DataFrame:
         training = self.labels.pairs[~self.labels.pairs["held_out"]]

@@ -25,7 +25,7 @@ def field_table(fields: Fields, scorer: Scorer, *sides: EntitySet) -> pd.DataFra
         side = ("left", "right")[column.side] if len(sides) > 1 else ""
         own = [at for at, field in enumerate(schema.fields) if _feeds(column, field)]
         # A name with no middle part, or a title with no colour in it, makes a field that no pair has.
-        for at in [at for at in own if np.isfinite(weights.typical[at, 0])] or own[:1]:
+        for at in [at for at in own if at == own[0] or np.isfinite(weights.typical[at, 0])]:
             field = schema.fields[at]
             if weights.used[at]:
                 rows.append((side, column.name, column.type, field.name, field.role, *weights.typical[at], ""))
@@ -34,7 +34,7 @@ def field_table(fields: Fields, scorer: Scorer, *sides: EntitySet) -> pd.DataFra
                     (side, column.name, column.type, "", "noise", 0.0, 0.0, "matches are not seen to agree on it")
                 )
         if not own:
-            wording = (column.worded or fields.graphs) and not column.noise and len(sides) > 1 and fields.uses_words
+            wording = (column.worded or fields.graphs) and not column.noise and len(sides) > 1 and fields.weighs_wording
             lone = "no column of the other side holds the same" if len(sides) > 1 else "it is no part of a field"
             note = column.noise or ("its words count as wording" if wording else lone)
             weight = np.nan if wording else 0.0

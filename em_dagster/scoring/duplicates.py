@@ -10,9 +10,10 @@ import pandas as pd
 from scipy.special import expit
 
 from em_dagster.blocking.search import ends
-from em_dagster.comparing.levels import level_of
+from em_dagster.comparing.levels import idf_of, level_of
 from em_dagster.fields.base import MISSING
 from em_dagster.job import Cardinality
+from em_dagster.scoring.anchors import RARE
 from em_dagster.scoring.competition import limits, places, with_limits
 from em_dagster.scoring.priors import has_verdict, is_name
 from em_dagster.scoring.self_training import SelfTrained
@@ -20,7 +21,9 @@ from em_dagster.scoring.weights import FieldEvidence
 
 SURE = 0.8  # the probability that a second partner, and its being a duplicate of the first, must have
 COMMON = 0.3  # second partners for each first one, above which a one-to-one fit would call matches non-matches
-SELDOM_SHARED = 0.1  # by look-alikes. Duplicates must agree in some field that is shared less than this
+SELDOM_SHARED = (
+    0.1  # by look-alikes. Duplicates must agree in some field that is shared less than this, or on a rare value
+)
 
 
 def _second_partners(pairs: pd.DataFrame, probability: np.ndarray, side: int, twins: FieldEvidence) -> np.ndarray:
@@ -44,8 +47,8 @@ def _duplicates(twins: FieldEvidence, outcomes: np.ndarray) -> np.ndarray:
         agrees = has_verdict(values.field, "agrees")[level_of(own)]
         if values.field.role == "identity" and values.varies_alone and not is_name(values.field):
             likely &= agrees | (own == MISSING)
-        if values.field.role in ("identity", "identifier") and values.lookalikes_share < SELDOM_SHARED:
-            telling |= agrees
+        if values.field.role in ("identity", "identifier"):
+            telling |= agrees & ((values.lookalikes_share < SELDOM_SHARED) | (idf_of(own) >= RARE))
     return likely & telling
 
 
@@ -69,7 +72,7 @@ def with_second_partners(
     twins: FieldEvidence,
 ) -> np.ndarray:
     """The probabilities once duplicates no longer compete for their partner."""
-    for side in np.flatnonzero(limits(cardinality)):
+    for side in np.flatnonzero(limits(cardinality)).tolist():
         lifted = model.probability(pairs, log_odds, known, with_limits(side == 1, side == 0))
         own, seconds = ends(pairs)[side], _second_partners(pairs, lifted, side, twins)
         firsts = np.isin(own, own[seconds]) & (places(own, lifted) == 0)

@@ -20,7 +20,7 @@ from em_dagster.scoring.priors import bounds, classes, is_name, likely, prior_ra
 # The fit warms up on the assumed fields alone, anchored, and then runs free on all that proved to be evidence.
 WARM_UPS, WARM_ITERATIONS, ANCHORING, ITERATIONS = 3, 4, 0.5, 20
 PRIOR_PAIRS, PRIOR_STRANGERS = 20, 200  # that the prior rates, and the prior chances, count for
-HELD = 0.5  # prior pairs for each match in an identity field, or households would slowly pass for matches
+HELD = 0.25  # prior pairs for each match in an identity field, or households would slowly pass for matches
 PRIOR_LOOKALIKES = 0.3  # in each class, for each match
 START = 0.1  # matches for each record
 # A column that was not assumed is evidence from this log likelihood ratio, in all and for each match that has it.
@@ -40,6 +40,7 @@ class Sample:
     unsearched: np.ndarray  # which of the random pairs are no candidates
     population: float
     records: float
+    within: bool  # whether the pairs are of one table
 
 
 def fit_mixture(fields: Sequence[Field], sample: Sample, posterior: Posterior | None) -> tuple[Mixture, np.ndarray]:
@@ -64,7 +65,7 @@ class _Fit:
         self.pattern, patterns = _distinct_rows(np.concatenate([sample.candidates, missed]))
         self.pairs = np.bincount(self.pattern, self.stands_for, len(patterns))
         self.outcomes = _one_hot(patterns)
-        self.anchors = [Anchor(fields, patterns, self.pairs, at) for at in self.names]
+        self.anchors = [Anchor(fields, patterns, self.pairs, at, sample.within) for at in self.names]
 
         self.prior, self.bounds = prior_rates(fields), bounds(fields)
         self.held = np.zeros((*self.prior.shape[:2], 1))
@@ -131,9 +132,7 @@ class _Fit:
         """Within their bounds, and with no weight for the fields that are not used."""
         rates = np.where(used[:, None], rates, np.arange(LEVELS + 1) == INDEPENDENT)
         for bound in self.bounds:
-            own = rates[bound.kind, bound.field]
-            if (total := own[bound.rates].sum()) > bound.most + 1e-9:
-                own *= np.where(bound.rates, bound.most / total, (1 - bound.most) / max(1 - total, 1e-9))
+            bound.apply(rates)
         return rates
 
     def measure_strangers(self) -> None:

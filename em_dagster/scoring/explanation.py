@@ -11,7 +11,7 @@ from em_dagster.comparing.levels import level_of
 from em_dagster.fields.base import MISSING, Field
 from em_dagster.fields.catalogue import TYPES
 from em_dagster.scoring.linear import BIAS, Linear
-from em_dagster.scoring.weights import BASE_RATE, measure_name
+from em_dagster.scoring.weights import BASE_RATE, measure_names
 
 MEANING = ("meaning", "meaning lead", "meaning across scripts")
 SHOWN = 40  # characters of a value
@@ -65,7 +65,10 @@ def grouped_weights(
     model: Linear, fields: list[Field], evidence: pd.DataFrame, structure: tuple[str, ...]
 ) -> pd.DataFrame:
     """By pair, what each field, the wording, the meaning, the neighbours and the base rate add to its log-odds."""
-    groups = {measure_name(field): field.name for field in fields} | {BIAS: BASE_RATE, BASE_RATE: BASE_RATE}
+    groups = {name: field.name for field in fields for name in measure_names(field)} | {
+        BIAS: BASE_RATE,
+        BASE_RATE: BASE_RATE,
+    }
     groups |= dict.fromkeys(MEANING, "meaning") | dict.fromkeys(structure, "neighbours")
     each = model.contributions(evidence)
     return each.T.groupby([groups.get(name, "wording") for name in each], sort=False).sum().T

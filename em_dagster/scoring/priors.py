@@ -12,7 +12,9 @@ from em_dagster.fields.catalogue import TYPES
 from em_dagster.scoring.mixture import LEVELS, MATCH
 
 RELATED = (0.85, 0.5, 0.15)  # the prior share of copied values in three classes of look-alike, close to distant
-UNKNOWN = 0.5  # and in a field of which nothing is known
+RENAMED = 0.02  # the prior share of matches whose names have nothing to do with each other
+WITHIN_BOUND = 0.2  # of the most that look-alikes may share a field, as their prior
+UNKNOWN = 0.5  # the prior share of copied values in a field of which nothing is known
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,12 @@ class Bound:
     field: int
     rates: np.ndarray
     most: float
+
+    def apply(self, rates: np.ndarray, part: float = 1.0) -> None:
+        """Scale the rates down in place, if they are over this part of the most."""
+        own, most = rates[self.kind, self.field], self.most * part if self.most < 1 else 1
+        if (total := own[self.rates].sum()) > most + 1e-9:
+            own *= np.where(self.rates, most / total, (1 - most) / max(1 - total, 1e-9))
 
 
 def has_verdict(field: Field, *verdicts: Verdict) -> np.ndarray:
@@ -55,8 +63,9 @@ def prior_rates(fields: Sequence[Field]) -> np.ndarray:
     for at, field in enumerate(fields):
         own = TYPES[field.type]
         usual = np.r_[[level.m for level in own.levels], np.zeros(LEVELS + 1 - len(own.levels))]
+        changes = min(own.changes, RENAMED) if is_name(field) else own.changes
         for kind, only in enumerate(differs):
-            copies, copied = usual, 1 - own.changes if field.assumed else UNKNOWN
+            copies, copied = usual, 1 - changes if field.assumed else UNKNOWN
             if only == at:
                 copies = usual * has_verdict(field, "conflicts")
                 copied = UNKNOWN * copies.any()
@@ -64,6 +73,9 @@ def prior_rates(fields: Sequence[Field]) -> np.ndarray:
                 copies, copied = (usual > 0) * (1 - likely(field)) ** 2 if is_name(field) else usual, RELATED[kind - 1]
             rates[kind, at] = copied * copies / max(copies.sum(), 1e-9)
             rates[kind, at, LEVELS] = 1 - copied
+    for bound in bounds(fields):
+        if bound.kind != MATCH:
+            bound.apply(rates, WITHIN_BOUND)
     return rates
 
 

@@ -13,7 +13,6 @@ from em_dagster.blocking.search import ends, union
 from em_dagster.comparing.columns import align_columns
 from em_dagster.comparing.levels import Comparer
 from em_dagster.comparing.wording import text_evidence
-from em_dagster.fields.text import Text
 from em_dagster.job import Cardinality
 from em_dagster.matrices import paired_dot
 from em_dagster.reading.labels import Labels
@@ -22,7 +21,6 @@ from em_dagster.scoring.competition import among_best, looser, tighter
 from em_dagster.scoring.duplicates import COMMON, bulk_shape
 from em_dagster.scoring.linear import BIAS, PRIOR, Linear
 from em_dagster.scoring.pairs import Round, confident, labels_of
-from em_dagster.scoring.priors import is_name
 from em_dagster.scoring.scorer import FirstPass
 from em_dagster.scoring.self_training import SelfTrained, overlaps, self_train
 from em_dagster.scoring.weights import FieldEvidence, fit_weights, outcomes_in
@@ -32,8 +30,9 @@ KEPT = 4  # candidates of each record, by weight and again by spelling, that get
 ITERATIONS = 8  # of self-training, which levels off by then
 WORDING = 0.5  # its share of the start and the prior where free text names the thing. The fields have the rest
 # In a bare list of names the losing candidates are near namesakes, which teaches the fit to mark all likeness down.
-# These log-odds make up for it, twice over at the start, and by half once there are ALLOWANCE_LABELS to learn from.
-ALLOWANCE, ALLOWANCE_LABELS = 1.0, 100
+# These log-odds make up for it, twice over at the start, and by half once there are MANY_LABELS to learn from.
+ALLOWANCE = 1.0
+MANY_LABELS = 100  # from which labels train a second model, beyond their part in the fields' fit
 ACROSS_SCRIPTS = "meaning across scripts"
 NO_COLUMNS = pd.DataFrame({"left": [], "right": [], "agreement": []})
 
@@ -96,20 +95,18 @@ class TableMatcher:
         columns = align_columns(self.terms, confident(ranked)) if self.terms else NO_COLUMNS
         evidence = table_evidence(self.typed, self.terms, columns, self.meanings, pairs)
         known, model = labels_of(pairs, labels), _as_fitted(self.typed, self.shape)
-        if self.terms or len(labels):
+        if self.terms or len(labels) >= MANY_LABELS or self.meanings.embeddings.across_scripts:
             model = self._trained(pairs, evidence, known)
         probability = model.probability(pairs, model.linear.log_odds(evidence), known, self.shape)
         return Round(pairs.assign(probability=probability), evidence, model, columns)
 
     def _trained(self, pairs: pd.DataFrame, evidence: pd.DataFrame, known: np.ndarray) -> SelfTrained:
-        comparer = self.typed.comparer
-        used = [values for values, used in zip(comparer.values, self.typed.weights.used, strict=True) if used]
-        free_text = any(is_name(values.field) for values in used)
-        share = 0 if not self.terms else WORDING if free_text else 0 if used else 1
+        used, sizes, labels = self.typed.used, self.typed.comparer.sizes, (~np.isnan(known)).sum()
+        share = 0 if not self.terms else WORDING if used else 1
         prior = {name: share * weight for name, weight in PRIOR.items()} | summed(self.typed, 1 - share).weights
-        allowance = (free_text and len(used) == 1 and isinstance(used[0], Text)) * ALLOWANCE / (1 + (~np.isnan(known)).sum() / ALLOWANCE_LABELS)
-        start, sizes = Linear(prior).log_odds(evidence) + 2 * allowance, (comparer.sizes[0], comparer.sizes[1])
-        model = self_train(pairs, evidence, prior, start, known, sizes, self.shape, ITERATIONS)
+        allowance = (bool(self.terms) and len(used) == 1) * ALLOWANCE / (1 + labels / MANY_LABELS)
+        start = Linear(prior).log_odds(evidence) + 2 * allowance
+        model = self_train(pairs, evidence, prior, start, known, (sizes[0], sizes[1]), self.shape, ITERATIONS)
         weights = model.linear.weights | {BIAS: float(model.linear.weights[BIAS] + allowance)}
         return replace(model, linear=Linear(weights, prior))
 

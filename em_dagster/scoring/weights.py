@@ -10,6 +10,7 @@ import pandas as pd
 
 from em_dagster.blocking.search import ends, pair_keys
 from em_dagster.comparing.levels import Comparer, level_of
+from em_dagster.comparing.tokens import evidence_frame
 from em_dagster.compiled import in_threads, parts
 from em_dagster.fields.base import MISSING, Field
 from em_dagster.job import Cardinality
@@ -18,7 +19,7 @@ from em_dagster.scoring.em import Sample, fit_mixture
 from em_dagster.scoring.linear import Linear
 from em_dagster.scoring.mixture import MATCH, Mixture
 from em_dagster.scoring.pairs import labels_of
-from em_dagster.scoring.priors import has_verdict
+from em_dagster.scoring.priors import has_verdict, is_name
 from em_dagster.scoring.self_training import SelfTrained, overlaps
 
 BASE_RATE = "base rate"
@@ -35,9 +36,9 @@ class FieldWeights:
     typical: np.ndarray
 
 
-def measure_name(field: Field) -> str:
-    """The field's column among the evidence."""
-    return f"{field.name}: weight"
+def measure_names(field: Field) -> tuple[str, str]:
+    """The field's two columns among the evidence. Its weight is in the second if it is a conflict, else in the first."""
+    return f"{field.name}: weight", f"{field.name}: conflict"
 
 
 @dataclass(frozen=True)
@@ -49,18 +50,21 @@ class FieldEvidence:
     with_base_rate: bool = True
 
     @property
-    def names(self) -> list[str]:
-        used = [
-            measure_name(field) for field, used in zip(self.comparer.fields, self.weights.used, strict=True) if used
-        ]
-        return used + [BASE_RATE] * self.with_base_rate
+    def used(self) -> list[Field]:
+        return [field for field, used in zip(self.comparer.fields, self.weights.used, strict=True) if used]
 
     def __call__(self, pairs: pd.DataFrame) -> pd.DataFrame:
         return self.of_outcomes(self.comparer(pairs))
 
     def of_outcomes(self, outcomes: np.ndarray) -> pd.DataFrame:
-        weights = self.weights.mixture.weights(self._ratios, outcomes)
-        return pd.DataFrame(weights[:, np.r_[self.weights.used, self.with_base_rate]], columns=self.names)
+        weights, measures = self.weights.mixture.weights(self._ratios, outcomes), {}
+        for at, field in zip(np.flatnonzero(self.weights.used), self.used, strict=True):
+            conflict, (usual, conflicting) = (
+                has_verdict(field, "conflicts")[level_of(outcomes[:, at])],
+                measure_names(field),
+            )
+            measures[usual], measures[conflicting] = weights[:, at] * ~conflict, weights[:, at] * conflict
+        return evidence_frame(measures | ({BASE_RATE: weights[:, -1]} if self.with_base_rate else {}), len(outcomes))
 
     def log_odds_of(self, outcomes: np.ndarray) -> np.ndarray:
         each = partial(self.weights.mixture.log_odds, self._ratios)
@@ -71,7 +75,12 @@ class FieldEvidence:
         return self.weights.mixture.ratios(self.comparer.fields)
 
     def prior(self, trust: float = 1.0) -> dict[str, float]:
-        return dict.fromkeys(self.names, trust)
+        """The coefficient of each column. However little the levels are trusted, a conflict in an identity stands."""
+        prior = {BASE_RATE: trust} if self.with_base_rate else {}
+        for field in self.used:
+            decides = field.role in ("identity", "identifier") and field.assumed and not is_name(field)
+            prior |= dict(zip(measure_names(field), (trust, 1.0 if decides else trust), strict=True))
+        return prior
 
 
 def with_outcomes(comparer: Comparer, pairs: pd.DataFrame) -> pd.DataFrame:
@@ -93,7 +102,7 @@ def fit_weights(comparer: Comparer, compared: pd.DataFrame, labels: pd.DataFrame
     a, b = _random_pairs(sizes[0], sizes[-1], within)
     unsearched = ~np.isin(pair_keys(a, b), pair_keys(*ends(compared[compared["left"].isin(a)])))
     known, random = labels_of(sampled, labels), comparer.between(a, b + comparer.right_start)
-    sample = Sample(outcomes_in(sampled), known, random, unsearched, everyone / step, min(sizes) / step)
+    sample = Sample(outcomes_in(sampled), known, random, unsearched, everyone / step, min(sizes) / step, within)
 
     def compete(log_odds: np.ndarray, share: float) -> np.ndarray:
         model = SelfTrained(Linear({}), shape, overlaps(share * everyone, sizes), 0)

@@ -12,13 +12,16 @@ from em_dagster.adjudication.distances import Nearest, by_embedding, by_ranking
 from em_dagster.adjudication.hard_cases import first_is_right, is_hard
 from em_dagster.adjudication.options import Segmenting
 from em_dagster.adjudication.segmenter import train_segmenter
+from em_dagster.comparing.levels import Comparer
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.pretrained import BiEncoder
+from em_dagster.fields.values import Table
 from em_dagster.home import Home
 from em_dagster.job import Settings
 from em_dagster.scoring.competition import places
 from em_dagster.scoring.scorer import FirstPass
+from em_dagster.scoring.weights import prior_weights
 from em_dagster.studies.catalogue import Dataset
 from em_dagster.studies.cells import job_values
 
@@ -51,7 +54,7 @@ def by_matcher(home: Home, job: Settings, data: Dataset) -> Rankings:
 def sdea_values(home: Home, job: Settings, last: str, data: Dataset, **known: object) -> Any:
     """With labels alone: no pass of the matcher goes before it."""
     nothing = pd.DataFrame({"left": [], "right": [], "probability": []}).astype({"left": int, "right": int})
-    first = FirstPass(nothing, "one-to-one", "one-to-one", collective=True)
+    first = FirstPass(nothing, prior_weights(Comparer([], [Table(0, {})])), "one-to-one", "one-to-one", collective=True)
     return job_values(home, last, data, job, first_pass=first, **known)[last]
 
 

@@ -9,7 +9,7 @@ import dagster as dg
 import pandas as pd
 import pytest
 
-from em_dagster import InputError, formats
+from em_dagster import InputError, Linker, formats
 from em_dagster.assets.definitions import definitions_for
 from em_dagster.cli.forgetting import forget
 from em_dagster.cli.models import list_versions, look_up
@@ -19,7 +19,6 @@ from em_dagster.encoders.pretrained import BiEncoder
 from em_dagster.home import Home
 from em_dagster.job import Job
 from em_dagster.model.contents import Model
-from em_dagster.model.lookup import Lookup
 from em_dagster.model.reuse import no_worse
 from em_dagster.resources.registry import Registry
 from tests.worlds import SMALL_MODEL, as_labels, pairs, read, two_tables, with_duplicates
@@ -64,7 +63,7 @@ def test_a_rerun_reuses_the_model_embeds_only_what_is_new_and_lookups_agree_with
     assert cluster_ids(job)[before.index.drop("a0")].equals(before.drop("a0"))
     assert read(job.out / "changes.csv").to_numpy().tolist() == [["removed", "", before["a0"]]]
 
-    found = Lookup(champion()).predict(left.to_dict("records")).query("match")
+    found = Linker.load(champion()).predict(left.to_dict("records")).query("match")
     assert set(zip(left["id"].to_numpy()[found["row"]], found["id"], strict=True)) == TRUTH
     batch = read(job.out / "matches.csv").set_index("right_id")
     assert all(a[:20] == b[:20] for a, b in zip(found["reason"], batch["reason"][found["id"]], strict=True))

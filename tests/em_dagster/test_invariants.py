@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 
 from em_dagster import compiled, dedupe, match
-from em_dagster.blocking import lexical, search
-from em_dagster.deduplication import learning
+from em_dagster.blocking import search
+from em_dagster.comparing import fitted, tokens
 from em_dagster.home import Home
 from em_dagster.job import Settings
 from em_dagster.pipeline.deduplication import dedupe_steps
 from em_dagster.pipeline.matching import match_steps
 from em_dagster.pipeline.steps import Context, run_steps
-from em_dagster.scoring import evidence, linear
+from em_dagster.scoring import deduplication, linear, weights
 from tests.worlds import SMALL_MODEL, f1, groups, pairs, two_graphs, two_tables, with_duplicates
 
 
@@ -57,7 +57,7 @@ def test_shards_change_nothing(encoder, tmp_path):
 def test_parts_and_threads_change_nothing(monkeypatch):
     left, right, _ = world("one-to-one", 0)
     whole = match(left, right, encoder="none")
-    for module in (compiled, evidence):
+    for module in (compiled, tokens):
         monkeypatch.setattr(module, "PART", 300)
     split = match(left, right, encoder="none")
     assert pairs(split.matches) == pairs(whole.matches)
@@ -70,9 +70,11 @@ def test_the_ways_of_large_jobs_find_what_a_small_one_does(monkeypatch):
     rows, (left, right, truth) = with_duplicates(400), two_tables(range(400), range(200, 600))
     small = dedupe(rows)
     for module, name, value in (
-        (lexical, "ROOMY", 100),
+        (fitted, "MANY_PEOPLE", 100),
+        (fitted, "ENOUGH_RULES", 1),
         (search, "POSTINGS", 20),
-        (learning, "SAMPLE", 300),
+        (weights, "MOST_FITTED", 1500),
+        (deduplication, "ALL_KEPT", 100),
         (linear, "MOST_FITTED", 2000),
     ):
         monkeypatch.setattr(module, name, value)

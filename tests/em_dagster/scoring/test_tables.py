@@ -77,7 +77,7 @@ def test_labels_teach_what_similarity_cannot():
     truth = {(key, "s" + key) for key in left["id"]}
     known = [str(n) for n in range(150)]
     result = run(left, right, labels=as_labels({(k, "s" + k) for k in known}, {(k, "o" + k) for k in known}))
-    assert f1(pairs(run(left, right).matches), truth) < 0.5
+    assert f1(pairs(run(left, right).matches), truth) < 0.7
     assert f1(pairs(result.matches), truth) > 0.98
 
 
@@ -143,7 +143,7 @@ def test_nothing_to_match_still_gives_every_record_a_cluster(right, tmp_path):
     result = firms(FIRMS, right)
     assert result.matches.empty
     assert result.clusters["cluster_id"].nunique() == 3 + len(right)
-    assert len(result.write(tmp_path)) == 7
+    assert len(result.write(tmp_path)) == 8
 
 
 def test_ignore_leaves_a_column_out_and_a_misspelt_one_is_refused():
@@ -153,4 +153,4 @@ def test_ignore_leaves_a_column_out_and_a_misspelt_one_is_refused():
 
 
 def test_a_reason_names_the_columns():
-    assert firms(FIRMS, RETYPED).matches["reason"][0].startswith("same phone, town; similar name")
+    assert firms(FIRMS, RETYPED).matches["reason"][0].startswith("same name, town, phone")

@@ -8,11 +8,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from em_dagster import InputError, formats
+from em_dagster import InputError
 from em_dagster.cli.running import run_job
 from em_dagster.home import Home
 from em_dagster.job import load_job
-from em_dagster.model.contents import SETTINGS_FILE, Model, settings_of
+from em_dagster.model.contents import FORMAT_VERSION, SETTINGS_FILE, settings_of
 from em_dagster.resolving.clusters import read_ledger
 from em_dagster.resources.registry import INSIDE, Registry
 from em_dagster.resources.tracking import TrackedRun
@@ -34,23 +34,25 @@ def test_the_job_runs_on_its_model_and_keeps_its_cluster_ids(stored):
     )
     shutil.copy(stored / "ids.parquet", home.ledger)
     run = TrackedRun(home.folder("mlflow"), None, "people", "earlier")
-    Registry(home).register(run.id, "people", "earlier", {"": stored / "model" / INSIDE}, {"kind": "matcher"})
+    stored_format = (settings := settings_of(stored / "model" / INSIDE))["format"]
+    Registry(home).register(run.id, "people", "earlier", {"": stored / "model" / INSIDE}, settings)
 
-    assert "reused, for 0 new" in run_job(job.but(model="models:/people/1"), Home.find())
+    run_job(job.but(model="models:/people/1"), Home.find())
+    reuse = json.loads((job.out / "metrics.json").read_text())["model"]
+    assert reuse.get("fresh_left") == 0 if stored_format == FORMAT_VERSION else "earlier format" in reuse["why"]
     assert pairs(read(job.out / "matches.csv")) == pairs(read(stored / "matches.csv"))
     pd.testing.assert_frame_equal(read(job.out / "clusters.csv"), read(stored / "clusters.csv"))
 
 
-def test_the_model_opens_in_mlflow(stored):
+def test_the_model_opens_in_mlflow_and_finds_what_it_found(stored):
     Registry(Home.find()).client  # noqa: B018  It turns MLflow's telemetry off.
     import mlflow.pyfunc
 
-    assert formats.load(Model, stored / "model" / INSIDE).training.scorer.boosted
-    found = mlflow.pyfunc.load_model(str(stored / "model")).predict(read(stored / "left.csv")[-1:])
-    assert (found["id"][0], found["cluster_id"][0]) == (
-        "b149",
-        read(stored / "clusters.csv").set_index("id")["cluster_id"]["b149"],
-    )
+    left, ids = read(stored / "left.csv")[::5], read(stored / "clusters.csv").set_index("id")["cluster_id"]
+    found = mlflow.pyfunc.load_model(str(stored / "model")).predict(left).query("match")
+    expected = {pair for pair in pairs(read(stored / "matches.csv")) if pair[0] in set(left["id"])}
+    assert set(zip(left["id"].to_numpy()[found["row"]], found["id"], strict=True)) == expected
+    assert list(found["cluster_id"]) == list(ids[found["id"]])
 
 
 def test_a_newer_version_of_each_is_refused(stored):

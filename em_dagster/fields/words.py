@@ -20,6 +20,8 @@ RUN = 3  # words that may have been typed as one
 FUZZY = 0.85  # the credit of a word that is mistyped or clipped
 # Words come in phrases, so the rarest shared word counts in full, and each of the others for this share of its idf.
 PHRASING = 0.5
+# Two whole words that are both in regular use, and about as common as each other, are no typos of each other.
+WHOLE_WORD, SETTLED, AS_COMMON = 5, 1.0, 1.0  # letters; and in idf, below a rare word's and apart
 MEASURES = 10
 
 
@@ -66,6 +68,7 @@ class Words:
         records = int(np.any([each.filled for each in (texts, *extras)], axis=0).sum())
         idf = owner.idf(np.concatenate(values), np.concatenate(tallies).astype(np.int64), records)
         self._idf, *others = np.split(idf, np.cumsum([*map(len, values)])[:-1])
+        self._settled = (self._idf < owner.rarest - SETTLED) & (np.diff(self._letters[0]) >= WHOLE_WORD)
         self.extra_idf = [np.append(each, 0) for each in others]
 
     def overlap(self, a: np.ndarray, b: np.ndarray) -> Overlap:
@@ -74,7 +77,7 @@ class Words:
         own = [int32(np.where(texts[at] >= 0, texts[at], nothing)) for at in (a, b)]
         others = [int32(np.where(context[at] >= 0, context[at] + len(self.texts.values), nothing)) for at in (a, b)]
         out = np.zeros((len(a), MEASURES), np.float32)
-        _line_up(self._lists, self._letters, self._kinds, self._idf, *own, *others, out)
+        _line_up(self._lists, self._letters, self._kinds, self._idf, self._settled, *own, *others, out)
         return Overlap(out.T[0:2], out.T[2:4], out.T[4:6], out.T[6:8], out[:, 8] > 0, out[:, 9])
 
 
@@ -84,6 +87,7 @@ def _line_up(
     letters: Rows,
     kinds: np.ndarray,
     idf: np.ndarray,
+    settled: np.ndarray,
     first: np.ndarray,
     second: np.ndarray,
     first_context: np.ndarray,
@@ -106,7 +110,9 @@ def _line_up(
         _runs(letters, kinds, y, x, credit[1], credit[0])
         for i in range(len(x)):
             for j in range(len(y)):
-                if credit[0, i] < 1 and credit[1, j] < 1 and _alike(letters, kinds, x[i], y[j], rows):
+                open_ended = credit[0, i] < 1 and credit[1, j] < 1
+                contrast = settled[x[i]] and settled[y[j]] and abs(idf[x[i]] - idf[y[j]]) < AS_COMMON
+                if open_ended and not contrast and _alike(letters, kinds, x[i], y[j], rows):
                     credit[0, i] = credit[1, j] = FUZZY
         shared = np.inf
         for side in range(2):

@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from em_dagster.blocking.candidates import unordered
 from em_dagster.blocking.dense import Meanings
@@ -204,12 +203,6 @@ class _Deduplication:
     def matches(self, terms: Terms, meanings: Meanings, training: Training, scored: pd.DataFrame) -> Resolution:
         typed = self._typed(training.scorer.weights)
 
-        def probability(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-            evidence = table_evidence(typed, None, NO_COLUMNS, meanings, pd.DataFrame({"left": left, "right": right}))
-            return expit(training.scorer.base.linear.log_odds(evidence))
-
-        reasons, before = (
-            partial(field_reasons, typed, terms),
-            (self.earlier.settled(), self.job.cutting, self.earlier.cut()),
-        )
-        return group(typed, probability, scored, self._constraints, *before, reasons)
+        evidence, model = partial(table_evidence, typed, None, NO_COLUMNS, meanings), training.scorer.base.linear
+        cuts, reasons = (self.job.cutting, self.earlier.cut()), partial(field_reasons, typed, terms)
+        return group(typed, evidence, model, scored, self._constraints, self.earlier.settled(), *cuts, reasons)

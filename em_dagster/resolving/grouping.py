@@ -6,23 +6,28 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from em_dagster.options import Cutting
 from em_dagster.resolving.constraints import Constraints, components
-from em_dagster.resolving.linkage import Probability, agglomerate, implied_pairs
+from em_dagster.resolving.linkage import agglomerate, implied_pairs
 from em_dagster.resolving.matches import Resolution, described_matches
 from em_dagster.resolving.reasons import Reasons
+from em_dagster.scoring.linear import Linear
 from em_dagster.scoring.pairs import labels_of
 from em_dagster.scoring.weights import FieldEvidence
 
-CUT = 0.42  # of the mean probability between two clusters: half of a good F1, as is best for F1
+CUT = 0.38  # of the mean probability between two clusters. A true cluster's far ends are often less alike than even
+# A pair that a conflict rules out counts against a merge, or a record with no given name would join two spouses.
+RULED_OUT, REPULSION = 0.05, 0.3
 HIGHER_CUTS = (0.55, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)  # that are tried in turn, to reach a precision
 ESTIMATED = 20_000  # of the pairs that the clusters imply, which are scored to estimate the precision
 
 
 def group(
     typed: FieldEvidence,
-    probability: Probability,
+    evidence: Callable[[pd.DataFrame], pd.DataFrame],
+    model: Linear,
     scored: pd.DataFrame,
     constraints: Constraints,
     settled: np.ndarray,
@@ -32,13 +37,23 @@ def group(
 ) -> Resolution:
     """`settled` has the earlier cluster of each record that keeps it, or -1. Only the others' links are followed."""
     records = constraints.records
+
+    def affinity(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        measures = evidence(pd.DataFrame({"left": left, "right": right}))
+        probability = expit(model.log_odds(measures))
+        return probability - REPULSION * ((probability < RULED_OUT) & typed.conflicting(measures))
+
+    def probability(pairs: pd.DataFrame) -> np.ndarray:
+        known = labels_of(pairs, scored.assign(label=scored["label"].fillna(scored["rule"])).dropna(subset="label"))
+        return np.where(np.isnan(known), expit(model.log_odds(evidence(pairs))), known)
+
     start = components(pd.concat([_chained(constraints.start(typed.comparer)), _chained(settled)]), len(records))
     # A rule joins whole clusters whatever else they hold, unless that would break a label or another rule.
     start = agglomerate(start, scored[scored["rule"] == 1], _certain, CUT, constraints.forbidden)
     links = scored[(settled[scored["left"]] < 0) | (settled[scored["right"]] < 0)]
     for cut in [spec.cut or earlier_cut or CUT, *(HIGHER_CUTS if spec.precision and not earlier_cut else ())]:
-        cluster = agglomerate(start, links, probability, cut, constraints.forbidden)
-        implied, precision = _estimated(cluster, _bound(probability, scored))
+        cluster = agglomerate(start, links, affinity, cut, constraints.forbidden)
+        implied, precision = _estimated(cluster, probability)
         if precision >= (spec.precision or 0):
             break
 
@@ -52,17 +67,6 @@ def group(
 
 def _certain(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.ones(len(left))
-
-
-def _bound(probability: Probability, scored: pd.DataFrame) -> Callable[[pd.DataFrame], np.ndarray]:
-    """As the model gives it, but for the pairs that a label or a rule decides."""
-    decided = scored.assign(label=scored["label"].fillna(scored["rule"])).dropna(subset="label")
-
-    def bound(pairs: pd.DataFrame) -> np.ndarray:
-        known = labels_of(pairs, decided)
-        return np.where(np.isnan(known), probability(pairs["left"].to_numpy(), pairs["right"].to_numpy()), known)
-
-    return bound
 
 
 def _estimated(cluster: np.ndarray, probability: Callable[[pd.DataFrame], np.ndarray]) -> tuple[int, float]:

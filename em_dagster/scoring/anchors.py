@@ -17,7 +17,7 @@ from em_dagster.scoring.priors import has_verdict, likely
 
 RARE = 5.0  # the idf from which an agreement in another field speaks for itself
 FEWEST_AGREEING = 10  # pairs. If only one source has an identifier, it is never seen on a match, and tells nothing
-EXACT_SHARE = 0.1  # duplicates with the same words, at the least, for each with other words
+EXACT_SHARE = 0.05  # duplicates with the same words, at the least, for each with other words
 SLACK = 2.0  # times as many matches as an identifier shows, since the pairs that have one are no fair sample
 
 
@@ -33,7 +33,9 @@ def unaided(fields: Sequence[Field], outcomes: np.ndarray, name: int) -> np.ndar
 class Anchor:
     """For the field `name`, over distinct `patterns` of outcomes that `pairs` have each."""
 
-    def __init__(self, fields: Sequence[Field], patterns: np.ndarray, pairs: np.ndarray, name: int, within: bool) -> None:
+    def __init__(
+        self, fields: Sequence[Field], patterns: np.ndarray, pairs: np.ndarray, name: int, within: bool
+    ) -> None:
         self._name, self._level = name, level_of(patterns[:, name]) % (LEVELS + 1)
         self._likely, self._unaided = likely(fields[name]), unaided(fields, patterns, name)
         self._pairs, share = self._by_level(pairs * self._unaided), np.ones(LEVELS + 1)
@@ -41,7 +43,7 @@ class Anchor:
             # A table with loose duplicates has exact ones too. If it has none, its like names are of different things.
             exact = has_verdict(fields[name], "agrees")
             loose = (self._likely * self._pairs)[~exact].sum()
-            untidiness = min((self._by_level(pairs * self._unaided)[exact].sum() + 1) / (EXACT_SHARE * loose + 1), 1)
+            untidiness = min((self._pairs[0] + 1) / (EXACT_SHARE * loose + 1), 1)
             self._likely = self._likely * np.where(exact, 1, untidiness)
         # Where an identifier is seen to differ at a level of the name, that level cannot have many matches.
         for field, own in zip(fields, patterns.T, strict=True):

@@ -74,13 +74,23 @@ class FieldEvidence:
     def _ratios(self) -> np.ndarray:
         return self.weights.mixture.ratios(self.comparer.fields)
 
+    def conflicting(self, evidence: pd.DataFrame) -> np.ndarray:
+        """Which pairs have a clear conflict in what makes a thing's identity."""
+        return (
+            (evidence[[measure_names(field)[1] for field in self.used if _decides(field)]] < 0).any(axis=1).to_numpy()
+        )
+
     def prior(self, trust: float = 1.0) -> dict[str, float]:
         """The coefficient of each column. However little the levels are trusted, a conflict in an identity stands."""
         prior = {BASE_RATE: trust} if self.with_base_rate else {}
         for field in self.used:
-            decides = field.role in ("identity", "identifier") and field.assumed and not is_name(field)
-            prior |= dict(zip(measure_names(field), (trust, 1.0 if decides else trust), strict=True))
+            prior |= dict(zip(measure_names(field), (trust, 1.0 if _decides(field) else trust), strict=True))
         return prior
+
+
+def _decides(field: Field) -> bool:
+    """Whether a conflict in it nearly decides against. Names are reworded too often for that."""
+    return field.role in ("identity", "identifier") and field.assumed and not is_name(field)
 
 
 def with_outcomes(comparer: Comparer, pairs: pd.DataFrame) -> pd.DataFrame:

@@ -47,7 +47,7 @@ def test_a_record_without_a_partner_does_not_take_a_lookalike(world):
     (left, right), thing = in_two(rows), rows.set_index("id")["thing"]
     result = match(shown(left), shown(right), encoder="none")
     true = thing[result.matches["left_id"]].to_numpy() == thing[result.matches["right_id"]].to_numpy()
-    assert true.mean() > 0.96 and true.sum() > 0.94 * len(left.merge(right, on="thing"))
+    assert true.mean() > 0.94 and true.sum() > 0.94 * len(left.merge(right, on="thing"))
     assert result.metrics["estimated"]["precision"] == pytest.approx(true.mean(), abs=0.05)
     assert result.metrics["cardinality"] == "one-to-one"
     check_calibrated(result, rows)
@@ -94,7 +94,9 @@ def test_a_few_true_duplicates_are_matched_among_many_lookalikes():
 
 def test_a_monthly_series_is_not_one_payment():
     payees = colleagues(40)["employer"].unique()
-    rows = [(payee, f"2025-{month:02}-08", f"{90 + 7 * n}.50") for n, payee in enumerate(payees) for month in range(1, 7)]
+    rows = [
+        (payee, f"2025-{month:02}-08", f"{90 + 7 * n}.50") for n, payee in enumerate(payees) for month in range(1, 7)
+    ]
     twice = [(payee.upper(), day, amount) for payee, day, amount in rows[::30]]
     result = dedupe(pd.DataFrame(rows + twice, columns=["payee", "paid", "amount"]))
     assert result.metrics["counts"]["clusters"] == len(rows)

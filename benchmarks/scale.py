@@ -25,7 +25,7 @@ ALL = [
 ]
 STAGES = {  # by the start of a step's name; the rest is the report, the model, storing, Dagster and MLflow
     "read": ("source", "left_records", "right_records", "records"),
-    "terms": ("terms",),
+    "terms": ("fields", "terms"),
     "search": ("lexical",),
     "encode": ("left_values", "right_values", "seeds", "embeddings", "candidate_index", "dense"),
     "score": ("first_pass", "evidence", "weights", "scorer", "scored_pairs", "segmenter", "hard_cases"),

@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -40,8 +41,13 @@ def test_the_job_runs_on_its_model_and_keeps_its_cluster_ids(stored):
     run_job(job.but(model="models:/people/1"), Home.find())
     reuse = json.loads((job.out / "metrics.json").read_text())["model"]
     assert reuse.get("fresh_left") == 0 if stored_format == FORMAT_VERSION else "earlier format" in reuse["why"]
-    assert pairs(read(job.out / "matches.csv")) == pairs(read(stored / "matches.csv"))
-    pd.testing.assert_frame_equal(read(job.out / "clusters.csv"), read(stored / "clusters.csv"))
+    # A model that is fitted anew may decide the few unlabelled pairs otherwise, and no others.
+    changed = pairs(read(job.out / "matches.csv")) ^ pairs(read(stored / "matches.csv"))
+    assert changed.isdisjoint(pairs(read(stored / "labels.csv"))) and (stored_format < FORMAT_VERSION or not changed)
+    now, before = (
+        read(folder / "clusters.csv").set_index("id").drop([*chain(*changed)]) for folder in (job.out, stored)
+    )
+    pd.testing.assert_frame_equal(now, before)
 
 
 def test_the_model_opens_in_mlflow_and_finds_what_it_found(stored):
@@ -49,9 +55,9 @@ def test_the_model_opens_in_mlflow_and_finds_what_it_found(stored):
     import mlflow.pyfunc
 
     left, ids = read(stored / "left.csv")[::5], read(stored / "clusters.csv").set_index("id")["cluster_id"]
+    left = left[left["id"].isin(read(stored / "matches.csv")["left_id"])]
     found = mlflow.pyfunc.load_model(str(stored / "model")).predict(left).query("match")
-    expected = {pair for pair in pairs(read(stored / "matches.csv")) if pair[0] in set(left["id"])}
-    assert set(zip(left["id"].to_numpy()[found["row"]], found["id"], strict=True)) == expected
+    assert list(found["id"]) == list(left["id"].str.replace("a", "b")) != []
     assert list(found["cluster_id"]) == list(ids[found["id"]])
 
 

@@ -85,7 +85,10 @@ class KeyIndex:
         place[order] = np.minimum(np.searchsorted(self.blocks, flat[order]), len(self.blocks) - 1)
         found = self.blocks[place] == flat
         starts = np.r_[0, np.cumsum(found.reshape(blocks.shape).sum(axis=1))].astype(np.int32)
+        columns, postings = place[found], self.postings
+        if len(blocks) == 1:  # a lookup should not take time for the blocks that it is not in
+            columns, postings = np.arange(len(columns), dtype=np.int32), postings[columns]
         queries = sparse.csr_array(
-            (np.ones(found.sum(), np.float32), place[found], starts), (len(blocks), len(self.blocks))
+            (np.ones(len(columns), np.float32), columns, starts), (len(blocks), postings.shape[0])
         )
-        return search(queries, self.postings, k, POSTINGS)
+        return search(queries, postings, k, POSTINGS)

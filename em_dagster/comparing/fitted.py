@@ -37,6 +37,7 @@ class Fields:
     rules: list[Rule]
     graphs: bool
     uses_words: bool  # whether records are searched for by their words too
+    weighs_wording: bool  # whether a match job adds token evidence to the fields' weights
 
     @cached_property
     def _frequencies(self) -> list[Frequencies]:
@@ -46,16 +47,6 @@ class Fields:
     @cached_property
     def _last(self) -> dict[str, tuple[Sequence[EntitySet], Comparer]]:
         return {}
-
-    @property
-    def weighs_wording(self) -> bool:
-        """Whether a match job adds token evidence: where free text names the thing, and little else is known of it."""
-        assumed = [field for field in self.schema.fields if field.assumed]
-        texts = [field for field in assumed if field.role == "identity" and issubclass(TYPES[field.type], Text)]
-        beside_people = self.schema.subject == "people" and bool(texts)
-        return self.graphs or (
-            self.uses_words and (len(texts) == len(assumed) or self.schema.subject == "products" or beside_people)
-        )
 
     def comparer(self, *sides: EntitySet) -> Comparer:
         """For one side or two. Parsing is slow and several steps need it, so the last one is kept."""
@@ -84,7 +75,12 @@ class Fields:
         )
 
     def respelled(self, entities: EntitySet, side: int = 0) -> EntitySet:
-        """As `worded`, with a table's dates and amounts in one spelling, whichever other records are there."""
+        """As `worded`, with a table's dates and amounts in one spelling, whichever other records are there.
+
+        A job that does not use words gets no cells.
+        """
+        if not self.uses_words:
+            return replace(entities, attributes=entities.attributes[:0].copy())
         entities = self.worded(entities, side)
         cells, typed = entities.attributes, ("date", "birth_date", "amount")
         columns = [each for each in self.schema.columns if each.side == side and each.type in typed and not self.graphs]
@@ -102,8 +98,8 @@ class Fields:
         return replace(entities, attributes=cells.assign(value=categorical(merged.codes, merged.values)))
 
 
-def fit_fields(settings: Mapping[str, FieldSetting], *sides: EntitySet) -> Fields:
-    """Of one side that is deduplicated, or of two that are matched."""
+def fit_fields(settings: Mapping[str, FieldSetting], *sides: EntitySet, well_labelled: bool = False) -> Fields:
+    """Of one side that is deduplicated, or of two that are matched. Many labels can learn from more evidence."""
     check_named(settings, [column for side in sides for column in side.columns])
     graphs, tables = any(side.is_graph for side in sides), [*map(folded_table, sides)]
     if graphs:
@@ -126,9 +122,17 @@ def fit_fields(settings: Mapping[str, FieldSetting], *sides: EntitySet) -> Field
     rules = blocking_rules(_keys(comparer))
     # People have keys enough. Among very many of them, their words would take most of the job's time and add little.
     keyed = schema.subject == "people" and len(rules) >= ENOUGH_RULES and sum(comparer.sizes) > MANY_PEOPLE
-    fields = Fields(schema, table, rules, graphs, graphs or not keyed)
+    wording = len(sides) > 1 and not keyed and (well_labelled or _named_by_text(schema))
+    fields = Fields(schema, table, rules, graphs, graphs or not keyed, graphs or wording)
     fields._last[""] = sides, comparer
     return fields
+
+
+def _named_by_text(schema: Schema) -> bool:
+    """Whether free text names the things, and little else is known of them."""
+    assumed = [field for field in schema.fields if field.assumed]
+    texts = [field for field in assumed if field.role == "identity" and issubclass(TYPES[field.type], Text)]
+    return len(texts) == len(assumed) or schema.subject == "products" or (schema.subject == "people" and bool(texts))
 
 
 def _normal(schema: Schema, tables: Sequence[Table]) -> list[Table]:

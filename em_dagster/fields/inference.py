@@ -65,6 +65,9 @@ def infer(tables: Sequence[Table], settings: Mapping[str, FieldSetting]) -> Sche
     builder = _Builder(sides)
     subject = builder.build()
     columns = [builder.column(side, draft) for side, drafts in enumerate(sides) for draft in drafts]
+    seen, reason = {(each.side, each.name) for each in columns}, f"it is not among the {MOST_COLUMNS} best filled"
+    for side, table in enumerate(tables):
+        columns += [Column(side, name, "text", reason, False) for name in table.columns if (side, name) not in seen]
     return Schema(subject, columns, builder.fields)
 
 

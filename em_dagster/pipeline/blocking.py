@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import pandas as pd
 
 from em_dagster.blocking.candidates import find_candidates
@@ -15,8 +13,10 @@ from em_dagster.job import Settings
 from em_dagster.model.reuse import Earlier
 from em_dagster.pipeline.shards import merged_from_shards
 from em_dagster.pipeline.steps import Context, Step
+from em_dagster.reading.labels import Labels
 from em_dagster.reading.sources import check_settings_apply
 from em_dagster.scoring.rules import resolved
+from em_dagster.scoring.tables import MANY_LABELS
 from em_dagster.text.cells import comparable
 from em_dagster.text.terms import Terms, Vocabulary, terms_of, terms_within
 
@@ -24,10 +24,12 @@ from em_dagster.text.terms import Terms, Vocabulary, terms_of, terms_within
 def blocking_steps(job: Settings, context: Context, sides: tuple[str, ...]) -> list[Step]:
     """`sides` names the records: one set for a dedupe job, and two for a match job."""
 
-    def fields_of(earlier: Earlier, *records: EntitySet) -> Fields:
+    def fields_of(earlier: Earlier, labels: Labels, *records: EntitySet) -> Fields:
         check_settings_apply(records[0], records[-1], job)
         resolved(job.rules, records[0], records[-1])  # a misspelt column is refused now, and not after the training
-        return earlier.stored(Fields, "serving/fields") if earlier.folder else fit_fields(job.fields, *records)
+        if earlier.folder:
+            return earlier.stored(Fields, "serving/fields")
+        return fit_fields(job.fields, *records, well_labelled=len(labels.pairs) >= MANY_LABELS)
 
     def candidates(terms: Terms, fields: Fields, earlier: Earlier, *records: EntitySet, shard: slice) -> pd.DataFrame:
         return find_candidates(
@@ -40,7 +42,7 @@ def blocking_steps(job: Settings, context: Context, sides: tuple[str, ...]) -> l
             "fields",
             "What each column holds, the fields that the columns make, and how frequent their values are.",
             "fields",
-            ("earlier_model", *sides),
+            ("earlier_model", "labels", *sides),
             fields_of,
             settings=lambda: (job.reading("left"), job.reading("right"), job.fields, job.rules),
         ),
@@ -57,8 +59,6 @@ def blocking_steps(job: Settings, context: Context, sides: tuple[str, ...]) -> l
 
 def _terms(fields: Fields, earlier: Earlier, *records: EntitySet) -> Terms:
     """A reused model weighs tokens as it did, so that a pair has one weight whenever it is scored."""
-    if not fields.uses_words:
-        records = tuple(replace(side, attributes=side.attributes[:0].copy()) for side in records)
     left, *right = (fields.respelled(side, at) for at, side in enumerate(records))
     if not earlier.folder:
         return terms_of(left, right[0]) if right else terms_within(left)

@@ -34,7 +34,7 @@ def field_table(fields: Fields, scorer: Scorer, *sides: EntitySet) -> pd.DataFra
                     (side, column.name, column.type, "", "noise", 0.0, 0.0, "matches are not seen to agree on it")
                 )
         if not own:
-            wording = (column.worded or fields.graphs) and not column.noise and len(sides) > 1 and fields.weighs_wording
+            wording = (column.worded or fields.graphs) and not column.noise and fields.weighs_wording
             lone = "no column of the other side holds the same" if len(sides) > 1 else "it is no part of a field"
             note = column.noise or ("its words count as wording" if wording else lone)
             weight = np.nan if wording else 0.0

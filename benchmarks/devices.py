@@ -18,7 +18,7 @@ from em_dagster.encoders.pretrained import BiEncoder
 from em_dagster.encoders.training import train
 from em_dagster.options import FineTuning
 
-WORDS = "black steel cordless drill with case and two batteries for home or trade use".split()  # noqa: SIM905
+WORDS = "black steel cordless drill with case and two batteries for home or trade use".split()
 
 
 def rate(count: int, work: partial[object]) -> float:

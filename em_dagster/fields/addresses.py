@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from em_dagster.fields.words import Words
 STREET_WORD = re.compile(
     r"\b(street|st|road|rd|avenue|ave?|lane|ln|drive|dr|close|way|court|ct|place|pl|boulevard|blvd|terrace|crescent|"
     r"circuit|square|sq|gardens|grove|highway|hwy|parkway|pkwy|box|rue|chemin|allee|impasse|quai|calle|avenida|plaza|"
-    r"paseo|carrer|via|viale|piazza|corso|rua|travessa|ul|ulica|aleja)\b|"
+    r"paseo|carrer|via|viale|piazza|corso|rua|travessa|ul|ulica|aleja)\b(?!-\d)|"
     r"(strasse|str|weg|platz|gasse|allee|straat|laan|plein|gracht|gatan|vagen|vej|gade|veien|katu|tie)\b"
 )
 # The British, Canadian, Dutch, Polish and Portuguese forms. Plain digits may as well be a house number.
@@ -61,7 +62,8 @@ def _parsed(line: str) -> tuple[str, str, str, str]:
 
 
 class Address(FieldType):
-    levels = (
+    of_a_place = True
+    levels: ClassVar[tuple[Level, ...]] = (
         Level("the same", "agrees", 0.74, 0.1, True, 0.995),
         Level("the same but for the postcode", "agrees", 0.03, 0.3, True, 0.8),
         Level("the same number, in a similar street", "agrees", 0.06, 1, True, 0.8),

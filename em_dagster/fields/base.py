@@ -92,6 +92,7 @@ class FieldType(ABC):
     lookalikes_share: ClassVar[float] = 1.0  # the most that look-alikes may share the value, if it is an identity
     varies_alone: ClassVar[bool] = True  # whether two things can differ in this field and no other
     decisive: ClassVar[bool] = False  # whether things with one value in it are the same, however they are named
+    of_a_place: ClassVar[bool] = False  # whether each branch of a business has a value of its own
     by_nearness: ClassVar[bool] = False  # whether its levels are distances, whose scale only the data can tell
     # The frequency of a value that only one pair has: in a tiny table, and as a number of records in a large one.
     usual_frequency: ClassVar[float] = 0.005

@@ -164,7 +164,7 @@ def _settle_name(drafts: Sequence[Draft]) -> None:
         spare = [*of_kind(drafts, "text", "category"), *(found if len(found) > 1 else ())]
         words = [each for each in spare if each.profile.words < 2 and each.profile.share(r"\D+") > MOST]
 
-        def merit(draft: Draft, names: frozenset[str] = lexicon()) -> float:  # noqa: B008
+        def merit(draft: Draft, names: frozenset[str] = lexicon()) -> float:
             named = 0.3 * ("name" in draft.hints)
             return (
                 (draft.profile.share(names.__contains__) + named) * draft.profile.uniqueness**0.5 * draft.profile.fill

@@ -36,7 +36,7 @@ class Coordinates(FieldType):
         ),
         DIFFERENT,
     )
-    changes, most_conflicts, by_nearness = 0.005, 0.01, True
+    changes, most_conflicts, by_nearness, of_a_place = 0.005, 0.01, True, True
 
     def read(self) -> None:
         whole = self.cells.part()

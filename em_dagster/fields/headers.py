@@ -9,29 +9,33 @@ from em_dagster.text.normal_forms import folded
 BIRTH = r"birth\w*|born|dob|geb\w*|naiss\w*|nacim\w*|nascita|nascimento|urodzenia|fodelse\w*"
 # Each must match whole words of the header.
 HINTS = {
-    "given_name": r"(first|given|fore|christian) ?names?|name first|first$|given|fname|vorname|prenom|voornaam|imie|fornamn",
+    "given_name": r"(first|given|fore|christian) ?names?|name first|first$|given|fname|vorname|prenom|voornaam|imie|"
+    r"fornamn",
     "middle_name": r"middle( ?(name|initial))?|mname|initials?|zweitname",
-    "family_name": r"(last|family|sur|maiden) ?names?|name last|last$|family$|lname|nachname|familienname|apellidos?|cognome|"
-    r"achternaam|sobrenome|apelido|nazwisko|efternamn|nom de famille",
+    "family_name": r"(last|family|sur|maiden) ?names?|name last|last$|family$|lname|nachname|familienname|apellidos?|"
+    r"cognome|achternaam|sobrenome|apelido|nazwisko|efternamn|nom de famille",
     "full_name": r"full ?name|name full|person|patient|student|employee|member|nom complet|nombre completo",
     "name": r"\w*name|nom|nombre|nome|naam|namn|navn|nazwa",
     "name_suffix": r"suffix|generation",
     "sex": r"sex[eo]?|gender|geschlecht|sesso|geslacht|plec|kon|genero",
     "birth": BIRTH,
-    "organisation": r"company|org|organi[sz]ation|firma?|firmenname|business|vendor|supplier|employer|merchant|institution|"
-    r"affil\w*|unternehmen|lieferant|societe|entreprise|raison sociale|empresa|razon social|azienda|ragione sociale|bedrijf\w*",
-    "address": r"add?res+e?|addr|street|road|stras+e|anschrift|rue|calle|direccion|domicilio|indirizzo|straat|morada|ulica",
+    "organisation": r"company|org|organi[sz]ation|firma?|firmenname|business|vendor|supplier|employer|merchant|"
+    r"institution|affil\w*|unternehmen|lieferant|societe|entreprise|raison sociale|empresa|razon social|azienda|"
+    r"ragione sociale|bedrijf\w*",
+    "address": r"add?res+e?|addr|street|road|stras+e|anschrift|rue|calle|direccion|domicilio|indirizzo|straat|morada|"
+    r"ulica",
     "house_number": r"(house|street|building|door) ?(number|no|nr|num)|hausn\w*|huisn\w*|civico|hnr",
     "flat": r"flat|apt|apartment|suite|wohnung|piso|appartement",
-    "postcode": r"post(al)? ?code|zip(code)?|plz|postleitzahl|cp|cap|cep|code postal|codigo postal|postn\w*|kod pocztowy",
-    "town": r"city|town|suburb|locality|village|ort|wohnort|stadt|ville|commune|ciudad|localidad|municipio|citta|comune|"
-    r"plaats|woonplaats|cidade|miasto",
+    "postcode": r"post(al)? ?code|zip(code)?|plz|postleitzahl|cp|cap|cep|code postal|codigo postal|postn\w*|"
+    r"kod pocztowy",
+    "town": r"city|town|suburb|locality|village|ort|wohnort|stadt|ville|commune|ciudad|localidad|municipio|citta|"
+    r"comune|plaats|woonplaats|cidade|miasto",
     "latitude": r"lat|latitud\w*|breite\w*",
     "longitude": r"lon|lng|long|longt?itud\w*|lange\w*",
     "phone": r"\w*phone|tel|tele[fp]\w*|mobile?|cell|fax|handy|portable|movil|cellulare|gsm",
-    "identifier": r"vat|tax|tin|ein|ssn|soc sec|social security|nino|nhs|passport|licen[cs]e|national id|lei|duns|siren|siret|"
-    r"ust|nif|cif|nip|iva|bsn|kvk|cpf|cnpj|dni|iban|ean|gtin|upc|barcode|isbn|doi|pmid|orcid|vin|imei|serial|"
-    r"(company|registration) (number|no)",
+    "identifier": r"vat|tax|tin|ein|ssn|soc sec|social security|nino|nhs|passport|licen[cs]e|national id|lei|duns|"
+    r"siren|siret|ust|nif|cif|nip|iva|bsn|kvk|cpf|cnpj|dni|iban|ean|gtin|upc|barcode|isbn|doi|pmid|orcid|vin|imei|"
+    r"serial|(company|registration) (number|no)",
     "date": r"dat[aeu]m?|fecha|time(stamp)?|day",
     "year": r"\w*year|yr|jahr|annee|ano|anno|jaar|rok",
     "amount": r"amount|price|total|cost|sum|value|betrag|preis|prix|montant|precio|importe|prezzo|importo|prijs|bedrag",
@@ -45,8 +49,8 @@ HINTS = {
     "pages": r"pages?|seiten|paginas|pagine",
     # What is said about a record, or about another column, and not about the thing.
     "label": r"(type|kind|status|source|role|country|state|flag)$",
-    "someone_else": r"contact|director|manager|owner|agent|rep|by$|ansprechpartner|doctor|teacher|parent|mother|father|guardian|tutor|spouse|editor|writer|"
-    r"actor|artist|starring",
+    "someone_else": r"contact|director|manager|owner|agent|rep|by$|ansprechpartner|doctor|teacher|parent|mother|"
+    r"father|guardian|tutor|spouse|editor|writer|actor|artist|starring",
     "remark": r"notes?|comments?|remarks?|abstract|summary|bemerkung\w*|notiz\w*",
 }
 PATTERNS = {hint: re.compile(rf"\b(?:{pattern})\b") for hint, pattern in HINTS.items()}

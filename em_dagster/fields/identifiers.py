@@ -69,7 +69,7 @@ class Identifier(FieldType):
 class Phone(Identifier):
     """By its national number. Parsing each number in full would take a minute for a million, and add little."""
 
-    changes, most_conflicts, lookalikes_share = 0.25, 1.0, 1.0
+    changes, most_conflicts, lookalikes_share, of_a_place = 0.25, 1.0, 1.0, True
     usual_frequency, unseen = 1e-4, 0.1
     separators = r" \| |[;,] ?| / (?:or )?(?:[+(0])"
 

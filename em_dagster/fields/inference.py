@@ -318,7 +318,7 @@ def _part(draft: Draft, kind: str) -> str:
     """The part of a field of this kind that the column is."""
     if kind in ("address", "premises") and draft.guess not in ADDRESS_PARTS:
         return "house_number" if draft.guess in ("number", "code") else "town"
-    if draft.guess in NAME_PARTS and kind in NAME_PARTS or draft.guess in BIRTH_PARTS and kind == "birth_date":
+    if (draft.guess in NAME_PARTS and kind in NAME_PARTS) or (draft.guess in BIRTH_PARTS and kind == "birth_date"):
         return PARTS.get(draft.guess, draft.guess.removesuffix("_name").removeprefix("birth_"))
     return PARTS.get(draft.guess, draft.guess) if kind in ("address", "premises", "coordinates") else "value"
 

@@ -57,7 +57,8 @@ QUANTITY = re.compile(rf"(?<![\w.])(\d+(?:[.,]\d+)?)[ -]?({'|'.join(UNITS)})\b")
 GARMENT = re.compile(rf"(?<![\w'.-])(?:size )?({'|'.join(GARMENTS)})(?![\w'.-])")
 SHOE = re.compile(r"\b(?:(uk|us|eu)|size|gr\.|taille) ?(\d\d?(?:\.5)?)\b")
 PACK = re.compile(
-    r"\b(?:(?:pack|set|box|case) of (\d+)|(\d+)(?:er)?[ -]?(?:pack|pk|pcs|pieces|count|ct)|x ?(\d+)$|(\d+) ?x(?= ?\d+ ?[a-z]))\b"
+    r"\b(?:(?:pack|set|box|case) of (\d+)|(\d+)(?:er)?[ -]?(?:pack|pk|pcs|pieces|count|ct)"
+    r"|x ?(\d+)$|(\d+) ?x(?= ?\d+ ?[a-z]))\b"
 )
 MEASURE = re.compile(r"[\d.]+(x[\d.]*|mp|megapixels?|[kmg]?hz|v|mah|[pik]|fps|dpi|rpm|bit|in|st|nd|rd|th|pk)")
 MODEL = re.compile(r"(?=.*\d)(?=.*[a-z])[a-z\d]{2,}")

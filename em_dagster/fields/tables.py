@@ -65,4 +65,6 @@ def folded_table(entities: EntitySet) -> Table:
 
 
 def normal_table(table: Table, columns: Sequence[Column]) -> Table:
-    return Table(table.size, {column.name: column.normal(table.column(column.name)) for column in columns if not column.noise})
+    return Table(
+        table.size, {column.name: column.normal(table.column(column.name)) for column in columns if not column.noise}
+    )

@@ -12,6 +12,7 @@ import pandas as pd
 
 from em_dagster.blocking.dense import Meanings
 from em_dagster.blocking.search import ends, union
+from em_dagster.comparing.columns import align_columns
 from em_dagster.comparing.fitted import Fields
 from em_dagster.entities import EntitySet
 from em_dagster.graphs import passes
@@ -25,12 +26,13 @@ from em_dagster.resolving.reasons import field_reasons, graph_reasons
 from em_dagster.scoring import tables
 from em_dagster.scoring.cardinality import check_labels_fit, found_in_labels
 from em_dagster.scoring.competition import looser
-from em_dagster.scoring.pairs import SETTLED, of_one_kind, with_pairs
+from em_dagster.scoring.pairs import SETTLED, confident, of_one_kind, with_pairs
 from em_dagster.scoring.rules import BoundRules, resolved
 from em_dagster.scoring.scorer import FirstPass, Matcher, Scorer, Training, revised, score, train
 from em_dagster.scoring.weights import FieldEvidence, FieldWeights, prior_weights, with_outcomes
-from em_dagster.text.terms import Terms
+from em_dagster.text.terms import Terms, terms_of
 
+ALIGNING = 300  # matches that are enough to see which columns correspond
 SIDES_READ = ("left_records", "right_records", "fields", "terms", "labels")  # what `Scoring` is made of
 
 
@@ -108,11 +110,19 @@ class Scoring:
         if not earlier.folder:
             meanings = _unless_blind(meanings, first)
             ranked = with_pairs(first.ranked, of_one_kind(meanings.pairs, self.left, self.right))
-            return train(self._matcher(first, meanings), first, with_pairs(ranked, joined), self.labels)
+            training = train(self._matcher(first, meanings), first, with_pairs(ranked, joined), self.labels)
+            return training if self._wording else replace(training, columns=self._aligned(first.ranked))
         dense = of_one_kind(earlier.touching_fresh(meanings.pairs), self.left, self.right)
         found = pd.concat([first.ranked, dense, self.labels.pairs, joined], join="inner")
         training = earlier.extended(found, partial(self._compared, first.weights, meanings))
         return replace(training, scorer=replace(training.scorer, cardinality=first.cardinality))
+
+    def _aligned(self, ranked: pd.DataFrame) -> pd.DataFrame:
+        """The columns that correspond, to show records side by side where no token evidence has aligned them."""
+        sure = confident(ranked)
+        a, b = ends(sure.iloc[:: len(sure) // ALIGNING + 1])
+        left, right = self.fields.worded(self.left.take(a)), self.fields.worded(self.right.take(b), 1)
+        return align_columns(terms_of(left, right), pd.DataFrame({"left": range(len(a)), "right": range(len(b))}))
 
     def revised(self, first: FirstPass, meanings: Meanings, training: Training, ranked: pd.DataFrame) -> Training:
         return revised(self._matcher(first, _unless_blind(meanings, first)), first, ranked, self.labels, training)

@@ -13,6 +13,7 @@ from em_dagster.fields.tables import Column
 from em_dagster.scoring.scorer import Scorer
 
 COLUMNS = ["side", "column", "type", "field", "role", "weight_if_same", "weight_if_different", "note"]
+UNUSED = ("", "noise", 0.0, 0.0, "matches are not seen to agree on it")
 GIANT_SHARE, GIANT_SIZE = 0.2, 50  # of all records, and in records, from which one cluster is suspect
 SHAKY = 0.85  # the estimated precision or recall below which a fit is called poorly determined
 FEW_MATCHES = 10  # with fewer, the weights are mostly the types' priors
@@ -27,29 +28,14 @@ def field_table(fields: Fields, scorer: Scorer, *sides: EntitySet) -> pd.DataFra
         # A name with no middle part, or a title with no colour in it, makes a field that no pair has.
         for at in [at for at in own if at == own[0] or np.isfinite(weights.typical[at, 0])]:
             field = schema.fields[at]
-            if weights.used[at]:
-                rows.append((side, column.name, column.type, field.name, field.role, *weights.typical[at], ""))
-            else:
-                rows.append(
-                    (side, column.name, column.type, "", "noise", 0.0, 0.0, "matches are not seen to agree on it")
-                )
+            used = field.name, field.role, *weights.typical[at], ""
+            rows.append((side, column.name, column.type, *(used if weights.used[at] else UNUSED)))
         if not own:
             wording = (column.worded or fields.graphs) and not column.noise and fields.weighs_wording
             lone = "no column of the other side holds the same" if len(sides) > 1 else "it is no part of a field"
             note = column.noise or ("its words count as wording" if wording else lone)
-            weight = np.nan if wording else 0.0
-            rows.append(
-                (
-                    side,
-                    column.name,
-                    column.type,
-                    "wording" * wording,
-                    "shared" if wording else "noise",
-                    weight,
-                    weight,
-                    note,
-                )
-            )
+            use = ("wording", "shared", np.nan, np.nan) if wording else ("", "noise", 0.0, 0.0)
+            rows.append((side, column.name, column.type, *use, note))
     return pd.DataFrame(rows, columns=COLUMNS).astype({"weight_if_same": float, "weight_if_different": float})
 
 
@@ -92,8 +78,8 @@ def warnings(metrics: Metrics) -> list[str]:
         )
     if (largest := counts.get("largest_cluster", 0)) >= max(GIANT_SIZE, GIANT_SHARE * records):
         found.append(
-            f"One cluster has {largest:,} of the {records:,} records. If they are not one thing, look for a placeholder "
-            "that they share, give the column that tells them apart the role identity, or raise the cut."
+            f"One cluster has {largest:,} of the {records:,} records. If they are not one thing, look for a "
+            "placeholder that they share, give the column that tells them apart the role identity, or raise the cut."
         )
     lone = len(metrics["fields"]) == 1 and "records" in counts
     if counts["matches"] and (lone or min(estimated["precision"], estimated["recall"] or 0) < SHAKY):

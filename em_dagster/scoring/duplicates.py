@@ -15,15 +15,14 @@ from em_dagster.fields.base import MISSING
 from em_dagster.job import Cardinality
 from em_dagster.scoring.anchors import RARE
 from em_dagster.scoring.competition import limits, places, with_limits
+from em_dagster.scoring.pairs import CONFIDENT
 from em_dagster.scoring.priors import has_verdict, is_name
 from em_dagster.scoring.self_training import SelfTrained
 from em_dagster.scoring.weights import FieldEvidence
 
 SURE = 0.8  # the probability that a second partner, and its being a duplicate of the first, must have
 COMMON = 0.3  # second partners for each first one, above which a one-to-one fit would call matches non-matches
-SELDOM_SHARED = (
-    0.1  # by look-alikes. Duplicates must agree in some field that is shared less than this, or on a rare value
-)
+SELDOM_SHARED = 0.1  # by look-alikes. Duplicates must agree in a field that is shared less, or on a rare value
 
 
 def _second_partners(pairs: pd.DataFrame, probability: np.ndarray, side: int, twins: FieldEvidence) -> np.ndarray:
@@ -75,6 +74,7 @@ def with_second_partners(
     for side in np.flatnonzero(limits(cardinality)).tolist():
         lifted = model.probability(pairs, log_odds, known, with_limits(side == 1, side == 0))
         own, seconds = ends(pairs)[side], _second_partners(pairs, lifted, side, twins)
+        seconds &= np.bincount(own, probability)[own] > CONFIDENT  # the trees may deny that it has any partner
         firsts = np.isin(own, own[seconds]) & (places(own, lifted) == 0)
         probability = np.where(seconds | firsts, np.maximum(lifted, probability), probability)
     return probability

@@ -145,7 +145,7 @@ class _Fit:
         self.mixture = replace(self.mixture, chance=_chance(self.fields, random, 1 - matched))
 
     def screen(self, doubted: np.ndarray, belief: np.ndarray) -> np.ndarray:
-        """Which doubted fields agree more on the matches that the others found than on strangers. Starts their rates."""
+        """Which doubted fields agree more on the matches that the others found than on strangers. Sets their rates."""
         trial = replace(self.mixture, rates=self.prior)
         for _ in range(ITERATIONS // 2 if doubted.any() else 0):
             trial = replace(trial, rates=self._rates(self._counts(trial, belief)))

@@ -109,7 +109,7 @@ def score(training: Training, labels: Labels, rules: BoundRules, twins: FieldEvi
     rule = np.where(np.isnan(label), rules.decided(pairs), np.nan)
     known = np.where(np.isnan(label), rule, label)
     probability = scorer.probability(pairs, training.evidence, known)
-    if twins and not scorer.boosted:
+    if twins:
         log_odds = scorer.base.linear.log_odds(training.evidence)
         probability = with_second_partners(pairs, probability, log_odds, known, scorer.base, scorer.cardinality, twins)
     return pairs.assign(probability=probability, label=label, rule=rule, verdict=0.0)

@@ -29,7 +29,7 @@ RANDOM_PAIRS = 40_000  # that show how often strangers agree
 
 @dataclass(frozen=True)
 class FieldWeights:
-    """`used` says which fields proved to be evidence. `typical` has each one's weight if it agrees and if it differs."""
+    """`used` says which fields are evidence. `typical` has each one's weight if it agrees and if it differs."""
 
     mixture: Mixture
     used: np.ndarray
@@ -37,7 +37,7 @@ class FieldWeights:
 
 
 def measure_names(field: Field) -> tuple[str, str]:
-    """The field's two columns among the evidence. Its weight is in the second if it is a conflict, else in the first."""
+    """The field's two columns among the evidence. Its weight is in the second for a conflict, else in the first."""
     return f"{field.name}: weight", f"{field.name}: conflict"
 
 
@@ -81,10 +81,16 @@ class FieldEvidence:
         )
 
     def prior(self, trust: float = 1.0) -> dict[str, float]:
-        """The coefficient of each column. However little the levels are trusted, a conflict in an identity stands."""
-        prior = {BASE_RATE: trust} if self.with_base_rate else {}
-        for field in self.used:
-            prior |= dict(zip(measure_names(field), (trust, 1.0 if _decides(field) else trust), strict=True))
+        """The coefficient of each column. However little the levels are trusted, a conflict in an identity stands.
+
+        What `trust` leaves goes to wording, which a variant shares. So where variants are common, a conflict counts
+        that much more.
+        """
+        prior, mixture = {BASE_RATE: trust} if self.with_base_rate else {}, self.weights.mixture
+        for at, field in zip(np.flatnonzero(self.weights.used), self.used, strict=True):
+            variants = min(float(mixture.shares[mixture.differs == at].sum() / mixture.shares[MATCH]), 1)
+            conflict = 1 + (1 - trust) * variants if _decides(field) else trust
+            prior |= dict(zip(measure_names(field), (trust, conflict), strict=True))
         return prior
 
 

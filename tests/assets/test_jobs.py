@@ -71,7 +71,7 @@ def test_a_run_is_tracked_and_later_ones_redo_only_what_changed(job, monkeypatch
     assert (job.out / "matches.csv").exists()
 
     job.right.write_text(job.right.read_text() + "b999,new person,,,\n")
-    assert reused(materialize(job)) == {"left_records", "left_values_corpus", "earlier_clusters"}
+    assert reused(materialize(job)) == {"left_records", "earlier_clusters"}
     assert reused(materialize(job.but(truth=job.labels))) == set(metadata(first)) - closing - {"truth", "metric_table"}
 
     job.left.write_text(job.left.read_text() + "a999,another person,,,\n")
@@ -142,7 +142,7 @@ def test_the_checks_and_types_can_fail():
     matches = pd.DataFrame(
         {"left_id": ["a", "b"], "right_id": ["x", "x"], "probability": 1.5, "decided_by": "", "reason": ""}
     )
-    resolution = Resolution(matches, None, None, 0.5, "one-to-one", 2)
+    resolution = Resolution(matches, None, None, 0.5, "one-to-one", 2, 2.0, 2.0)
     assert not checks.cardinality(resolution).passed
     assert checks.cardinality(replace(resolution, cardinality="many-to-one")).passed
     with pytest.raises(dg.Failure, match="probability"):

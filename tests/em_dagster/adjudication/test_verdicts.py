@@ -65,7 +65,7 @@ def test_a_judge_that_knows_easy_cases_and_misleads_on_held_out_hard_ones_is_not
 
 
 def test_verdicts_respect_labels_and_cardinality():
-    result, _ = judged(oracle, as_labels([("a1", "b301"), ("a3", "b4")], [("a2", "b2")]))
+    result, _ = judged(oracle, as_labels([("a1", "b301"), ("a3", "b4")], [("a2", "b2")]).assign(reviewed=1))
     found = pairs(result.matches)
     assert result.metrics["judge"]["applied"] and {("a1", "b301"), ("a3", "b4")} <= found and ("a2", "b2") not in found
     assert result.matches["left_id"].is_unique and result.matches["right_id"].is_unique

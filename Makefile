@@ -8,7 +8,7 @@ with_servers = folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && chmod 75
 	&& micromamba create --yes --quiet --prefix "$$folder/env" --channel conda-forge $(1) \
 	&& SERVERS_BIN="$$folder/env/bin" $(BIN)/pytest
 
-.PHONY: install install-gpu demo test lint types test-ui test-data test-sssom test-llm2vec test-llm test-postgres test-cluster test-crashes test-install bench test-gpu lock
+.PHONY: install install-gpu demo test lint types test-ui test-data test-sssom test-llm2vec test-llm test-postgres test-cluster test-crashes test-home test-install bench test-gpu lock test-lock
 
 install: $(INSTALLED)
 
@@ -77,6 +77,10 @@ test-cluster: install
 test-crashes: install
 	$(BIN)/pytest -m crashes
 
+# Homes that are moved, copied, damaged, upgraded and erased from.
+test-home: install
+	$(BIN)/pytest -m home
+
 # The wheel and the git URL, each in a clean environment outside the checkout.
 test-install: install
 	$(BIN)/pytest -m install
@@ -91,7 +95,18 @@ bench: install
 test-gpu: install
 	$(BIN)/pytest -m gpu
 
-lock:
-	rm -rf build/lock && $(PYTHON) -m venv build/lock
-	build/lock/bin/pip install --quiet torch==2.13.0 ".[dev]"
-	build/lock/bin/pip freeze --exclude em-dagster | sed -e 's/+cpu$$//' -e '/^nvidia-/d' -e '/^cuda-/d' -e '/^triton=/d' > requirements.lock
+build/uv:
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet uv
+
+# One lock for every platform. It keeps the versions that are there, and leaves PyTorch to name its own CUDA packages.
+lock: build/uv
+	build/uv/bin/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+		--quiet --no-header --no-annotate --output-file requirements.lock
+	grep -Ev '^(nvidia-|cuda-|triton=)' requirements.lock > build/requirements.lock
+	mv build/requirements.lock requirements.lock
+
+# That each locked package has a wheel for each platform and each Python. Nothing is installed.
+test-lock: build/uv
+	for platform in x86_64-manylinux_2_28 aarch64-apple-darwin x86_64-pc-windows-msvc; do for python in 3.11 3.12 3.13; do \
+		MACOSX_DEPLOYMENT_TARGET=14.0 build/uv/bin/uv pip compile requirements.lock --quiet --only-binary :all: \
+			--python-platform $$platform --python-version $$python > /dev/null || exit 1; done; done

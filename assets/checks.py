@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import dagster as dg
 
 from em_dagster.entities import EntitySet
-from em_dagster.resolving.clusters import read_ledger
+from em_dagster.resolving.clusters import read_ledger, renamed
 from em_dagster.resolving.matches import Resolution
 from em_dagster.scoring.competition import limits
 from em_dagster.scoring.scorer import Training
@@ -22,11 +22,11 @@ def unique_ids(entities: EntitySet) -> dg.AssetCheckResult:
     return dg.AssetCheckResult(check_name="unique_ids", passed=not repeated, metadata={"repeated ids": repeated})
 
 
-def enough_rows(ledger: Path, source: str) -> Callable[[EntitySet], dg.AssetCheckResult]:
+def enough_rows(ledger: Path, source: str, sources: Collection[str]) -> Callable[[EntitySet], dg.AssetCheckResult]:
     def enough_rows(entities: EntitySet) -> dg.AssetCheckResult:
         """The source has not lost most of the records that it had in the last good run."""
-        counts = read_ledger(ledger).query("present")["source"].value_counts()
-        before, now = int(counts.get(source, counts.sum() if len(counts) == 1 else 0)), int(entities.wanted.sum())
+        counts = renamed(read_ledger(ledger), sources).query("present")["source"].value_counts()
+        before, now = int(counts.get(source, 0)), int(entities.wanted.sum())
         lost = (
             f"{entities.source} has {now:,} records, and had {before:,} in the last run, so the last results stay. "
             "If that is right, run the job once with --allow-shrinking."

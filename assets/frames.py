@@ -15,6 +15,7 @@ from dagster_pandas import PandasColumn, create_dagster_pandas_dataframe_type
 from em_dagster.adjudication.hard_cases import Segmentation
 from em_dagster.adjudication.verdicts import Verdicts
 from em_dagster.blocking.dense import Indexes, Meanings
+from em_dagster.blocking.indexes import index_shape
 from em_dagster.comparing.fitted import Fields
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.embeddings import Embeddings
@@ -83,7 +84,7 @@ def _epochs(checkpoint: Checkpoint) -> pd.DataFrame:
 
 
 def _indexes(indexes: Indexes) -> pd.DataFrame:
-    rows = [(side, type(index).__name__, index.ntotal, index.d) for side, index in vars(indexes).items()]
+    rows = [(side, type(index).__name__, *index_shape(index)) for side, index in vars(indexes).items()]
     return pd.DataFrame(rows, columns=["side", "index", "vectors", "dimensions"])
 
 

@@ -18,7 +18,7 @@ from em_dagster.database import write_tables
 from em_dagster.errors import InputError
 from em_dagster.evaluation.metrics import Metrics, flat_numbers
 from em_dagster.home import Home
-from em_dagster.job import Job, saved_jobs
+from em_dagster.job import Job
 from em_dagster.operation import COORDINATOR, CPU, GPU
 from em_dagster.pipeline.deduplication import dedupe_steps
 from em_dagster.pipeline.matching import match_steps
@@ -52,13 +52,14 @@ def job_assets(job: Job, home: Home, upstream: Mapping[str, dg.AssetKey]) -> lis
         "scorer": [checks.candidate_recall] if job.labels else [],
     }
     for source, name in readers.items():
-        checked[name] = [checks.unique_ids, *([] if job.allow_shrinking else [checks.enough_rows(home.ledger, source)])]
+        guards = [] if job.allow_shrinking else [checks.enough_rows(home.ledger, source, list(job.inputs))]
+        checked[name] = [checks.unique_ids, *guards]
     readers |= {"labels": "labels", "truth": "truth"}
     if unknown := upstream.keys() - readers.keys():
         raise InputError(f"The job {job.name} has no input '{min(unknown)}'. It has {', '.join(readers)}.")
     outside = {readers[source]: key for source, key in upstream.items()}
 
-    shapes, logs = {step.name: step.shape for step in steps}, _logs(job, home, registry)
+    shapes, logs = {step.name: step.shape for step in steps}, _logs(job, context, registry)
     keys = {step.name: dg.AssetKey([job.name, step.name]) for step in steps}
     takers = {key: [keys[step.name] for step in steps if name in step.inputs] for name, key in keys.items()}
     waits = nearest_upstream(steps)
@@ -101,7 +102,7 @@ def _report(job: Job, home: Home, result: Step) -> Step:
     return replace(result, name="report", description=description, shape="files", compute=write, settings=time.time_ns)
 
 
-def _logs(job: Job, home: Home, registry: Registry) -> dict[str, Log]:
+def _logs(job: Job, context: Context, registry: Registry) -> dict[str, Log]:
     def figures(run: TrackedRun, metrics: Metrics, _: object) -> None:
         chosen = {f"chosen.{key}": value for key, value in metrics.items() if isinstance(value, str)}
         run.log_settings(job.model_dump(mode="json") | chosen)
@@ -110,13 +111,9 @@ def _logs(job: Job, home: Home, registry: Registry) -> dict[str, Log]:
     def checkpoint(suffix: str, **settings: Any) -> Log:
         return lambda run, value, _: register_checkpoint(registry, f"{job.name}_{suffix}", settings, run, value)
 
-    def model(*given: Any) -> dict[str, Any]:
-        in_use = {name for each in [job, *saved_jobs(home)[0]] for name in each.models}
-        return register_model(registry, job, in_use, *given)
-
     logs: dict[str, Log] = {
         "metric_table": figures,
-        "model": model,
+        "model": partial(register_model, registry, job, context),
         "encoder_checkpoint": checkpoint("encoder", kind="encoder"),
     }
     if job.judge and (cross := job.judge.cross_encoder):

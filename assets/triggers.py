@@ -9,6 +9,7 @@ import dagster as dg
 from em_dagster.errors import InputError
 from em_dagster.job import Job
 from em_dagster.model.contents import digest
+from em_dagster.reading.parts import files_of
 
 
 def schedules(job: Job, target: Any) -> list[dg.ScheduleDefinition]:
@@ -53,5 +54,4 @@ def sensors(job: Job, target: Any) -> list[dg.SensorDefinition]:
 
 
 def _state(path: Path) -> list[tuple[str, int, int]]:
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
-    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if not file.is_dir()]
+    return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files_of(path) or [path]]

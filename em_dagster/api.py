@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from em_dagster.errors import InputError
 from em_dagster.linker import Given, Linker, Sources
 from em_dagster.reporting.result import Result
 
@@ -13,9 +14,11 @@ def match(
 ) -> Result:
     """Find the records or entities of `left` and `right` that are the same thing.
 
-    Each source is a path or a DataFrame. The settings are the keys of a job file, such as `id="sku"`,
-    `ignore=["notes"]`, `cardinality="many-to-one"` or `encoder="none"`. Bad input raises `InputError`.
+    Each source is a path, or a table of pandas, Arrow, Polars or DuckDB. The settings are the keys of a job file,
+    such as `id="sku"`, `cardinality="many-to-one"` or `encoder="none"`. Bad input raises `InputError`.
     """
+    if right is None:
+        raise InputError("match takes two sources. To find the duplicates within one, call dedupe.")
     return Linker(**settings).fit(left, right, labels=labels, truth=truth).result
 
 

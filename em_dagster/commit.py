@@ -6,8 +6,15 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
+
+
+def write_whole(path: Path, text: str) -> None:
+    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+        Path(folder, path.name).write_text(text, "utf-8")
+        Path(folder, path.name).replace(path)
 
 
 def commit(moves: Mapping[Path, Path], obsolete: Collection[Path] = ()) -> None:

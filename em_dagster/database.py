@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +36,12 @@ def write_tables(tables: Mapping[str, pd.DataFrame], destination: Destination, j
 
     schema, _, prefix = (destination.prefix or job[:50]).rpartition(".")
     with _connected(destination, destination.url, writing=True) as connection:
+        longest = connection.dialect.max_identifier_length
         for suffix, frame in tables.items():
-            name = f"{prefix}_{suffix}"
+            name, frame = (
+                _shortened(f"{prefix}_{suffix}", longest),
+                frame.set_axis(_column_names(frame, longest), axis=1),
+            )
             # A constraint that is always true, named after the job and the table, marks the table as the job's.
             mark = "em_dagster_" + hashlib.sha256(f"{job} {name}".encode()).hexdigest()[:16]
             kinds = {"f": sa.Float, "i": sa.BigInteger, "b": sa.Boolean}
@@ -56,9 +61,31 @@ def write_tables(tables: Mapping[str, pd.DataFrame], destination: Destination, j
             table.create(connection, checkfirst=True)
             for start in range(0, len(frame), BATCH_ROWS):
                 rows = frame[start : start + BATCH_ROWS]
-                connection.execute(table.insert(), rows.astype(object).where(rows.notna(), None).to_dict("records"))
+                rows = rows.astype(object).where(rows.notna(), None)
+                if connection.dialect.name == "postgresql":  # whose text cannot hold a NUL
+                    rows = rows.apply(lambda cells: pd.Series([*map(_without_nul, cells)], cells.index, object))
+                connection.execute(table.insert(), rows.to_dict("records"))
         connection.commit()
-    return [f"{prefix}_{suffix}" for suffix in tables]
+    return [_shortened(f"{prefix}_{suffix}", longest) for suffix in tables]
+
+
+def _without_nul(value: Any) -> Any:
+    return value.replace("\0", "\ufffd") if isinstance(value, str) else value
+
+
+def _shortened(name: str, longest: int, ending: str = "") -> str:
+    """In bytes. PostgreSQL would cut a longer name itself, and the table would then not be recognised."""
+    return _without_nul(name).encode()[: longest - len(ending)].decode(errors="ignore") + ending
+
+
+def _column_names(frame: pd.DataFrame, longest: int) -> list[str]:
+    """Distinct in any letter case, as most databases want them: a later one ends in _2, _3 and so on."""
+    names: dict[str, str] = {}
+    for column in frame.columns:
+        options = (_shortened(column, longest, f"_{turn}" * (turn > 1)) for turn in count(1))
+        name = next(option for option in options if option.casefold() not in names)
+        names[name.casefold()] = name
+    return list(names.values())
 
 
 @contextmanager

@@ -12,8 +12,9 @@ import dagster as dg
 from em_dagster.assets.definitions import IN_PROCESS, definitions_for, study_definitions
 from em_dagster.errors import InputError
 from em_dagster.home import Home
-from em_dagster.job import load_job, saved_jobs
+from em_dagster.job import load_job
 from em_dagster.resources.instance import instance_folder
+from em_dagster.saved import saved_jobs, under_earlier_name
 from em_dagster.studies.catalogue import CATALOGUE
 from em_dagster.studies.index import STUDIES, study
 from em_dagster.studies.parts import Plan
@@ -26,7 +27,7 @@ def job_definitions(path: str | os.PathLike[str], upstream: Mapping[str, Any] | 
     `upstream` maps left, right, a source's name, labels or truth to the asset, or asset key, that writes it.
     """
     keys = {name: dg.AssetDep(asset).asset_key for name, asset in (upstream or {}).items()}
-    return definitions_for(load_job(Path(path)), Home.find(), keys)
+    return definitions_for(under_earlier_name(load_job(Path(path)), Home.find()), Home.find(), keys)
 
 
 @dg.definitions

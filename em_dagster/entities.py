@@ -38,6 +38,7 @@ class EntitySet:
     edges: pd.DataFrame
     columns: list[str]
     aliases: dict[str, str] = field(default_factory=dict)
+    skipped_lines: int = 0  # above the header
 
     def __post_init__(self) -> None:
         self.edges["relation"] = self.edges["relation"].astype("category")  # Parquet forgets it of an empty column
@@ -100,6 +101,13 @@ class EntitySet:
         attributes = pd.DataFrame({"entity": np.repeat(np.arange(len(positions), dtype=np.int32), counts), **cells})
         records = self.records.iloc[positions].reset_index(drop=True)
         return replace(self, records=records, attributes=attributes, edges=self.edges[:0].copy())
+
+    def without(self, dropped: np.ndarray) -> EntitySet:
+        """The other entities, with none of the values or edges of those that the mask marks."""
+        kept, edges = self.take(np.flatnonzero(~dropped)), self.edges
+        position, edges = np.cumsum(~dropped) - 1, edges[~dropped[edges["head"]] & ~dropped[edges["tail"]]]
+        moved = {end: position[edges[end]].astype(np.int32) for end in ("head", "tail")}
+        return replace(kept, edges=edges.assign(**moved).reset_index(drop=True))
 
     @property
     def wanted(self) -> np.ndarray:

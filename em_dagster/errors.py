@@ -1,5 +1,9 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 
 class InputError(Exception):
     """Something the user can mend. The message names the file, the place and the remedy."""
+
+
+class DamagedError(InputError):
+    """A file that em-dagster stored is missing, or no longer as it was written."""

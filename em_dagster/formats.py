@@ -7,11 +7,13 @@ from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
+from zipfile import BadZipFile
 
-import faiss
 import numpy as np
 import pandas as pd
 from scipy import sparse
+
+from em_dagster.checksums import damaged
 
 # All that a fitted HistGradientBoostingClassifier holds beyond what skops trusts already.
 TRUSTED = [
@@ -43,7 +45,9 @@ def save(value: Any, stem: Path) -> None:
         with stem.with_suffix(".csr").open("wb") as file:  # four arrays in a row; a .npz spends its time on checksums
             for array in (value.data, value.indices, value.indptr, value.shape):
                 np.save(file, array, allow_pickle=False)
-    elif isinstance(value, faiss.Index):
+    elif type(value).__module__.startswith("faiss"):
+        import faiss
+
         faiss.serialize_index(value).tofile(stem.with_suffix(".faiss"))
     elif type(value).__module__.startswith("sklearn."):  # without importing it, which takes half a second
         import skops.io
@@ -58,7 +62,14 @@ def load(kind: Any, stem: Path) -> Any:
         if isinstance(kind, UnionType):
             kind = next(option for option in get_args(kind) if option is not NoneType)
         return kind(**{name: load(hint, stem / name) for name, hint in get_type_hints(kind).items()})
-    path = next(stem.parent.glob(f"{stem.name}.*"))
+    path = next(stem.parent.glob(f"{stem.name}.*"), stem)
+    try:
+        return _read(kind, path)
+    except (FileNotFoundError, ValueError, EOFError, BadZipFile) as error:
+        raise damaged(path) from error
+
+
+def _read(kind: Any, path: Path) -> Any:
     match path.suffix:
         case ".parquet":
             return pd.read_parquet(path)
@@ -71,6 +82,8 @@ def load(kind: Any, stem: Path) -> Any:
                 *arrays, shape = (np.load(file, allow_pickle=False) for _ in range(4))
             return sparse.csr_array(tuple(arrays), shape=tuple(shape))
         case ".faiss":
+            import faiss
+
             return faiss.deserialize_index(np.fromfile(path, np.uint8))
         case ".skops":
             import skops.io

@@ -6,6 +6,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from em_dagster.relocation import last_place, note_place, relocate
+
 MLFLOW_PORT, MLFLOW_PORT_VARIABLE = 5000, "EM_DAGSTER_MLFLOW_PORT"  # where the links in Dagster point
 
 
@@ -18,11 +20,17 @@ class Home:
 
     @classmethod
     def find(cls) -> Home:
-        return cls(Path(os.environ.get("EM_DAGSTER_HOME") or ".em-dagster").expanduser().resolve())
+        """A home that was moved or copied is first made to refer to its own files."""
+        home = cls(Path(os.environ.get("EM_DAGSTER_HOME") or ".em-dagster").expanduser().resolve())
+        if home.root.is_dir() and last_place(home.root) != home.root:
+            relocate(home.root)
+        return home
 
     def folder(self, name: str) -> Path:
         """Made on first use."""
-        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds the user's records
+        if not self.root.is_dir():
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds the user's records
+            note_place(self.root)
         (self.root / name).mkdir(exist_ok=True)
         return self.root / name
 

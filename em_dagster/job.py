@@ -13,7 +13,6 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from em_dagster.adjudication.options import Judging, Segmenting
 from em_dagster.errors import InputError
-from em_dagster.home import Home
 from em_dagster.operation import Cluster, Destination, Place, Schedule, Table, Watch
 from em_dagster.options import Cutting, Embedding, FieldSetting, FineTuning, LLM2Vec, Reading, Rules, Sdea, Spec, Walks
 
@@ -278,17 +277,3 @@ def named_sources(sources: Sequence[T] | Mapping[str, T]) -> dict[str, T]:
 def load_job(path: Path) -> Job:
     """Read a job file. Its relative paths start from its own folder."""
     return Job.from_yaml(path).anchored(path.parent)
-
-
-def saved_jobs(home: Home) -> tuple[list[Job], list[InputError]]:
-    """The jobs in the home folder, and what is wrong with each file that is left out."""
-    jobs: dict[str, Job] = {}
-    faults = []
-    for path in sorted(home.folder("jobs").glob("*.yaml")):
-        try:
-            job = load_job(path)
-            if jobs.setdefault(job.name, job) is not job:
-                raise InputError(f"{path}: another job is named {job.name} too. Rename one.")
-        except InputError as error:
-            faults.append(error)
-    return list(jobs.values()), faults

@@ -7,13 +7,15 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import pandas as pd
+import pyarrow as pa
 
 from em_dagster import formats
+from em_dagster.checksums import check_whole, seal
 from em_dagster.errors import InputError
 from em_dagster.home import Home
 from em_dagster.job import Settings, named_sources
@@ -26,11 +28,14 @@ from em_dagster.model.reuse import TUNED
 from em_dagster.pipeline.deduplication import dedupe_steps
 from em_dagster.pipeline.matching import match_steps
 from em_dagster.pipeline.steps import Context, Step, run_steps
+from em_dagster.reading.cells import as_text
+from em_dagster.reading.frames import ArrowTable, from_arrow, numbered
+from em_dagster.reading.ids import FrameIds, own_ids
 from em_dagster.reading.sources import Source
 from em_dagster.reporting.result import Result
 from em_dagster.scoring.explanation import Explanation
 
-Given: TypeAlias = str | PathLike[str] | pd.DataFrame
+Given: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowTable
 Sources: TypeAlias = Given | Sequence[Given] | Mapping[str, Given]
 
 
@@ -49,7 +54,7 @@ class Linker:
         self, left: Sources, right: Given | None = None, *, labels: Given | None = None, truth: Given | None = None
     ) -> Self:
         """Match `left` with `right` or, with no `right`, deduplicate one source, a list or a mapping of them."""
-        self._run = _Run.of(self._steps(Context(Home.find()), left, right, labels, truth))
+        self._run = self._ran(Context(Home.find()), left, right, labels, truth)
         return self
 
     def update(
@@ -66,8 +71,8 @@ class Linker:
         with tempfile.TemporaryDirectory() as scratch:
             self.save(folder := Path(scratch, "model"))
             pinned = not parts.serving.fields.graphs and not self._settings.works_on_the_whole
-            steps = self._steps(Context(Home.find(), model=folder.__str__, pinned=pinned), left, right, labels, truth)
-            run = _Run.of(steps, earlier_clusters=parts.run.clusters)
+            context = Context(Home.find(), model=folder.__str__, pinned=pinned)
+            run = self._ran(context, left, right, labels, truth, earlier_clusters=parts.run.clusters)
             run.parts = Parts(parts.folder, **vars(run.parts.whole()) | {"checkpoint": parts.part("checkpoint")})
         self._run = run
         return self
@@ -77,16 +82,18 @@ class Linker:
         """The matches, clusters and figures of the last `fit` or `update`."""
         if "result" not in self._fitted.values:
             raise InputError("A Linker that was loaded has no result yet. Call update with the records.")
-        return replace(self._fitted.values["result"], explainer=self._fitted.explain)
+        return replace(self._fitted.values["result"], explainer=self._fitted.explain, ids=self._fitted.ids)
 
     def predict(
         self, rows: pd.DataFrame | Mapping[str, Any] | Iterable[Mapping[str, Any]], top: int = SHOWN
     ) -> pd.DataFrame:
         """The likeliest records for each row: the right ones or, in a dedupe job, any. A row is read as a left one."""
-        listed = (
-            rows.to_dict("records") if isinstance(rows, pd.DataFrame) else [rows] if isinstance(rows, Mapping) else rows
-        )
-        return self._fitted.lookup.predict(listed, top)
+        if isinstance(rows, pd.DataFrame | ArrowTable):
+            rows = numbered(_source(rows)).to_dict("records")
+        listed: list[Any] = [rows] if isinstance(rows, Mapping) or not isinstance(rows, Iterable) else list(rows)
+        if not all(isinstance(row, Mapping) for row in listed):
+            raise InputError("Give predict a mapping from columns to values, a list of them, or a DataFrame.")
+        return self._fitted.ids.restored(self._fitted.lookup.predict(listed, top))
 
     def explain(self, left_id: object, right_id: object) -> Explanation:
         """Each field's weight for any two records, by their ids. Where several sources have an id, write SOURCE:ID."""
@@ -105,6 +112,7 @@ class Linker:
             if model.checkpoint and model.checkpoint.folder:
                 held = parts.folder and (parts.folder / TUNED).is_dir()
                 shutil.copytree(Path(parts.folder or "", TUNED) if held else model.checkpoint.folder, draft / TUNED)
+            seal(draft)
             if target.exists():
                 target.rename(Path(scratch, "old"))
             draft.rename(target)
@@ -116,9 +124,10 @@ class Linker:
         stored = settings_of(path)
         if stored.get("kind") != "matcher":
             raise InputError(f"{path} holds an encoder, and not a job's model.")
+        check_whole(path)
         parts = migrated(path) if stored["format"] == 1 else Parts(path)
         linker = cls(**parts.run.settings)
-        linker._run = _Run([], {})
+        linker._run = _Run([], {}, FrameIds({}))
         linker._run.parts = parts
         return linker
 
@@ -128,27 +137,30 @@ class Linker:
             raise InputError("This Linker has no model yet. Call fit, or Linker.load.")
         return self._run
 
-    def _steps(self, context: Context, left: Sources, right: Given | None, *pairs: Given | None) -> list[Step]:
-        self._settings.check_kind(dedupe=right is None)
+    def _ran(self, context: Context, left: Sources, right: Given | None, *pairs: Given | None, **known: Any) -> _Run:
+        job = self._settings
+        job.check_kind(dedupe=right is None)
         labels, truth = (None if given is None else _source(given) for given in pairs)
         if right is not None:
-            return match_steps(self._settings, context, _source(left), _source(right), labels, truth)
-        if isinstance(left, Mapping):
-            named = named_sources({str(name): _source(given) for name, given in left.items()})
+            sources = {"left": _source(left), "right": _source(right)}
+            steps = match_steps(job, context, sources["left"], sources["right"], labels, truth)
         else:
-            named = named_sources([*map(_source, [left] if isinstance(left, str | PathLike | pd.DataFrame) else left)])
-        return dedupe_steps(self._settings, context, named, labels, truth)
+            if isinstance(left, Mapping):
+                sources = named_sources({str(name): _source(given) for name, given in left.items()})
+            else:
+                several = isinstance(left, Iterable) and not isinstance(left, str | pd.DataFrame | ArrowTable)
+                sources = named_sources([*map(_source, left if several else [left])])  # type: ignore[arg-type]
+            steps = dedupe_steps(job, context, sources, labels, truth)
+        values = run_steps(steps, "result", **known)
+        columns = {name: job.reading("right" if name == "right" else "left").id for name in sources}
+        return _Run(steps, values, FrameIds({name: own_ids(sources[name], columns[name]) for name in sources}))
 
 
 class _Run:
     """The values of a job's steps. Its model is gathered from them only when something needs it."""
 
-    def __init__(self, steps: list[Step], values: dict[str, Any]) -> None:
-        self.steps, self.values = steps, values
-
-    @classmethod
-    def of(cls, steps: list[Step], **known: Any) -> _Run:
-        return cls(steps, run_steps(steps, "result", **known))
+    def __init__(self, steps: list[Step], values: dict[str, Any], ids: FrameIds) -> None:
+        self.steps, self.values, self.ids = steps, values, ids
 
     @cached_property
     def parts(self) -> Parts:
@@ -159,10 +171,17 @@ class _Run:
         return Lookup(self.parts)
 
     def explain(self, left_id: object, right_id: object) -> Explanation:
-        return explain(self.parts, str(left_id), str(right_id))
+        return explain(self.parts, as_text(left_id), as_text(right_id))
 
 
 def _source(given: Any) -> Source:
-    if not isinstance(given, str | PathLike | pd.DataFrame):
-        raise InputError(f"A source is a path or a DataFrame, and not a {type(given).__name__}.")
-    return given if isinstance(given, pd.DataFrame) else Path(given).expanduser()
+    if isinstance(given, pd.DataFrame):
+        return given
+    if isinstance(given, str | PathLike) and isinstance(path := fspath(given), str) and path and "\0" not in path:
+        return Path(path).expanduser()
+    try:
+        if isinstance(given, ArrowTable):
+            return from_arrow(pa.table(given))
+    except (pa.ArrowException, ValueError, OSError) as error:
+        raise InputError(f"The {type(given).__name__} could not be read as a table: {error}.") from None
+    raise InputError(f"A source is a path, or a table of pandas, Arrow, Polars or DuckDB, and not {given!r:.60}.")

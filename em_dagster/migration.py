@@ -18,7 +18,7 @@ from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.entities import EntitySet
 from em_dagster.home import Home
 from em_dagster.job import Settings
-from em_dagster.model.contents import Model, Origin, Outcome
+from em_dagster.model.contents import Model, Outcome
 from em_dagster.model.parts import Parts
 from em_dagster.options import Rules
 from em_dagster.pipeline.deduplication import grouping_steps
@@ -33,8 +33,8 @@ def migrated(folder: Path) -> Parts:
     def stored(name: str, kind: Any = object) -> Any:
         return formats.load(kind, folder / name)
 
-    listed, origin, outcome = stored("serving/index/records"), stored("origin", Origin), stored("outcome", Outcome)
-    within = np.array_equal(origin.left, origin.right)
+    listed, left, right = stored("serving/index/records"), stored("origin/left"), stored("origin/right")
+    within, outcome = np.array_equal(left, right), stored("outcome", Outcome)
     records = _records(folder, listed, stored("serving/index/cells"), stored("serving/index/texts"))
     rules = [(name, strict) for _, name, strict in stored("serving/rules")]
     job = Settings(
@@ -60,7 +60,7 @@ def migrated(folder: Path) -> Parts:
         evidence=[*model.serving.evidence, *[ACROSS_SCRIPTS] * (ACROSS_SCRIPTS in stored("serving/evidence"))],
     )
     if not within:  # the right records have few duplicates or none, but a query is as likely to match as before
-        sizes, scorer = (len(origin.left), len(origin.right)), serving.scorer
+        sizes, scorer = (len(left), len(right)), serving.scorer
         shares = scorer.weights.mixture.shares.copy()
         shares[MATCH] = min((len(outcome.matches) + 1) / (sizes[0] * sizes[1] + 2), (1 - shares.sum()) / 2)
         weights = replace(scorer.weights, mixture=replace(scorer.weights.mixture, shares=shares))

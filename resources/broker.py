@@ -28,8 +28,10 @@ def celery_arguments(broker: Broker) -> dict[str, Any]:
     for variable in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
         os.environ.pop(f"CELERY_{variable}", None)  # Celery would prefer them to the job's own
     parts, password = urlsplit(broker.url), broker.password(broker.url)
+    if parts.scheme == "rediss" and "ssl_cert_reqs" not in parts.query:  # for which Celery has no default
+        parts = parts._replace(query=f"{parts.query}&ssl_cert_reqs=required".lstrip("&"))
     user, _, host = parts.netloc.rpartition("@")
-    url = parts._replace(netloc=f"{user}:{quote(password, safe='')}@{host}").geturl() if password else broker.url
+    url = (parts._replace(netloc=f"{user}:{quote(password, safe='')}@{host}") if password else parts).geturl()
     try:
         with redis.Redis.from_url(url, socket_connect_timeout=CONNECT_SECONDS) as server:
             server.ping()

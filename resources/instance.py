@@ -1,20 +1,26 @@
 """The Dagster instance in the home folder or on a cluster's PostgreSQL, and runs of a job on it."""
 
 import hashlib
+import re
 import tempfile
+import threading
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
 import yaml
 from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
 from sqlalchemy import make_url
 
+from em_dagster.commit import write_whole
 from em_dagster.errors import InputError
 from em_dagster.home import Home
 from em_dagster.operation import Cluster
 from em_dagster.resources.creation import creating
+from em_dagster.resources.sqlite import is_damaged
 
 SETTINGS = """\
 telemetry:
@@ -30,17 +36,12 @@ compute_logs:  # capturing output would hide the terminal from the progress bars
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
 """
+DATABASES = ("history/runs.db", "history/runs/index.db", "schedules/schedules.db")
+WATCH_SECONDS = 5
 LOCK_TAG = "em-dagster/lock"  # names the lock that a run holds for as long as its process lives
 
 
-def write_whole(path: Path, text: str) -> None:
-    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
-        Path(folder, path.name).write_text(text, "utf-8")
-        Path(folder, path.name).replace(path)
-
-
 def instance_folder(home: Home, cluster: Cluster | None = None) -> Path:
-    """What DAGSTER_HOME would name."""
     if not cluster:
         return home.folder("dagster")
     name = hashlib.sha256(repr(cluster.instance).encode()).hexdigest()[:16]
@@ -48,12 +49,30 @@ def instance_folder(home: Home, cluster: Cluster | None = None) -> Path:
     return folder
 
 
+def dagster_home(home: Home, cluster: Cluster | None = None) -> Path:
+    """The instance's folder or, if Dagster would misread its path as part of a URL, a link to it."""
+    folder = instance_folder(home, cluster)
+    if not re.search(r"\?|%[0-9a-fA-F]{2}", str(folder)):
+        return folder
+    link = user_cache_path("em-dagster", ensure_exists=True) / hashlib.sha256(bytes(folder)).hexdigest()[:16]
+    with suppress(FileExistsError):
+        link.symlink_to(folder, target_is_directory=True)
+    return link
+
+
 def open_instance(home: Home, cluster: Cluster | None = None) -> dg.DagsterInstance:
+    """A history of runs that is damaged is moved to the logs, and starts anew."""
     folder, storage = instance_folder(home, cluster), _on_postgres(cluster) if cluster else ""
+    with FileLock(folder / ".checking"):
+        if any(is_damaged(folder / name) for name in DATABASES):
+            aside = Path(tempfile.mkdtemp(prefix="damaged-history-", dir=home.folder("logs")))
+            for name in {Path(name).parts[0] for name in DATABASES if (folder / name).exists()}:
+                (folder / name).rename(aside / name)
+            warnings.warn(f"Dagster's history of runs was damaged, and starts anew. It is in {aside}.", stacklevel=1)
     with creating(folder):
         if not (folder / "dagster.yaml").exists():
             write_whole(folder / "dagster.yaml", SETTINGS + storage)
-        return dg.DagsterInstance.from_config(str(folder))
+        return dg.DagsterInstance.from_config(str(dagster_home(home, cluster)))
 
 
 def _on_postgres(cluster: Cluster) -> str:
@@ -84,22 +103,47 @@ class JobLock(dg.ConfigurableResource[None]):
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[None]:
-        with job_lock(Home(Path(self.home)), self.name):
+        home, instance, run = Home(Path(self.home)), context.instance, context.run
+        with job_lock(home, self.name), ExitStack() as watching:
+            # On any other instance, runs may come from homes whose locks cannot be seen from here.
+            if instance and run and Path(instance.root_directory).resolve() == instance_folder(home):
+                watching.enter_context(_watching(home, instance, run.run_id, self.name))
             yield
 
 
-def close_killed_runs(home: Home, instance: dg.DagsterInstance, only: str | None = None) -> None:
-    """A killed run still looks started, and keeps its GPU slot. Call this before starting a run.
+@contextmanager
+def _watching(home: Home, instance: dg.DagsterInstance, run: str, job: str) -> Iterator[None]:
+    """Mark the run as holding the job's lock, and meanwhile close any killed run, for whose slot it may be waiting."""
+    instance.add_run_tags(run, {LOCK_TAG: job})
+    close_killed_runs(home, instance, alive=run)
+    ended = threading.Event()
+
+    def watch() -> None:
+        while not ended.wait(WATCH_SECONDS):
+            close_killed_runs(home, instance, alive=run)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        watcher.join()
+        instance.add_run_tags(run, {LOCK_TAG: ""})
+
+
+def close_killed_runs(home: Home, instance: dg.DagsterInstance, only: str | None = None, alive: str = "") -> None:
+    """A killed run still looks started, and keeps its GPU slot. So does one that was marked as ended in the UI.
 
     On a cluster, `only` names the job: the others' locks may be in other homes.
     """
-    for run in instance.get_runs(dg.RunsFilter(job_name=only, statuses=[dg.DagsterRunStatus.STARTED])):
-        if LOCK_TAG not in run.tags:
-            continue
-        try:
-            with job_lock(home, run.tags[LOCK_TAG]).acquire(blocking=False):
-                if (current := instance.get_run_by_id(run.run_id)) and not current.is_finished:
-                    instance.report_run_failed(run, "The process of this run ended before the run did.")
-                instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
-        except Timeout:
-            continue
+    going = [dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
+    for run in instance.get_runs(dg.RunsFilter(job_name=only, statuses=going)):
+        if run.tags.get(LOCK_TAG) and run.run_id != alive:
+            with suppress(Timeout), job_lock(home, run.tags[LOCK_TAG]).acquire(blocking=False):
+                current = instance.get_run_by_id(run.run_id)
+                if current and not current.is_finished and current.tags[LOCK_TAG]:
+                    instance.report_run_failed(current, "The process of this run ended before the run did.")
+    for holder in instance.event_log_storage.get_concurrency_run_ids():
+        if not (current := instance.get_run_by_id(holder)) or current.is_finished:
+            instance.event_log_storage.free_concurrency_slots_for_run(holder)

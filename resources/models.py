@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,11 @@ from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.choice import open_encoder
 from em_dagster.encoders.cross import CrossEncoder
 from em_dagster.linker import Linker
+from em_dagster.model.contents import Model as JobModel
 from em_dagster.model.contents import settings_of
 from em_dagster.options import Embedding
+
+NUMERIC = ("amount", "year", "birth_year", "birth_month", "birth_day", "latitude", "longitude", "house_number")
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,33 @@ class Model:
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
         return self.function(pd.DataFrame([model_input] if _is_one_record(model_input) else model_input, dtype=object))
+
+
+def query_columns(model: JobModel) -> dict[str, bool]:
+    """Each header that a lookup takes, and whether it holds one text, whose leading zeros a CSV reader must keep."""
+    left, serving = model.run.left, model.serving
+    kinds = {column.name: column.type for column in serving.fields.schema.columns if column.side == 0}
+    cells, columns = left.attributes, {"id": False}
+    lists = set(cells["column"][cells.duplicated(["entity", "column"])].unique())
+    for header in dict.fromkeys([*left.columns, *left.aliases, *kinds]):
+        column = serving.names.get(header.casefold(), "")
+        columns[header] = bool(column) and column not in lists and kinds.get(column) not in NUMERIC
+        columns |= {
+            outer: False for at, mark in enumerate(header) if mark == "." and (outer := header[:at]) not in kinds
+        }
+    return columns
+
+
+def signature(columns: Mapping[str, bool]) -> Any:
+    """MLflow drops any column that a signature lacks, so it has each in its usual letter cases."""
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import AnyType, ColSpec, Schema
+
+    spelled = {
+        each: text for name, text in columns.items() for each in (name, name.lower(), name.upper(), name.title())
+    }
+    specs = [ColSpec("string" if text else AnyType(), name, required=False) for name, text in spelled.items() if name]
+    return ModelSignature(Schema(specs)) if specs else None
 
 
 def _is_one_record(given: object) -> bool:

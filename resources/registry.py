@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import tempfile
+import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from em_dagster.checksums import CHECKSUMS, damaged_file, seal
 from em_dagster.errors import InputError
 from em_dagster.home import Home
 from em_dagster.model.contents import SETTINGS_FILE, settings_of, write_settings
@@ -34,6 +36,11 @@ class Registry:
     home: Home
     uri: str | None = None
 
+    @staticmethod
+    def names(job: str) -> tuple[str, ...]:
+        """Those under which a job registers its models."""
+        return job, f"{job}_encoder", f"{job}_cross_encoder"
+
     @cached_property
     def client(self) -> Any:
         return open_client(self.home.folder("mlflow"), self.uri)
@@ -48,8 +55,8 @@ class Registry:
         return {alias: str(number) for alias, number in aliases.items()}
 
     def champion(self, name: str) -> str:
-        """Its folder, or nothing if there is none yet."""
-        return self.locate(f"models:/{name}@{ALIAS}") if ALIAS in self.aliases(name) else ""
+        """Its folder, which may be damaged, or nothing if there is none yet."""
+        return str(self._folder(self._version(f"models:/{name}@{ALIAS}"))) if ALIAS in self.aliases(name) else ""
 
     def promote(self, name: str, number: str) -> None:
         self.client.set_registered_model_alias(name, ALIAS, self._version(f"models:/{name}/{number}").version)
@@ -58,49 +65,85 @@ class Registry:
         """The folder of a models:/NAME@ALIAS or models:/NAME/VERSION. Other names pass through."""
         if not model.startswith("models:"):
             return model
-        found = self._version(model)
-        saved = _local(found.source) or self._download_folder(found)
-        if not saved.exists() and self.uri:
-            with tempfile.TemporaryDirectory(prefix=".", dir=saved.parent) as folder:
-                Path(self.client.download_artifacts(found.run_id, found.name, folder)).rename(saved)
-        settings_of(saved / INSIDE)
-        return str(saved / INSIDE)
+        settings_of(folder := self._folder(self._version(model)))
+        return str(folder)
+
+    def owned(self, job: str, name: str) -> list[Any]:
+        """The versions that the job's own runs registered, the newest first. A copy of a version is not one."""
+        experiment = self.client.get_experiment_by_name(job)
+        place = f"{experiment.artifact_location.rstrip('/')}/" if experiment else None
+        return [each for each in self.versions(name) if place and each.source.startswith(place) and "key" in each.tags]
+
+    def copies(self, found: Any) -> list[str]:
+        """The other versions, of any model, that have their files in this one's folder."""
+        queries = f"run_id = '{found.run_id}'", f"source_path = '{found.source}'"
+        others = {(each.name, each.version) for query in queries for each in self.client.search_model_versions(query)}
+        sharing = [both for both in others if self.client.get_model_version_download_uri(*both) == found.source]
+        return sorted(f"models:/{name}/{number}" for name, number in {*sharing} - {(found.name, found.version)})
 
     def register(self, run: str, name: str, key: str, folders: Mapping[str, Path], settings: dict[str, Any]) -> str:
         """The version that holds the files of `folders`, each at its place. A `key` is registered once."""
-        client = self.client
-        for known in client.search_model_versions(f"name = '{name}' and tags.key = '{key}'"):
-            return str(known.version)
+        client, info = self.client, self.client.get_run(run).info
+        owned = self.owned(client.get_experiment(info.experiment_id).name, name)
+        if not owned and self.versions(name):
+            raise InputError(f"The registry has a model {name} that is not this job's. Give the job another name.")
+        for known in owned:
+            if known.tags["key"] == key and self._is_whole(known):
+                return str(known.version)
         import mlflow.pyfunc
 
-        source = f"{client.get_run(run).info.artifact_uri}/{name}"
+        place = f"{name}-{key}" if any(known.run_id == run for known in owned) else name
+        source, settings = f"{info.artifact_uri}/{place}", dict(settings)
+        signature = models.signature(settings.pop("columns", {}))
         with tempfile.TemporaryDirectory(prefix=".", dir=self.home.own("cache")) as scratch:
             data, saved = Path(scratch, "model"), _local(source) or Path(scratch, "saved")
             data.mkdir()
             write_settings(data, settings)
             needs = [f"em-dagster=={version('em-dagster')}"]
-            mlflow.pyfunc.save_model(saved, loader_module=models.__name__, data_path=str(data), pip_requirements=needs)
-            for place, folder in folders.items():
-                skipped = shutil.ignore_patterns(SETTINGS_FILE)
+            with warnings.catch_warnings(action="ignore"):  # that it has no example, which would be a user's record
+                mlflow.pyfunc.save_model(saved, models.__name__, str(data), pip_requirements=needs, signature=signature)
+            for inner, folder in folders.items():
+                skipped = shutil.ignore_patterns(SETTINGS_FILE, CHECKSUMS)
                 shutil.copytree(
-                    folder, saved / INSIDE / place, ignore=skipped, copy_function=_linked, dirs_exist_ok=True
+                    folder, saved / INSIDE / inner, ignore=skipped, copy_function=_linked, dirs_exist_ok=True
                 )
+            seal(saved / INSIDE)
             if not _local(source):
-                client.log_artifacts(run, str(saved), name)
+                client.log_artifacts(run, str(saved), place)
         if not client.search_registered_models(f"name = '{name}'"):
             client.create_registered_model(name)
         return str(client.create_model_version(name, source, run, {"key": key, "kind": settings["kind"]}).version)
 
-    def prune(self, name: str, keep: int, in_use: Collection[str]) -> None:
-        """Delete all but the newest versions, with their files. One with an alias, or named in `in_use`, stays."""
+    def prune(self, job: str, name: str, keep: int, in_use: Collection[str]) -> None:
+        """Delete all but the job's newest versions. One with an alias or a copy, or named in `in_use`, stays."""
+        aliased = self.aliases(name).values()
+        for old in self.owned(job, name)[keep:]:
+            named = str(old.version) in aliased or f"models:/{name}/{old.version}" in in_use
+            if not named and not self.copies(old):
+                self.delete(old)
+
+    def delete(self, found: Any) -> None:
+        """With its files."""
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-        aliased = self.aliases(name).values()
-        for old in self.versions(name)[keep:]:
-            if str(old.version) not in aliased and f"models:/{name}/{old.version}" not in in_use:
-                self.client.delete_model_version(name, old.version)
-                get_artifact_repository(old.source, self.client.tracking_uri).delete_artifacts()
-                shutil.rmtree(self._download_folder(old), ignore_errors=True)
+        self.client.delete_model_version(found.name, found.version)
+        if folder := _local(found.source):
+            shutil.rmtree(folder, ignore_errors=True)
+        else:
+            get_artifact_repository(found.source, self.client.tracking_uri).delete_artifacts()
+            shutil.rmtree(self._download_folder(found.source), ignore_errors=True)
+
+    def _folder(self, found: Any) -> Path:
+        source = self.client.get_model_version_download_uri(found.name, found.version)
+        saved = _local(source) or self._download_folder(source)
+        if not saved.exists() and self.uri and not _local(source):
+            with tempfile.TemporaryDirectory(prefix=".", dir=saved.parent) as folder:
+                Path(self.client.download_artifacts(found.run_id, source.rpartition("/")[2], folder)).rename(saved)
+        return saved / INSIDE
+
+    def _is_whole(self, found: Any) -> bool:
+        folder = self._folder(found)
+        return (folder / SETTINGS_FILE).is_file() and not damaged_file(folder)
 
     def _version(self, model: str) -> Any:
         client, uri = self.client, MODEL_URI.fullmatch(model)
@@ -117,8 +160,8 @@ class Registry:
             where = self.uri or self.home.root
             raise InputError(f"The model {model} is not in the registry of {where}, which has {names}.") from None
 
-    def _download_folder(self, found: Any) -> Path:
-        return self.home.own("cache") / hashlib.sha256(f"{self.uri} {found.source}".encode()).hexdigest()[:24]
+    def _download_folder(self, source: str) -> Path:
+        return self.home.own("cache") / hashlib.sha256(f"{self.uri} {source}".encode()).hexdigest()[:24]
 
 
 def _linked(source: str, target: str) -> None:

@@ -43,6 +43,7 @@ class SharedStore(FolderStore):
         return Manifest(**found["manifest"]) if found else None
 
     def stem(self, asset: str, manifest: Manifest) -> Path:
+        super().manifest(asset, manifest.version)  # which removes a damaged copy
         self._hold(asset, manifest, partial(self._download, asset, manifest.version))
         return super().stem(asset, manifest)
 

@@ -1,11 +1,13 @@
-"""Spares a run most of the waits for the disk that Dagster's and MLflow's use of SQLite costs."""
+"""Dagster's and MLflow's SQLite files: sparing a run most of their waits for the disk, and finding damage."""
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from sqlalchemy import Engine, event
+
+from em_dagster.caches import is_damage
 
 LOCK_SECONDS = 60  # to wait for another process
 
@@ -37,3 +39,15 @@ def quick_sqlite(*folders: Path) -> Iterator[None]:
         event.remove(Engine, "connect", connected)
         for connection in held.values():
             connection.close()
+
+
+def is_damaged(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    try:
+        with closing(sqlite3.connect(path, LOCK_SECONDS)) as database:
+            return database.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok"
+    except sqlite3.DatabaseError as error:
+        if is_damage(error):
+            return True
+        raise

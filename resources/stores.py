@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from em_dagster.checksums import damaged_file, seal
+
 KEPT_VERSIONS = 2  # the one before stays, for a run that may still be reading it
 MANIFEST, VALUE, LATEST = "manifest.json", "value", "latest"
 
@@ -32,10 +34,13 @@ class FolderStore:
 
     def latest(self, asset: str) -> str | None:
         path = self.root / asset / LATEST
-        return path.read_text() if path.exists() else None
+        return path.read_text(errors="replace") if path.exists() else None
 
     def manifest(self, asset: str, version: str) -> Manifest | None:
+        """None for a version that is not stored. A damaged one is removed, and so computed again."""
         path = self.root / asset / version / MANIFEST
+        if path.exists() and damaged_file(path.parent):
+            shutil.rmtree(path.parent)
         return Manifest(**json.loads(path.read_text())) if path.exists() else None
 
     def stem(self, asset: str, manifest: Manifest) -> Path:
@@ -56,6 +61,7 @@ class FolderStore:
                 (draft := scratch / "draft").mkdir()
                 write(draft / VALUE)
                 (draft / MANIFEST).write_text(json.dumps(asdict(manifest)))
+                seal(draft)
                 try:
                     draft.rename(folder)
                 except OSError:

@@ -12,22 +12,16 @@ from filelock import FileLock
 
 from em_dagster.home import MLFLOW_PORT, MLFLOW_PORT_VARIABLE
 from em_dagster.resources.creation import creating
+from em_dagster.resources.upgrading import QUIET, database_uri, make_current
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 LONGEST_SETTING = 6000  # characters that MLflow takes
-QUIET = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_LOGGING_LEVEL": "WARNING",
-    "MLFLOW_DISABLE_AGENT_HINT": "1",
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-}
 
 
 def store_uri(folder: Path) -> str:
-    return f"sqlite:///{folder / 'mlflow.db'}"
+    return database_uri(folder / "mlflow.db")
 
 
 def open_client(folder: Path, uri: str | None = None) -> "MlflowClient":
@@ -38,6 +32,8 @@ def open_client(folder: Path, uri: str | None = None) -> "MlflowClient":
     with nullcontext(False) if uri else creating(folder) as new:
         if new:
             MlflowClient(store_uri(folder), store_uri(folder)).search_experiments(max_results=1)
+        elif not uri:
+            make_current(folder / "mlflow.db")
     return MlflowClient(uri or store_uri(folder), uri or store_uri(folder))
 
 

@@ -5,7 +5,7 @@ import signal
 import subprocess
 from contextlib import ExitStack, contextmanager, suppress
 
-from em_dagster.resources.tracking import QUIET
+from em_dagster.resources.upgrading import QUIET
 from tests.servers import BIN, free_port, listening, postgres_server, program, serving, wait_for
 
 HOST = "127.0.0.1"

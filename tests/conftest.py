@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from em_dagster.job import Job
 from tests.servers import PATIENCE
 
 
@@ -65,3 +66,18 @@ def page():
         expect.set_options(timeout=1000 * PATIENCE)
         yield page
         browser.close()
+
+
+@pytest.fixture
+def job_on(tmp_path):
+    """Saves the tables under the keys that they have in the job."""
+
+    def job_on(settings=None, **tables):
+        for key, table in tables.items():
+            table.to_csv(tmp_path / f"{key}.csv", index=False)
+        files = {key: f"{key}.csv" for key in tables}
+        return Job(**{"name": "people", "out": "out", "encoder": "none", **files, **(settings or {})}).anchored(
+            tmp_path
+        )
+
+    return job_on

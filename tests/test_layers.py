@@ -1,7 +1,8 @@
 import subprocess
 import sys
 
-from tests.worlds import EXAMPLES
+from em_dagster import match
+from tests.worlds import EXAMPLES, SMALL_MODEL, pairs, read
 
 
 def imported_after(code):
@@ -22,3 +23,15 @@ def test_the_engine_imports_neither_dagster_nor_mlflow():
 def test_help_imports_nothing_heavy():
     code = "from em_dagster.cli.main import main\nmain(['match', '--help'], standalone_mode=False)"
     assert not imported_after(code) & {"dagster", "pandas", "numpy", "pydantic"}
+
+
+def test_on_macos_a_job_finds_the_same_pairs_without_loading_faiss_beside_pytorch(tmp_path):
+    files = [str(EXAMPLES / "places" / name) for name in ("english.ttl", "german.ttl")]
+    code = f"""
+import em_dagster
+from em_dagster.blocking import indexes
+indexes.HAS_FAISS = False
+em_dagster.match(*{files}, encoder={SMALL_MODEL!r}, segmenter={{"over": "embeddings"}}).write({str(tmp_path)!r})
+"""
+    assert {"faiss", "torch"} & imported_after(code) == {"torch"}
+    assert pairs(read(tmp_path / "matches.csv")) == pairs(match(*files, encoder=SMALL_MODEL).matches) != set()

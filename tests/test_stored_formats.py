@@ -1,4 +1,4 @@
-"""What each format version stored must open whole. Each archive in stored/ is one small job, and never changes."""
+"""What each format version stored must open whole. Each stored/*.zip is one small job, and never changes."""
 
 import json
 import shutil

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import sqlite3
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
@@ -13,17 +12,18 @@ from pathlib import Path
 from typing import Protocol
 
 from em_dagster.adjudication.prompts import Question
+from em_dagster.caches import Cache
 from em_dagster.progress import working
 
-LOCK_SECONDS = 120
 GIVE_UP = 10  # failures in a row after which the rest is left for the next run
-FAILURES = ("rate_limits", "timeouts", "server_errors", "rejections")  # not kept, and so asked again next time
+# These are not kept, and so are asked again next time.
+FAILURES = ("rate_limits", "timeouts", "server_errors", "rejections", "empty_replies", "cut_short")
 UNASKED = "unasked"
 
 
 @dataclass(frozen=True)
 class Reply:
-    """`fault` is empty, one of FAILURES, refusals, empty_replies or UNASKED."""
+    """`fault` is empty, one of FAILURES, refusals or UNASKED."""
 
     text: str = ""
     fault: str = ""
@@ -44,13 +44,9 @@ class Chat(Protocol):
 def ask_all(chat: Chat, questions: Sequence[Question], cache: Path, most_tokens: float = float("inf")) -> list[Reply]:
     """Asks in order, each distinct question once, until the tokens that the replies report reach `most_tokens`."""
     keys = [hashlib.sha256(json.dumps([chat.identity, asdict(q)]).encode()).digest() for q in questions]
-    with closing(sqlite3.connect(cache, timeout=LOCK_SECONDS, isolation_level=None)) as store:
-        store.execute("CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, reply TEXT)")
-        replies = {
-            key: replace(Reply(**json.loads(row[0])), cached=True)
-            for key in keys
-            for row in store.execute("SELECT reply FROM replies WHERE key = ?", [key])
-        }
+    with closing(Cache(cache, "replies", "reply")) as store:
+        kept = {key: replace(Reply(**json.loads(reply)), cached=True) for key, reply in store.get(keys).items()}
+        replies = {key: reply for key, reply in kept.items() if reply.fault not in FAILURES}
         waiting = [item for item in dict(zip(keys, questions, strict=True)).items() if item[0] not in replies][::-1]
         running: dict[Future[Reply], bytes] = {}
         spent, failures, width, error = sum(reply.tokens for reply in replies.values()), 0, 1, None
@@ -69,7 +65,7 @@ def ask_all(chat: Chat, questions: Sequence[Question], cache: Path, most_tokens:
                         continue
                     reply = replies[key] = done.result()
                     if reply.fault not in FAILURES:
-                        store.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", [key, json.dumps(asdict(reply))])
+                        store.put({key: json.dumps(asdict(reply))})
                     failures = failures + 1 if reply.fault in FAILURES else 0
                     spent, width = spent + reply.tokens, chat.concurrency
                     advance()

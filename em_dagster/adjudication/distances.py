@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import faiss
 import numpy as np
 import pandas as pd
 
+from em_dagster.blocking.indexes import nearest
 from em_dagster.scoring.competition import places
 
 UNLIKELY = 1e-6  # the probability of an option that is not there
@@ -45,6 +45,6 @@ def by_embedding(
     """Euclidean distances from the vectors `a` of `left` to those of `right`. Also the k nearest, or -1."""
     if not len(left) or not len(right):
         return Nearest(left[:0], np.zeros((0, k)), left[:0]), np.zeros((0, k), int)
-    squares, hits = faiss.knn(a, b, k)
+    distances, hits = nearest(a, b, k)
     found = np.where(hits >= 0, right[hits], -1)
-    return Nearest(left, np.where(hits >= 0, np.sqrt(squares.clip(0, FAR**2)), FAR), found[:, 0]), found
+    return Nearest(left, np.where(hits >= 0, distances.clip(0, FAR), FAR), found[:, 0]), found

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from functools import cached_property
 from typing import Any
@@ -11,10 +12,18 @@ from urllib.parse import urlsplit
 from em_dagster.adjudication.chat import Reply
 from em_dagster.adjudication.options import Judging
 from em_dagster.adjudication.prompts import Question
+from em_dagster.adjudication.replies import chosen
 from em_dagster.errors import InputError
 
 CONNECT_SECONDS = 5
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# Servers disagree on the status of these, so their words tell.
+BAD_KEY = re.compile(
+    r"api[ _-]?key[^.]{0,20}(not valid|invalid|expired)|(invalid|incorrect)[^.]{0,12}api[ _-]?key", re.I
+)
+NO_QUOTA = re.compile(r"insufficient[ _](quota|credit|balance|funds)|credit balance|billing_hard_limit|PerDay", re.I)
+FLAGGED = re.compile(r"flagged|moderation|content[ _](filter|policy|management)", re.I)
+UNSUPPORTED = re.compile(r"unsupported|not supported|unrecognized|unknown|not permitted|instead", re.I)
 
 
 class Endpoint:
@@ -65,9 +74,8 @@ class Endpoint:
                 "json_schema": {"name": "verdict", "strict": True, "schema": schema},
             },
             "temperature": 0,
-            "max_tokens"
-            if "max_completion_tokens" in self._refused
-            else "max_completion_tokens": self._spec.reply_tokens,
+            # Some servers silently ignore the newer name, and those that need it say so.
+            "max_completion_tokens" if "max_tokens" in self._refused else "max_tokens": self._spec.reply_tokens,
         }
         return {name: value for name, value in wanted.items() if name not in self._refused}
 
@@ -94,17 +102,28 @@ class Endpoint:
         if not hasattr(completion, "choices"):
             raise InputError(f"{spec.endpoint} does not answer as a chat endpoint does. Its URL usually ends in /v1.")
         choice = next(iter(completion.choices or []), None)
+        if fault := getattr(completion, "error", None) or getattr(choice, "error", None):  # as proxies send theirs
+            code = str(fault.get("code") if isinstance(fault, dict) else "")
+            return self._after(int(code) if re.fullmatch(r"[45]\d\d", code) else 502, str(fault), question, parameters)
         message = getattr(choice, "message", None)
         text = content.strip() if isinstance(content := getattr(message, "content", None), str) else ""
         refused = getattr(message, "refusal", None) or getattr(choice, "finish_reason", None) == "content_filter"
         tokens = getattr(completion.usage, "total_tokens", None) or question.tokens
-        fault = "refusals" if refused else "" if text else "empty_replies"
+        cut = getattr(choice, "finish_reason", None) == "length" and chosen(text, question) is None
+        fault = "refusals" if refused else "cut_short" if cut else "" if text else "empty_replies"
         return Reply(text, fault, tokens, time.monotonic() - started, raw.retries_taken)
 
     def _after(self, status: int, body: str, question: Question, parameters: dict[str, Any]) -> Reply:
         """The server's own words are never passed on: they may quote the key."""
         spec = self._spec
-        if status in (401, 402, 403):
+        if status == 402 or NO_QUOTA.search(body):
+            raise InputError(
+                f"{spec.endpoint} says that the key's quota or credit is used up ({status}). Add some, and run again. "
+                "The answers so far are kept."
+            )
+        if status in (400, 403) and FLAGGED.search(body):
+            return Reply(fault="refusals")
+        if status in (401, 403) or (status in (400, 422, 502) and BAD_KEY.search(body)):
             raise InputError(f"{spec.endpoint} refused the key ({status}). Check the judge's key_variable.")
         if status in (404, 405) or status < 400:
             raise InputError(
@@ -112,7 +131,8 @@ class Endpoint:
             )
         if status in (400, 422, 500):
             said = body.replace("json_schema", "response_format")
-            if named := {name for name in parameters if name in said and name != "max_tokens"}:
+            named = {name for name in parameters if name in said}
+            if named := named - (set() if UNSUPPORTED.search(body) else {"max_tokens", "max_completion_tokens"}):
                 self._refused |= named
                 return self.ask(question)
         if status >= 500 or status in (408, 429):

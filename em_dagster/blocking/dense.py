@@ -1,23 +1,19 @@
-"""Search by embedding, in FAISS."""
+"""Search by embedding."""
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, replace
+from typing import Any
 
-import faiss
 import numpy as np
 import pandas as pd
 
+from em_dagster.blocking.indexes import index_of, most_similar, placed
 from em_dagster.blocking.search import Found, ends, union
-from em_dagster.encoders.devices import DEVICE_VARIABLE
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.matrices import chunks
 
 BY_MEANING = 8  # kept for each entity
-EXACT_SIZE = 50_000  # above this many vectors, exact search gives way to HNSW
-HNSW_LINKS, HNSW_BREADTH = 32, 128  # FAISS's usual figures for a recall near 1
-QUERY_BATCH = 65_536  # at once, and fewer if a GPU has no room for them
 FEW_VECTORS = 2000  # up to here the prior, and not the data, decides most weights
 TRIAL_PAIRS, BLIND = 200, 0.1  # an encoder is blind if it finds under this share of at least that many settled pairs
 UNRELATED = 0.6  # the cosine that two different things of one kind reach
@@ -26,12 +22,12 @@ CENTRE_DOUBT = 50  # added to the count when a side's mean vector is taken, so t
 
 @dataclass(frozen=True)
 class Indexes:
-    left: faiss.Index
-    right: faiss.Index
+    left: Any
+    right: Any
 
 
 def build_indexes(embeddings: Embeddings) -> Indexes:
-    return Indexes(_index(_centred(embeddings.left_vectors)), _index(_centred(embeddings.right_vectors)))
+    return Indexes(index_of(_centred(embeddings.left_vectors)), index_of(_centred(embeddings.right_vectors)))
 
 
 def _centre(vectors: np.ndarray) -> np.ndarray:
@@ -41,18 +37,7 @@ def _centre(vectors: np.ndarray) -> np.ndarray:
 def _centred(vectors: np.ndarray, centre: np.ndarray | None = None) -> np.ndarray:
     """Without the side's mean, which carries its language and house style."""
     centred = np.ascontiguousarray(vectors - (_centre(vectors) if centre is None else centre), np.float32)
-    faiss.normalize_L2(centred)
-    return centred
-
-
-def _index(vectors: np.ndarray) -> faiss.Index:
-    if len(vectors) <= EXACT_SIZE:
-        index: faiss.Index = faiss.IndexFlatIP(vectors.shape[1])
-    else:
-        index = graph = faiss.IndexHNSWFlat(vectors.shape[1], HNSW_LINKS, faiss.METRIC_INNER_PRODUCT)
-        graph.hnsw.efSearch = HNSW_BREADTH
-    index.add(vectors)
-    return index
+    return centred / np.maximum(np.sqrt(np.einsum("ij,ij->i", centred, centred)), 1e-12)[:, None]
 
 
 @dataclass(frozen=True)
@@ -66,7 +51,7 @@ class Meanings:
     centres: np.ndarray
     size: int  # of the job's embeddings
 
-    def of_one(self, vector: np.ndarray, index: faiss.Index) -> Meanings:
+    def of_one(self, vector: np.ndarray, index: Any) -> Meanings:
         """With a new record, as the left one at 0, in place of the left side. `index` is the right side's."""
         (_, hits), crowd = _nearest(_centred(vector, self.centres[0]), index)
         own = replace(self.embeddings, left=np.zeros(1, int), left_vectors=vector)
@@ -102,46 +87,14 @@ class Meanings:
 
 
 def search_indexes(embeddings: Embeddings, indexes: Indexes) -> Meanings:
-    (a, b), left_crowd = _nearest(_centred(embeddings.left_vectors), _placed(indexes.right))
-    (d, c), right_crowd = _nearest(_centred(embeddings.right_vectors), _placed(indexes.left))
+    (a, b), left_crowd = _nearest(_centred(embeddings.left_vectors), placed(indexes.right))
+    (d, c), right_crowd = _nearest(_centred(embeddings.right_vectors), placed(indexes.left))
     pairs = union((embeddings.left[a], embeddings.right[b]), (embeddings.left[c], embeddings.right[d]))
     centres = np.array([_centre(embeddings.left_vectors), _centre(embeddings.right_vectors)])
     return Meanings(pairs, embeddings, left_crowd, right_crowd, centres, len(embeddings))
 
 
-def _placed(index: faiss.Index) -> faiss.Index:
-    """A copy on the GPU, if there is one with room for it. FAISS has no HNSW there, so the copy searches exactly."""
-    if not index.ntotal or os.environ.get(DEVICE_VARIABLE) == "cpu" or not faiss.get_num_gpus():
-        return index
-    flat = faiss.downcast_index(index.storage) if isinstance(index, faiss.IndexHNSW) else index
-    try:
-        return faiss.index_cpu_to_all_gpus(flat, ngpu=1)
-    except RuntimeError as error:
-        if _out_of_memory(error):
-            return index
-        raise
-
-
-def _out_of_memory(error: RuntimeError) -> bool:
-    return any(words in str(error) for words in ("out of memory", "alloc fail"))  # FAISS has no class for it
-
-
-def _searched(queries: np.ndarray, index: faiss.Index) -> tuple[np.ndarray, np.ndarray]:
-    cosines, hits = np.empty((len(queries), BY_MEANING), np.float32), np.empty((len(queries), BY_MEANING), np.int64)
-    start, batch = 0, min(QUERY_BATCH, len(queries))
-    while start < len(queries):
-        part = slice(start, start + batch)
-        try:
-            cosines[part], hits[part] = index.search(queries[part], BY_MEANING)
-            start += batch
-        except RuntimeError as error:
-            if batch == 1 or not _out_of_memory(error):
-                raise
-            batch //= 2
-    return cosines, hits
-
-
-def _nearest(queries: np.ndarray, index: faiss.Index) -> tuple[Found, np.ndarray]:
-    cosines, hits = _searched(queries, index)
+def _nearest(queries: np.ndarray, index: Any) -> tuple[Found, np.ndarray]:
+    cosines, hits = most_similar(queries, index, BY_MEANING)
     query, place = np.nonzero(hits >= 0)
     return (query, hits[query, place]), np.where(hits >= 0, cosines, 0).mean(axis=1)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.metadata import distributions
 
+from em_dagster.blocking.indexes import HAS_FAISS
 from em_dagster.encoders.devices import device, precision
 
 REINSTALL = "pip uninstall --yes faiss-cpu faiss-gpu && pip install"
@@ -29,6 +31,7 @@ class Machine:
             "Models": f"on {self.device}, in {self.precision}",
             "FAISS": builds if self.faiss_gpus is None else f"{builds}, which sees {self.faiss_gpus} GPUs",
         }
+        lines["FAISS"] = lines["FAISS"] if HAS_FAISS else "not used on macOS"
         return "\n".join(f"{name:8}{text}" for name, text in lines.items())
 
     def clash(self) -> str | None:
@@ -54,9 +57,7 @@ def examine() -> Machine:
     gpus = [torch.cuda.get_device_properties(at) for at in range(torch.cuda.device_count())]
     builds = {name: found.version for name in ("faiss-cpu", "faiss-gpu") for found in distributions(name=name)}
     try:
-        import faiss
-
-        seen = faiss.get_num_gpus()
+        seen = import_module("faiss").get_num_gpus() if HAS_FAISS else 0
     except (ImportError, AttributeError):  # the latter if an uninstall has left only its folder
         seen = None
     named = [f"{gpu.name} ({gpu.total_memory / 2**30:.0f} GiB)" for gpu in gpus]

@@ -30,7 +30,7 @@ class Commands(click.Group):
             raise click.ClickException(str(error)) from None
         except Exception as error:
             cause: Any = error
-            while cause and not isinstance(cause, OSError | sqlite3.OperationalError):
+            while cause and not isinstance(cause, OSError | sqlite3.DatabaseError):
                 cause = cause.__cause__
             if not cause or isinstance(cause, BrokenPipeError):  # which click ends quietly
                 raise
@@ -68,6 +68,7 @@ ONCE = _options(
 COMMON = _options(
     click.option("--out", type=PATH, required=True, help="Folder for the results."),
     click.option("--labels", type=PATH, help="Known pairs, left_id,right_id[,label]. They train and bind."),
+    _flag("--no-labels", "Drop the labels of the job's last run, which it otherwise keeps."),
     click.option("--truth", type=PATH, help="True pairs, only to score the result against."),
     click.option("--name", help="The job's name.  [default: made from the paths]"),
     click.option("--id", metavar="COLUMN", help="The id column.  [default: id, else a hash of the record]"),
@@ -133,7 +134,7 @@ def run(job: Path, **flags: Any) -> None:
     _run(job, **flags)
 
 
-def _run(origin: str | Path, dry_run: bool | None = None, **flags: Any) -> None:
+def _run(origin: str | Path, dry_run: bool | None = None, no_labels: bool | None = None, **flags: Any) -> None:
     """`origin` is a job file, or the command whose flags make the job."""
     gc.set_threshold(COLLECT_AFTER)
     atexit.register(gc.freeze)  # or the interpreter walks every module's objects again as it ends
@@ -143,9 +144,14 @@ def _run(origin: str | Path, dry_run: bool | None = None, **flags: Any) -> None:
     once = {key: given.pop(key) for key in ("retrain", "allow_shrinking") if key in given}
     job = load_job(origin) if isinstance(origin, Path) else Job.checked(given, origin).anchored(Path.cwd())
     from em_dagster.cli import running
+    from em_dagster.saved import under_earlier_name
 
+    if no_labels and job.labels:
+        raise InputError("Give either --labels or --no-labels.")
+    job = under_earlier_name(job, home := Home.find())
+    job = job if no_labels or isinstance(origin, Path) else running.with_earlier_labels(job, home)
     gc.freeze()  # so that no collection walks the modules
-    click.echo((running.dry_run if dry_run else running.run_job)(job, Home.find(), **once))
+    click.echo((running.dry_run if dry_run else running.run_job)(job, home, **once))
 
 
 @main.command()
@@ -169,9 +175,10 @@ def explain(job: str, left_id: str, right_id: str, tracking_uri: str | None) -> 
     """Say why two records of a job do or do not match. JOB is its name, its file or one of its models."""
     from em_dagster.cli.models import explain_pair
     from em_dagster.job import load_job
+    from em_dagster.saved import under_earlier_name
 
     if job.endswith((".yaml", ".yml")):
-        read = load_job(Path(job))
+        read = under_earlier_name(load_job(Path(job)), Home.find())
         job, tracking_uri = read.name, tracking_uri or read.tracking_uri
     click.echo(explain_pair(_registry(job.removeprefix("models:/"), tracking_uri), job, left_id, right_id))
 
@@ -201,6 +208,17 @@ def forget(job: str) -> None:
     from em_dagster.cli import forgetting
 
     click.echo(forgetting.forget(job, Home.find()))
+
+
+@main.command()
+@click.argument("job")
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@click.confirmation_option(prompt="This deletes the records, and the job's earlier models and runs, for good. Go on?")
+def erase(job: str, ids: tuple[str, ...]) -> None:
+    """Remove some of a job's records from the whole home. Where several sources have an id, write SOURCE:ID."""
+    from em_dagster.cli import erasing
+
+    click.echo(erasing.erase(job, ids, Home.find()))
 
 
 @main.command()

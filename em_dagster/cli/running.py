@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
@@ -16,12 +17,15 @@ from em_dagster.assets.stage import REMEDY
 from em_dagster.errors import InputError
 from em_dagster.home import Home
 from em_dagster.job import Job
+from em_dagster.reading.parts import check_exists
 from em_dagster.reporting.folder import check_free
 from em_dagster.reporting.result import ALWAYS_WRITTEN
 from em_dagster.reporting.summary import summary
 from em_dagster.resources.artifacts import ArtifactStore
-from em_dagster.resources.instance import LOCK_TAG, close_killed_runs, job_lock, open_instance, write_whole
+from em_dagster.resources.instance import LOCK_TAG, close_killed_runs, job_lock, open_instance
 from em_dagster.resources.sqlite import quick_sqlite
+from em_dagster.resources.tracking import open_client
+from em_dagster.saved import save_job, saved_jobs
 
 NO_CONSOLE_LOG = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # the UI still has every event
 Ran = dg.ExecuteInProcessResult | dg.JobExecutionResult
@@ -31,20 +35,47 @@ def run_job(job: Job, home: Home, **once: Any) -> str:
     """Run it, and return the closing summary. The settings in `once` hold for this run, and are not saved."""
     check_free(job.out, ALWAYS_WRITTEN)
     with job_lock(home, job.name):
+        changes = _changes(job, saved_jobs(home)[0])
         result, metrics = _materialized(job, home, once), _stored(job, home, "metric_table", dict)
     said = {
         event.asset_key.path[1]: event.materialization.metadata
         for event in result.get_asset_materialization_events()
         if event.asset_key
     }
-    lines = [summary(metrics)]
+    lines = [summary(metrics), *changes]
     if said["matches"]["reused"].value:
         lines.append("Nothing had changed, so nothing was recomputed.")
     if not said["model"]["champion"].value:
         lines.append(
-            f"{said['model']['registered'].value} made these results, but is worse than the champion, which stays."
+            f"{said['model']['registered'].value} made these results, but its scorer is worse than the champion's. "
+            "So lookups keep that scorer, with today's records and settings."
         )
     return "\n".join([*lines, f"Wrote {job.out}. Open report.html there, or see job {job.name} with: em-dagster ui"])
+
+
+def with_earlier_labels(job: Job, home: Home) -> Job:
+    """A command that is run again without --labels keeps those of the job's last run."""
+    for earlier in saved_jobs(home)[0] if home.root.is_dir() and not job.labels else ():
+        if (earlier.name, earlier.out) == (job.name, job.out) and earlier.labels:
+            if isinstance(earlier.labels, Path) and not earlier.labels.exists():
+                raise InputError(f"The job's labels, {earlier.labels}, are gone. Give --labels, or --no-labels.")
+            click.echo(f"The job's labels are kept: {earlier.labels}. To run without them, give --no-labels.")
+            return job.but(labels=earlier.labels)
+    return job
+
+
+def _changes(job: Job, saved: list[Job]) -> list[str]:
+    """What this run loses of earlier ones."""
+    if own := next((earlier for earlier in saved if earlier.name == job.name), None):
+        return [f"The last run had the labels {own.labels}, and this one has none."] * bool(
+            own.labels and not job.labels
+        )
+    return [
+        f"This is a new job, with new cluster ids. The folder held the results of {earlier.name}: "
+        f"to carry that on, run again with --name {earlier.name}."
+        for earlier in saved
+        if earlier.out == job.out
+    ][:1]
 
 
 def dry_run(job: Job, home: Home, **once: Any) -> str:
@@ -68,14 +99,15 @@ def _stored(job: Job, home: Home, name: str, kind: type) -> Any:
 
 def _materialized(job: Job, home: Home, once: dict[str, Any], last: str | None = None) -> Ran:
     for path in job.files:
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Check the path.")
+        check_exists(path)
     definitions, keys = definitions_for(job.but(**once), home), None
     if last:
         keys = list(dg.AssetSelection.assets([job.name, last]).upstream().resolve(definitions.resolve_asset_graph()))
     with quick_sqlite(home.folder("dagster"), home.folder("mlflow")), open_instance(home, job.cluster) as instance:
         if not last:  # a job that was only tried must not be run from the UI, or by its schedule
-            write_whole(home.folder("jobs") / f"{job.name}.yaml", job.as_yaml())
+            save_job(job, home)
+        if not job.tracking_uri:  # so that a fault of the store is told in its own words
+            open_client(home.folder("mlflow"))
         close_killed_runs(home, instance, job.name if job.cluster else None)
         options: dict[str, Any] = {"run_config": NO_CONSOLE_LOG, "tags": {LOCK_TAG: job.name}, "asset_selection": keys}
         execute: Callable[..., Ran] = (

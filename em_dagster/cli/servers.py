@@ -11,17 +11,27 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import click
+import psutil
 
 from em_dagster.errors import InputError
 from em_dagster.home import MLFLOW_PORT_VARIABLE, Home
 from em_dagster.operation import Cluster
-from em_dagster.resources.instance import close_killed_runs, instance_folder, open_instance
-from em_dagster.resources.tracking import QUIET, open_client, store_uri
+from em_dagster.resources.instance import close_killed_runs, dagster_home, open_instance
+from em_dagster.resources.tracking import open_client, store_uri
+from em_dagster.resources.upgrading import mlflow_environment
 
 HOST = "127.0.0.1"
 STOP_SECONDS = 20
+OWN_GROUP: dict[str, Any]  # so that Ctrl-C reaches only this process, which then stops the servers
+if sys.platform == "win32":
+    STOPS, INTERRUPT = (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK), signal.CTRL_BREAK_EVENT
+    OWN_GROUP = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+else:
+    STOPS, INTERRUPT = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP), signal.SIGINT
+    OWN_GROUP = {"start_new_session": True}
 
 
 def serve(home: Home, port: int, mlflow_port: int, cluster: Cluster | None) -> None:
@@ -33,10 +43,9 @@ def serve(home: Home, port: int, mlflow_port: int, cluster: Cluster | None) -> N
             close_killed_runs(home, instance)
     store = home.folder("mlflow")
     open_client(store)
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("MLFLOW_")} | QUIET
-    environment |= {
+    environment = mlflow_environment() | {
         "EM_DAGSTER_HOME": str(home.root),
-        "DAGSTER_HOME": str(instance_folder(home, cluster)),
+        "DAGSTER_HOME": str(dagster_home(home, cluster)),
         MLFLOW_PORT_VARIABLE: str(mlflow_port),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")]),
@@ -44,7 +53,7 @@ def serve(home: Home, port: int, mlflow_port: int, cluster: Cluster | None) -> N
     dagster = ["dagster", "dev", "-m", "em_dagster.definitions", "--port", str(port)]
     mlflow = ["mlflow", "server", "--backend-store-uri", store_uri(store), "--workers", "1", "--port", str(mlflow_port)]
     logs = home.folder("logs")
-    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for stop in STOPS:
         signal.signal(stop, signal.default_int_handler)
     with (
         suppress(KeyboardInterrupt),
@@ -66,15 +75,19 @@ def _listening(port: int) -> bool:
 
 
 @contextmanager
-def _server(arguments: list[str], environment: dict[str, str], logs: Path) -> Iterator[subprocess.Popen[bytes]]:
+def _server(arguments: list[str], environment: dict[str, str], logs: Path) -> Iterator[psutil.Popen]:
     with (logs / f"{arguments[0]}.log").open("w") as log:
         command = [sys.executable, "-m", *arguments, "--host", HOST]
-        process = subprocess.Popen(command, env=environment, cwd=logs, stdout=log, stderr=log, start_new_session=True)
+        process = psutil.Popen(command, env=environment, cwd=logs, stdout=log, stderr=log, **OWN_GROUP)
     try:
         yield process
     finally:
-        process.send_signal(signal.SIGINT)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(STOP_SECONDS)
-        with suppress(ProcessLookupError):  # its workers, which share its process group
-            os.killpg(process.pid, signal.SIGTERM)
+        with suppress(psutil.NoSuchProcess):
+            workers = process.children(recursive=True)
+            process.send_signal(INTERRUPT)
+            for straggler in psutil.wait_procs([process], STOP_SECONDS)[1] + workers:
+                with suppress(psutil.NoSuchProcess):
+                    straggler.terminate()
+        if sys.platform != "win32":  # the workers of a server that has died are known only by their group
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGTERM)

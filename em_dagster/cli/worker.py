@@ -10,7 +10,7 @@ from importlib import import_module
 
 from em_dagster.home import Home
 from em_dagster.operation import Broker, Cluster
-from em_dagster.resources.tracking import QUIET
+from em_dagster.resources.upgrading import QUIET
 
 PRELOADED = ("em_dagster.assets.definitions", "dagster_postgres", "mlflow")  # once, and not by each process
 

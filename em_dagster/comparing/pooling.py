@@ -40,7 +40,7 @@ def pooled(names: Sequence[str], *sources: EntitySet) -> EntitySet:
             pd.concat([whole.attributes, cells]),
         )
         aliases |= renamed
-    return replace(whole, aliases=aliases)
+    return replace(whole, aliases=aliases, skipped_lines=sum(source.skipped_lines for source in sources))
 
 
 def _renames(source: EntitySet, earlier: EntitySet) -> dict[str, str]:

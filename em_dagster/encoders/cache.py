@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -11,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from em_dagster.caches import Cache
 from em_dagster.encoders.devices import device
 from em_dagster.encoders.loading import Encoder
 from em_dagster.progress import progress
 
-LOCK_SECONDS = 120  # to wait while another run writes a batch
 BATCH_TOKENS = {"cpu": 2048, "cuda": 32_768}  # padding included; larger batches are no faster
 
 
@@ -23,22 +22,14 @@ def cached_vectors(encoder: Encoder, texts: Sequence[str], path: Path | None) ->
     """A row for each text. With no `path`, nothing is kept."""
     model = f"{encoder.identity}\0"
     keys = {text: hashlib.sha256((model + text).encode(errors="replace")).digest() for text in texts}
-    if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(path or ":memory:", timeout=LOCK_SECONDS)) as store:
-        store.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
-        vectors = {
-            text: np.frombuffer(row[0], np.float32)
-            for text, key in keys.items()
-            for row in store.execute("SELECT vector FROM vectors WHERE key = ?", [key])
-        }
+    with closing(Cache(path, "vectors", "vector")) as cache:
+        kept = cache.get(keys.values())
+        vectors = {text: np.frombuffer(kept[key], np.float32) for text, key in keys.items() if key in kept}
         new = sorted(text for text in keys if text not in vectors)
         for places in progress(batches(encoder.token_counts(new)) if new else [], "  texts"):
             batch = [new[at] for at in places]
             vectors.update(zip(batch, encoder.encode(batch), strict=True))
-            with store:
-                rows = [(keys[text], vectors[text].tobytes()) for text in batch]
-                store.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+            cache.put({keys[text]: vectors[text].tobytes() for text in batch})
     return np.array([vectors[text] for text in texts], np.float32)
 
 

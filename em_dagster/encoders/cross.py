@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -21,6 +22,7 @@ from em_dagster.progress import progress
 from em_dagster.serialization.schemes import pairwise
 
 MAX_TOKENS = 256  # of a pair, as in Ditto
+MATCH_LABEL = re.compile(r"match(es|ed)?|duplicate|equivalent|paraphrase|entailment|same|positive|true|yes", re.I)
 SHORTEST_VALUE = 4  # tokens to which the pairwise scheme may cut a value, before whole columns go
 
 
@@ -41,8 +43,20 @@ class CrossEncoder:
     def model(self) -> Any:
         return self._load(precision()).requires_grad_(False)
 
+    @cached_property
+    def _match_label(self) -> int | None:
+        """Which of a trained head's several outputs means a match: the one so named, or else the second of two."""
+        config = from_pretrained("AutoConfig", self.name)
+        if config.num_labels == 1 or not any("SequenceClassification" in name for name in config.architectures or ()):
+            return None
+        named = [at for at, label in config.id2label.items() if MATCH_LABEL.fullmatch(str(label))]
+        return named[0] if named else 1 if config.num_labels == 2 else None
+
     def _load(self, dtype: Any) -> Any:
-        head = {"num_labels": 1, "ignore_mismatched_sizes": True, "pad_token_id": self.tokenizer.pad_token_id}
+        """A trained head is kept. A model with none gets one of a single output."""
+        head: dict[str, Any] = {"pad_token_id": self.tokenizer.pad_token_id}
+        if self._match_label is None:
+            head |= {"num_labels": 1, "ignore_mismatched_sizes": True}
         return from_pretrained("AutoModelForSequenceClassification", self.name, dtype=dtype, **head).to(device())
 
     def tokens(self, pairs: pd.DataFrame) -> list[dict[str, list[int]]]:
@@ -63,7 +77,11 @@ class CrossEncoder:
         return text
 
     def _logits(self, rows: Sequence[dict[str, list[int]]]) -> Any:
-        return self.model(**self.tokenizer.pad(list(rows), return_tensors="pt").to(self.model.device)).logits[:, 0]
+        logits = self.model(**self.tokenizer.pad(list(rows), return_tensors="pt").to(self.model.device)).logits
+        if self._match_label is None:
+            return logits[:, 0]
+        others = [at for at in range(logits.shape[1]) if at != self._match_label]
+        return logits[:, self._match_label].float() - logits[:, others].float().logsumexp(dim=1)
 
     def scores(self, pairs: pd.DataFrame) -> np.ndarray:
         rows, scores = self.tokens(pairs) if len(pairs) else [], np.zeros(len(pairs), np.float32)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -40,9 +41,31 @@ def weights_only(local: bool) -> dict[str, Any]:
     return {"use_safetensors": True, "use_kernels": False, "adapter_kwargs": {"local_files_only": local}}
 
 
+def check_no_pickle(name: str, local: bool, folder: str = "") -> None:
+    """sentence-transformers unpickles the weights of a module, such as 2_Dense, that has no safetensors."""
+    from sentence_transformers.util import load_file_path
+
+    def found(file: str, inside: str) -> str | None:
+        return load_file_path(name, file, subfolder=inside, local_files_only=local)
+
+    if listed := found("modules.json", folder):
+        inner = [
+            module["path"] for module in json.loads(Path(listed).read_text()) if "Transformer" not in module["type"]
+        ]
+    else:
+        routed = found("router_config.json", folder) or (folder and found("config.json", folder))
+        inner = list(json.loads(Path(routed).read_text()).get("types", ())) if routed else []
+    for path in (PurePosixPath(folder, each).as_posix().removeprefix(".") for each in inner):
+        if not found("model.safetensors", path) and found("pytorch_model.bin", path):
+            raise ValueError(f"the weights of its module {path} are a pickle, and only safetensors are read")
+        if path != folder:
+            check_no_pickle(name, local, path)
+
+
 def loaded(name: str, load: Callable[[bool], T]) -> T:
     """`load` takes local_files_only. It is first told to stay local: a model that is here needs no connection."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"  # or a service is asked to convert a model that has none
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -72,7 +95,7 @@ def from_pretrained(kind: str, name: str, **options: Any) -> Any:
     def load(local: bool) -> Any:
         import transformers
 
-        weights = {} if kind == "AutoTokenizer" else weights_only(local)
+        weights = {} if kind in ("AutoTokenizer", "AutoConfig") else weights_only(local)
         return getattr(transformers, kind).from_pretrained(
             name, local_files_only=local, trust_remote_code=False, **weights, **options
         )

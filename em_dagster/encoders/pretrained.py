@@ -13,7 +13,7 @@ import pandas as pd
 from em_dagster.encoders.cache import cosines
 from em_dagster.encoders.checkpoints import unfreeze
 from em_dagster.encoders.devices import device, inferred, precision
-from em_dagster.encoders.loading import fingerprint, loaded, weights_only
+from em_dagster.encoders.loading import check_no_pickle, fingerprint, loaded, weights_only
 from em_dagster.encoders.objectives import contrastive, simcse
 from em_dagster.encoders.training import Loss
 from em_dagster.options import FineTuning, Objective
@@ -21,10 +21,15 @@ from em_dagster.options import FineTuning, Objective
 MAX_TOKENS = 128  # of a text that the model reads; the identifying columns come first
 
 
+def _is_static(model: Any) -> bool:
+    """Whether it only averages a vector for each token, as Model2Vec's do. Its tokenizer is then a bare one."""
+    return hasattr(model.tokenizer, "encode_batch")
+
+
 class BiEncoder:
     def __init__(self, name: str, max_tokens: int | None = None) -> None:
         self.name, self.max_tokens = name, max_tokens or MAX_TOKENS
-        self.identity = f"{fingerprint(name)}\0{self.max_tokens}"
+        self.identity = f"{fingerprint(name)}\0{self.max_tokens}\0prompted"
 
     @cached_property
     def model(self) -> Any:
@@ -34,10 +39,14 @@ class BiEncoder:
         def load(local: bool) -> Any:
             from sentence_transformers import SentenceTransformer
 
+            check_no_pickle(self.name, local)
             options = {"model_kwargs": weights_only(local), "trust_remote_code": False, "device": device()}
             return SentenceTransformer(self.name, local_files_only=local, **options)
 
         model = loaded(self.name, load).to(dtype)
+        if _is_static(model):
+            model.tokenizer.enable_truncation(self.max_tokens)
+            return model
         positions = getattr(getattr(model[0], "config", None), "max_position_embeddings", None)
         model.max_seq_length = min(self.max_tokens, positions - 2) if positions else self.max_tokens
         if model.tokenizer.pad_token is None:  # as in most decoders
@@ -45,13 +54,16 @@ class BiEncoder:
         return model
 
     def token_counts(self, texts: Sequence[str]) -> list[int]:
+        if _is_static(self.model):
+            return [len(tokens) for tokens in self.model.tokenizer.encode_batch(list(texts))]
         return [len(ids) for ids in self.model.tokenizer(list(texts), truncation=True)["input_ids"]]
 
     def vectors(self, texts: Sequence[str]) -> Any:
         import torch
         from sentence_transformers.util import batch_to_device
 
-        features = batch_to_device(self.model.preprocess(list(texts)), self.model.device)
+        prompt = self.model.prompts.get(self.model.default_prompt_name) or None
+        features = batch_to_device(self.model.preprocess(list(texts), prompt=prompt), self.model.device)
         return torch.nn.functional.normalize(self.model(features)["sentence_embedding"].float())
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
@@ -64,7 +76,8 @@ class BiEncoder:
         import torch
 
         self.model = self._load(torch.float32)
-        unfreeze(self.model[0].auto_model, spec)
+        if not _is_static(self.model):  # which is all word embeddings, and so trains whole
+            unfreeze(self.model[0].auto_model, spec)
         return self.model, partial(simcse if objective == "simcse" else contrastive, self.vectors, spec.scale)
 
     def save(self, folder: Path) -> None:

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import faiss
 import numpy as np
 import pandas as pd
 
+from em_dagster.blocking.indexes import nearest
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.checkpoints import unfreeze
 from em_dagster.encoders.devices import device, inferred
@@ -63,7 +63,7 @@ def text_examples(encoder: BiEncoder, a: np.ndarray, b: np.ndarray, seed: int) -
 def _near_misses(a: np.ndarray, b: np.ndarray, seed: int) -> np.ndarray:
     """For each match, another one whose target is among the nearest."""
     k = min(NEAREST, len(b) - 1)
-    hits, own = faiss.knn(a, b, k + 1)[1], np.arange(len(a))
+    hits, own = nearest(a, b, k + 1)[1], np.arange(len(a))
     drawn = hits[own, np.random.default_rng(seed).integers(k, size=len(a))]
     return np.where(drawn == own, hits[:, k], drawn)
 

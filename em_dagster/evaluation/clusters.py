@@ -27,6 +27,7 @@ def measure_clusters(
 ) -> Metrics:
     sizes = np.unique(resolution.groups, return_counts=True)[1]
     counts = {"records": len(records), "clusters": len(sizes), "largest_cluster": int(sizes.max(initial=0))}
+    counts["skipped_lines"] = records.skipped_lines
     metrics = common_figures(counts, labels, truth, embeddings, training, scored, resolution, hard)
     metrics["counts"]["embedded"] = len(embeddings.left)
     if (truth.pairs["label"] == 0).any():  # it judges only its own pairs, and not those that the job was told

@@ -33,6 +33,7 @@ def measure(
     hard: pd.DataFrame,
 ) -> Metrics:
     counts = {"left": int(left.wanted.sum()), "right": int(right.wanted.sum())}
+    counts["skipped_lines"] = left.skipped_lines + right.skipped_lines
     metrics = common_figures(counts, labels, truth, embeddings, training, scored, resolution, hard)
     true_pairs = truth.pairs[left.wanted[truth.pairs["left"]] & right.wanted[truth.pairs["right"]]]
     if len(true_pairs):

@@ -15,7 +15,7 @@ from em_dagster.fields import lexicons
 from em_dagster.fields.base import DIFFERENT, Compared, FieldType, Level, first_true, once_per_distinct
 from em_dagster.fields.text import Exact
 from em_dagster.fields.values import ITEMS, Texts, number_key
-from em_dagster.text.normal_forms import DAY_ZERO
+from em_dagster.text.normal_forms import DAY_ZERO, full_year
 
 Order = Literal["day first", "month first", "unknown"]
 TIME = r"(?:(?:t|,? )(?P<time>\d\d?:\d\d)[-+:.\d apmzutc]*)?"
@@ -25,7 +25,6 @@ YEAR_LAST = re.compile(rf"(\d\d?)[-/.](\d\d?)[-/.](\d{{4}}|\d\d){TIME}")
 WEEKDAY, NTH = r"(?:[a-z]{2,}\.?,? )?", r"(\d\d?)(?:st|nd|rd|th|er|o|\.)?"
 DAY_MONTH = re.compile(rf"{WEEKDAY}{NTH}[-/ ]?(?:de |of )?([a-z]+)\.?,?[-/ ]?(?:del? )?(\d{{4}}|\d\d){TIME}")
 MONTH_DAY = re.compile(rf"{WEEKDAY}([a-z]+)\.?[- ]{NTH},?[- ](\d{{4}}|\d\d){TIME}")
-YEARS_AHEAD = 15  # a two-digit year up to this far ahead is in this century, unless it is a year of birth
 FEWEST_GAPS = 10  # from which an offset is learned
 DAY_EDGES = (0, 1, 3, 7, 14, 30, 60, 180)
 DAY_SHARES = (0.3, 0.12, 0.08, 0.06, 0.04, 0.025, 0.012, 0.006)  # the prior of each gap, in either direction
@@ -55,13 +54,6 @@ def read_date(text: str, order: Order = "unknown", birth: bool = False, serial: 
     elif serial and text.isdigit() and len(text) <= 5:
         return f"{DAY_ZERO + timedelta(int(text)):%Y%m%d}"
     return ITEMS.join(dict.fromkeys(f"{full_year(year, birth)}{month:02}{day:02}" for year, month, day in days))
-
-
-def full_year(year: str, birth: bool) -> str:
-    if len(year) != 2:
-        return year
-    latest = date.today().year + (0 if birth else YEARS_AHEAD)
-    return str(latest - (latest - int(year)) % 100)
 
 
 def has_time(text: str) -> bool:

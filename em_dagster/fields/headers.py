@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 
-from em_dagster.text.normal_forms import folded
+from em_dagster.text.normal_forms import BIRTH, folded
 
-BIRTH = r"birth\w*|born|dob|geb\w*|naiss\w*|nacim\w*|nascita|nascimento|urodzenia|fodelse\w*"
 # Each must match whole words of the header.
 HINTS = {
     "given_name": r"(first|given|fore|christian) ?names?|name first|first$|given|fname|vorname|prenom|voornaam|imie|"

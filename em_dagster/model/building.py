@@ -46,9 +46,12 @@ def build_model(
     checkpoint: Checkpoint | None = None,
 ) -> Model:
     held_out = labels.pairs[labels.pairs["held_out"]]
-    blind = pd.concat(
-        [scored.loc[~scored["left"].isin(held_out["left"]), training.rehearsal.columns], training.rehearsal]
-    )
+    blind = scored[training.rehearsal.columns]
+    if scored["rule"].notna().any():
+        blind = blind.assign(
+            probability=training.scorer.probability(scored, training.evidence, scored["label"].to_numpy())
+        )
+    blind = pd.concat([blind[~blind["left"].isin(held_out["left"])], training.rehearsal])
     outcome = Outcome(
         blind[blind["probability"] > LIKELY], held_out, resolution.pairs, resolution.groups, resolution.cut
     )

@@ -14,11 +14,12 @@ from scipy import sparse
 
 from em_dagster.adjudication.segmenter import Segmenter
 from em_dagster.blocking.keys import KeyIndex
+from em_dagster.checksums import damaged
 from em_dagster.comparing.fitted import Fields
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.entities import EntitySet
-from em_dagster.errors import InputError
+from em_dagster.errors import DamagedError, InputError
 from em_dagster.job import Cardinality
 from em_dagster.scoring.scorer import Scorer, Training
 from em_dagster.text.terms import Vocabulary
@@ -29,27 +30,34 @@ SETTINGS_FILE = "em-dagster.json"  # beside a model's own files: the format, the
 
 @dataclass(frozen=True)
 class Origin:
-    """Digests of the settings and labels of the run that made it, and of the model that it reused, if any.
+    """Digests of what the run that made it was given, and of the model that it reused, if any.
 
-    `unseen` counts the records that were added or changed since the scorer was trained, on `trained` records.
+    `settings` are those that shape the scorer, and `decisions` the cut and the rules, which only follow it. For each
+    side, `changed` counts the records that came or went since the scorer was trained, on `trained` records.
     """
 
     settings: str
+    decisions: str
+    release: str
     labels: str
     basis: str
-    trained: int
-    unseen: int
+    trained: list[int]
+    changed: list[int]
     left: np.ndarray  # the fingerprint of each record
     right: np.ndarray
 
     @property
+    def given(self) -> tuple[str, ...]:
+        return self.settings, self.decisions, self.release, self.labels
+
+    @property
     def key(self) -> str:
-        return digest(self.settings, self.labels, self.basis, self.left, self.right)
+        return digest(self.given, self.basis, self.left, self.right)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`blind` is the likely pairs, as they were scored before the held-out labels were used, and `matches` the last."""
+    """`blind` is the likely pairs by the scorer alone, before rules and held-out labels, and `matches` the last."""
 
     blind: pd.DataFrame
     held_out: pd.DataFrame
@@ -115,10 +123,14 @@ class Model:
 
 
 def settings_of(folder: Path) -> dict[str, Any]:
-    if not (folder / SETTINGS_FILE).is_file():
-        raise InputError(f"{folder} holds no em-dagster model. Restore it, or name another version.")
-    settings = json.loads((folder / SETTINGS_FILE).read_text())
-    if settings["format"] > FORMAT_VERSION:
+    try:
+        settings = json.loads((folder / SETTINGS_FILE).read_bytes())
+        newer = settings["format"] > FORMAT_VERSION
+    except (FileNotFoundError, NotADirectoryError):
+        raise DamagedError(f"{folder} holds no em-dagster model. Restore it, or name another version.") from None
+    except (ValueError, LookupError, TypeError):
+        raise damaged(folder / SETTINGS_FILE) from None
+    if newer:
         raise InputError(f"The model in {folder} was saved by a newer release. Upgrade em-dagster.")
     return dict(settings)
 

@@ -13,15 +13,15 @@ import pandas as pd
 
 from em_dagster import formats
 from em_dagster.blocking.search import ends, pair_keys, union
+from em_dagster.checksums import check_whole
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.entities import EntitySet
-from em_dagster.errors import InputError
-from em_dagster.model.contents import FORMAT_VERSION, Model, Origin, Outcome, digest, settings_of
-from em_dagster.reading.labels import Labels
+from em_dagster.errors import DamagedError, InputError
+from em_dagster.model.contents import FORMAT_VERSION, Origin, settings_of
 from em_dagster.scoring.scorer import Training
 
-OUTGROWN = 1.0  # unseen records for each that the scorer was trained on, past which it is trained again
+OUTGROWN = 0.4  # the share of a side that may have come or gone before the scorer is trained again
 TUNED = "encoder"  # the folder of a tuned encoder within a model's
 
 
@@ -108,57 +108,59 @@ class Earlier:
         return cluster
 
 
-def recall(
-    folder: str, pinned: bool, obstacle: str, settings: str, left: EntitySet, right: EntitySet, labels: Labels
-) -> Earlier:
+def recall(folder: str, pinned: bool, obstacle: str, origin: Origin, left: EntitySet, right: EntitySet) -> Earlier:
     """`folder` is the model that the job names, or its champion. `obstacle` is any reason known not to reuse it."""
-    a, b = left.fingerprints, right.fingerprints
     if len(left.edges) or len(right.edges):
         obstacle = "graphs are aligned as a whole"
     if pinned and obstacle:
         raise InputError(f"The job names a model, but cannot reuse one: {obstacle}. Leave model out.")
-    columns = [sorted(side.attributes["column"].unique()) for side in (left, right)]
-    size, known = len(a) + len(b), labels.digest
-    origin = Origin(digest(settings, columns), known, "", size, 0, a, b)
     nobody = np.zeros(0, np.int64)
-    if not folder or obstacle:
-        return Earlier("", obstacle or "it has no model yet", origin, nobody, nobody, False)
-
-    if settings_of(Path(folder))["format"] < FORMAT_VERSION:
-        return Earlier("", "its model has an earlier format, and is fitted anew", origin, nobody, nobody, False)
+    if why := obstacle or unusable(folder, pinned):
+        return Earlier("", why, origin, nobody, nobody, False)
 
     before: Origin = formats.load(Origin, Path(folder, "origin"))
-    x, y = pd.Index(a).get_indexer(before.left), pd.Index(b).get_indexer(before.right)
-    unseen = before.unseen + size - int((x >= 0).sum() + (y >= 0).sum())
+    earlier = lined_up(folder, before, origin)
     reasons = {
-        "its labels changed": before.labels != known,
-        "its settings, its columns or the release changed": before.settings != origin.settings,
-        "most of its records are new since it was trained": unseen > OUTGROWN * before.trained,
+        "its labels changed": before.labels != origin.labels,
+        "its settings or its columns changed": before.settings != origin.settings,
+        "the release changed": before.release != origin.release,
+        "much of a source has changed since it was trained": outgrown(earlier, left),
     }
     if not pinned and (why := next((reason for reason, holds in reasons.items() if holds), "")):
         return Earlier("", why, origin, nobody, nobody, False)
+    return earlier
+
+
+def unusable(folder: str, pinned: bool = False) -> str:
+    """Why no run can build on the model, or nothing. That a `pinned` one is damaged is an error."""
+    if not folder:
+        return "it has no model yet"
+    try:
+        if settings_of(Path(folder))["format"] < FORMAT_VERSION:
+            return "its model has an earlier format, and is fitted anew"
+        check_whole(Path(folder))
+    except DamagedError as error:
+        if pinned:
+            raise InputError(f"{error} The job names this model, so leave model out first.") from None
+        return "its model is damaged"
+    return ""
+
+
+def lined_up(folder: str, before: Origin, origin: Origin) -> Earlier:
+    """The model in `folder`, which has the origin `before`, as the basis of a run."""
+    places, changed = [], []
+    for was, now, count in zip((before.left, before.right), (origin.left, origin.right), before.changed, strict=True):
+        places.append(pd.Index(now).get_indexer(was))
+        changed.append(count + max(len(was), len(now)) - int((places[-1] >= 0).sum()))
     # With nothing changed, this run is the very one that made the model, and so finds all its values stored.
     unchanged = replace(origin, basis=before.basis).key == before.key
-    origin = replace(origin, basis=before.basis if unchanged else before.key, trained=before.trained, unseen=unseen)
-    return Earlier(folder, "", origin, x, y, (before.labels, before.settings) == (known, origin.settings))
+    origin = replace(origin, basis=before.basis if unchanged else before.key, trained=before.trained, changed=changed)
+    return Earlier(folder, "", origin, places[0], places[1], before.given == origin.given)
 
 
-def no_worse(model: Model, champion: str) -> bool:
-    """By the errors on the model's held-out labels or, with none, by keeping half of the champion's matches.
-
-    Only records that both have seen count.
-    """
-    before, theirs = (
-        formats.load(kind, Path(champion, name)) for kind, name in ((Origin, "origin"), (Outcome, "outcome"))
-    )
-    places = [pd.Index(getattr(model.origin, side)).get_indexer(getattr(before, side)) for side in ("left", "right")]
-    shared, ours = Earlier(champion, "", model.origin, places[0], places[1], False), model.outcome
-    asked = ours.held_out.drop(shared.touching_fresh(ours.held_out).index)
-    if not len(asked):
-        earlier = shared.carried(theirs.matches)
-        return 2 * len(earlier.merge(ours.matches)) >= len(earlier)
-
-    def errors(blind: pd.DataFrame, cut: float) -> int:
-        return int(((asked.merge(blind, how="left")["probability"] > cut) != (asked["label"] == 1).to_numpy()).sum())
-
-    return errors(ours.blind, ours.cut) <= errors(shared.carried(theirs.blind), theirs.cut)
+def outgrown(earlier: Earlier, left: EntitySet) -> bool:
+    """Whether a side has changed too much in all, or one of a dedupe job's sources at once."""
+    if any(n > OUTGROWN * size for n, size in zip(earlier.origin.changed, earlier.origin.trained, strict=True)):
+        return True
+    fresh = pd.Series(np.bincount(earlier.fresh[0], minlength=len(left)))
+    return left.has_several_sources and bool((fresh.groupby(left.records["source"]).mean() > OUTGROWN).any())

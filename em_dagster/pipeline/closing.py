@@ -13,7 +13,7 @@ from em_dagster.entities import EntitySet
 from em_dagster.evaluation.metrics import Metrics
 from em_dagster.job import Settings
 from em_dagster.model.building import build_model
-from em_dagster.model.contents import digest
+from em_dagster.model.contents import Origin, digest
 from em_dagster.model.reuse import Earlier, recall
 from em_dagster.pipeline.steps import SECONDS, Context, Step
 from em_dagster.reading.labels import Labels
@@ -24,24 +24,21 @@ from em_dagster.resolving.clusters import Clusters, listed, name_clusters, read_
 from em_dagster.resolving.matches import Resolution, ranking
 from em_dagster.scoring.scorer import Training
 
-AFTER_SCORING = {
-    "joined",
-    "merged",
-    "judge",
-    "segmenter",
-}  # settings that leave the scorer and the clusters as they are
+AFTER_SCORING = {"joined", "merged", "judge", "segmenter"}  # settings that leave the scorer and the clusters alone
+DECISIONS = {"cut", "precision", "rules", "one_per_source"}  # that leave the scorer as it is
 
 
 def earlier_step(job: Settings, context: Context, sides: tuple[str, str]) -> Step:
     def remembered(left: EntitySet, right: EntitySet, labels: Labels) -> Earlier:
-        settings = job.model_dump(mode="json", include=set(Settings.model_fields) - AFTER_SCORING)
+        settings = job.model_dump(mode="json", include=set(Settings.model_fields) - AFTER_SCORING - DECISIONS)
+        columns = [sorted(side.attributes["column"].unique()) for side in (left, right)]
+        given = digest(settings, len(set(sides)), columns), digest(job.model_dump(mode="json", include=DECISIONS))
+        sizes, records = [len(left), len(right)], (left.fingerprints, right.fingerprints)
+        origin = Origin(*given, context.release, labels.digest, "", sizes, [0, 0], *records)
         obstacle = "it was asked to" if context.retrain else ""
         if job.works_on_the_whole:
             obstacle = "sdea, vectors from files and scheme auto work on the whole"
-        folder = context.model()
-        return recall(
-            folder, context.pinned, obstacle, digest(settings, context.release, len(set(sides))), left, right, labels
-        )
+        return recall(context.model(), context.pinned, obstacle, origin, left, right)
 
     description = "The registered model that this run reuses, or why it trains anew."
     return Step(
@@ -50,7 +47,7 @@ def earlier_step(job: Settings, context: Context, sides: tuple[str, str]) -> Ste
         "earlier",
         (*sides, "labels"),
         remembered,
-        digest=lambda found: (found.origin.basis, found.origin.settings),
+        digest=lambda found: (found.origin.basis, found.origin.given),
     )
 
 

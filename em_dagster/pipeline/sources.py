@@ -12,8 +12,8 @@ from em_dagster.job import Settings, Side
 from em_dagster.model.contents import digest
 from em_dagster.operation import Table
 from em_dagster.pipeline.steps import Step
-from em_dagster.reading.files import content_digest
 from em_dagster.reading.labels import Labels
+from em_dagster.reading.parts import source_digest
 from em_dagster.reading.sources import Source, read_source
 
 
@@ -64,7 +64,7 @@ def _reading(
     of_value: Callable[[Any], object],
 ) -> Step:
     def settings() -> object:
-        return source, content_digest(source) if isinstance(source, Path) else None, how
+        return source, source_digest(source) if isinstance(source, Path) else None, how
 
     return Step(
         name, description, shape, inputs, read, settings, digest=of_value if isinstance(source, Table) else None

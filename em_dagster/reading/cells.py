@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -12,15 +13,21 @@ import pandas as pd
 from em_dagster.errors import InputError
 from em_dagster.limits import MAX_DEPTH
 
-LISTS = (list, tuple, set, np.ndarray)
+LISTS = (list, tuple, set, frozenset, np.ndarray)
 SURROGATE = re.compile("[\ud800-\udfff]")
+NOT_TEXT = re.compile("[\0-\b\x0e-\x1f\ufffd]")  # in bytes that were read as UTF-8
 
 
 def as_text(value: object) -> str:
     """A scalar as a person would type it; empty when it is missing."""
     if isinstance(value, str):
         return value.strip()
-    if value is None or value is pd.NA or value != value:
+    if isinstance(value, Decimal):
+        return re.sub(r"(\.\d*?[1-9])0+$|\.0*$", r"\1", f"{value:f}") if value.is_finite() else ""
+    if isinstance(value, bytes | bytearray | memoryview):
+        text = bytes(value).decode(errors="replace")
+        return bytes(value).hex() if NOT_TEXT.search(text) else text.strip()
+    if value is None or value is pd.NA or (isinstance(differs := value != value, bool | np.bool_) and differs):
         return ""
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
@@ -28,8 +35,6 @@ def as_text(value: object) -> str:
         return str(int(value))
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
-    if isinstance(value, bytes):
-        return value.hex()
     return str(value)
 
 

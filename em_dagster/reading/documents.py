@@ -1,4 +1,4 @@
-"""Records from JSON, JSON Lines and plain lines of text."""
+"""Records from JSON, JSON Lines, XML and plain lines of text."""
 
 from __future__ import annotations
 
@@ -6,12 +6,19 @@ import json
 import re
 from pathlib import Path
 from typing import Any
+from xml.parsers.expat import ExpatError
+
+import xmltodict
 
 from em_dagster.errors import InputError
 from em_dagster.limits import MAX_DEPTH
+from em_dagster.reading.files import kind, opened, read_text
 
 Numbered = list[tuple[int, object]]
 BLANK = re.compile(r"\s*")
+# The keys under which APIs put their records, and those of what they put beside them.
+ENVELOPES = {"data", "records", "results", "result", "rows", "items", "value", "hits", "response", "_embedded"}
+ASIDES = {"meta", "metadata", "links", "_links", "errors", "warnings", "schema", "pagination", "paging", "included"}
 
 
 def line_records(text: str) -> Numbered:
@@ -19,24 +26,43 @@ def line_records(text: str) -> Numbered:
 
 
 def json_records(path: Path, text: str) -> Numbered:
-    """Accepts an array of records, an object round one such array, an object of ids or of columns, or JSON Lines."""
+    """Accepts an array of records, an object of ids or of columns, any of them in an envelope, or JSON Lines."""
     documents = _documents(path, text)
     if len(documents) != 1:
         return documents
     document = documents[0][1]
-    if isinstance(document, dict) and _holds_columns(document):
-        columns = {
-            name: cells if isinstance(cells, dict) else dict(enumerate(cells)) for name, cells in document.items()
-        }
-        document = [{name: cells[row] for name, cells in columns.items()} for row in next(iter(columns.values()))]
-    elif isinstance(document, dict) and not any(key.casefold() == "id" for key in document):
-        document = _unwrapped(path, document)
+    if isinstance(document, dict):
+        document = None if _is_one_record(path, document) else _records_in(path, document)
     return list(enumerate(document, 1)) if isinstance(document, list) else documents
 
 
+def xml_records(path: Path, encoding: str | None) -> Numbered:
+    """The element that repeats is the record. Attributes and child elements are its columns."""
+    try:
+        with opened(path) as stream:
+            content = read_text(path, encoding) if encoding else stream
+            document = xmltodict.parse(content, attr_prefix="", cdata_key="text")
+    except (ExpatError, ValueError, LookupError) as error:
+        raise InputError(f"{path} cannot be read as XML: {error}. Mend it, and spell out any entities.") from None
+    root = next(iter(document.values()))
+    root = {key: value for key, value in root.items() if "xmlns" not in key} if isinstance(root, dict) else {}
+    if (records := _records_in(path, root)) is None:  # nothing repeats, so there is one record at most
+        inner = [value for value in root.values() if isinstance(value, dict)]
+        records = inner if len(inner) == len(root) <= 1 else [root]
+    return list(enumerate(records, 1))
+
+
 def _documents(path: Path, text: str) -> Numbered:
+    def unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(members := dict(pairs)) < len(pairs):
+            for key in [key for key, value in pairs if members[key] != value][:1]:
+                raise InputError(f"{path}: an object from line {line} on has the key '{key}' twice. Keep one.")
+        return members
+
     # Numbers stay text, so that 1.10 and 9007199254740993 survive.
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
+    decoder = json.JSONDecoder(
+        parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False, object_pairs_hook=unrepeated
+    )
     documents: Numbered = []
     line, counted, position = 1, 0, 0
     while (blank := BLANK.match(text, position)) and blank.end() < len(text):
@@ -53,25 +79,57 @@ def _documents(path: Path, text: str) -> Numbered:
     return documents
 
 
-def _holds_columns(document: dict[str, Any]) -> bool:
-    """Whether it is a table stored by column: equally long lists, or pandas' default {column: {row: value}}."""
-    values = list(document.values())
-    if len(values) > 1 and all(isinstance(cells, list) and len(cells) == len(values[0]) for cells in values):
-        return not any(isinstance(cell, dict) for cells in values for cell in cells)
-    if values and all(isinstance(cells, dict) and cells and cells.keys() == values[0].keys() for cells in values):
-        return all(row.isdigit() for row in values[0])
-    return False
+def _has_id(value: object) -> bool:
+    return isinstance(value, dict) and any(key.casefold() == "id" for key in value)
 
 
-def _unwrapped(path: Path, document: dict[str, object]) -> object:
-    arrays = [
-        key for key, value in document.items() if isinstance(value, list) and value and isinstance(value[0], dict)
-    ]
-    if len(arrays) > 1:
-        raise InputError(f"{path} holds several lists of records ({', '.join(arrays)}). Save one to a file of its own.")
-    if arrays:
-        return document[arrays[0]]
-    if len(document) == 1 and isinstance(inner := next(iter(document.values())), dict | list):
-        return _unwrapped(path, inner) if isinstance(inner, dict) else inner
-    records = [{"id": key, **value} for key, value in document.items() if isinstance(value, dict)]
-    return records if len(records) == len(document) else document
+def _is_one_record(path: Path, document: dict[str, Any]) -> bool:
+    """Whether it has an id of its own, and is no export or page that has an id too."""
+    if not _has_id(document) or _by_column(document):
+        return False
+    lists = [value for value in document.values() if isinstance(value, list) and value and _has_id(value[0])]
+    return kind(path) != ".json" or not (lists or ENVELOPES & {key.casefold() for key in document})
+
+
+def _records_in(path: Path, document: dict[str, Any], depth: int = 0) -> list[Any] | None:
+    """None if it holds no collection of records."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"{path}: nested more than {MAX_DEPTH} levels deep. Flatten it.")
+    if (records := _by_column(document)) is not None:
+        return records
+    inner: dict[str, Any] = {key: value for key, value in document.items() if isinstance(value, dict | list)}
+    wrapped = {key: value for key, value in inner.items() if key.casefold() in ENVELOPES}
+    keyed = [{"id": key, **value} for key, value in inner.items() if isinstance(value, dict)]
+    keyed = keyed if len(keyed) == len(document) > 1 and not wrapped and not ASIDES & document.keys() else []
+    if (
+        keyed
+        and (depth == 0 or any(map(str.isdigit, "".join(document))))
+        and keyed[0].keys() & keyed[1].keys() - {"id"}
+    ):
+        return keyed
+    found = {}
+    for key, value in (wrapped or {key: inner[key] for key in inner if key not in ASIDES}).items():
+        records = value if isinstance(value, list) else _records_in(path, value, depth + 1)
+        if records is not None and (wrapped or len(document) == 1 or (records and isinstance(records[0], dict))):
+            found[key] = records
+    if len(filled := [key for key in found if found[key]]) > 1:
+        raise InputError(f"{path} holds several lists of records ({', '.join(filled)}). Save one to a file of its own.")
+    if not found and kind(path) != ".xml" and len(inner) == len(document) == 1:
+        keyed = [{"id": key, **value} for key, value in inner.items() if not wrapped] or [*inner.values()]
+    return max(found.values(), key=len, default=keyed if keyed and kind(path) != ".xml" else None)
+
+
+def _by_column(document: dict[str, Any]) -> list[Any] | None:
+    """The rows of a table that is stored as pandas can: as equal lists, as {column: {row: value}}, or split."""
+    values, names, rows = list(document.values()), document.get("columns"), document.get("data")
+    if isinstance(names, list) and isinstance(rows, list) and all(isinstance(name, str) for name in names):
+        if all(isinstance(row, list) and len(row) == len(set(names)) == len(names) for row in rows):
+            return [dict(zip(names, row, strict=True)) for row in rows]
+    elif len(values) > 1 and all(isinstance(cells, list) and len(cells) == len(values[0]) for cells in values):
+        if not any(isinstance(cell, dict) for cells in values for cell in cells):
+            return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    elif values and all(isinstance(cells, dict) and cells and cells.keys() == values[0].keys() for cells in values):
+        records = all(isinstance(cell, dict) for cell in values[0].values())
+        if all(row.isdigit() for row in values[0]) and not records:
+            return [{name: cells[row] for name, cells in document.items()} for row in values[0]]
+    return None

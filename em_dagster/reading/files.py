@@ -46,10 +46,6 @@ def check_unpacks(path: Path, streams: Iterable[IO[bytes]]) -> None:
 
 
 def content_digest(path: Path) -> str:
-    """A hash of a file's bytes, or of the files directly in a folder."""
-    if path.is_dir():
-        files = [(inner.name, content_digest(inner)) for inner in sorted(path.iterdir()) if inner.is_file()]
-        return hashlib.sha256(repr(files).encode()).hexdigest()
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -18,11 +18,11 @@ from em_dagster.reading import rdf
 from em_dagster.reading.cells import as_text
 from em_dagster.reading.documents import json_records
 from em_dagster.reading.files import kind, read_text
+from em_dagster.reading.frames import numbered, read_parquet
 from em_dagster.reading.graphs import local_name
 from em_dagster.reading.grids import read_grid
 from em_dagster.reading.layouts import is_split, split_pairs
 from em_dagster.reading.sources import JSON, PARQUET, Source
-from em_dagster.reading.tables import numbered, read_parquet
 from em_dagster.reading.triples import numbering, tab_rows
 from em_dagster.strings import found_in
 from em_dagster.text.spreadsheets import unescaped
@@ -126,6 +126,8 @@ def _told(source: Source | None, left: EntitySet, right: EntitySet, encoding: st
         told = _from_table(name, numbered(read_parquet(source)))
     elif kind(source) in JSON:
         records = [record for _, record in json_records(source, read_text(source, encoding))]
+        if not all(isinstance(record, dict) for record in records):
+            raise InputError(f"{name} should hold objects with the keys left_id and right_id, and perhaps label.")
         told = _from_table(name, numbered(pd.DataFrame(records or None, columns=None if records else COLUMNS)))
     elif kind(source) in rdf.FORMATS:
         told = _from_rdf(source)
@@ -143,7 +145,7 @@ def _told(source: Source | None, left: EntitySet, right: EntitySet, encoding: st
 
 def _from_table(name: str, table: pd.DataFrame) -> pd.DataFrame:
     header = [ALIASES.get(re.sub(r"[\W_]", "", str(column).casefold()), str(column)) for column in table.columns]
-    if any(header.count(column) != 1 for column in COLUMNS[:2]) or header.count("label") > 1:
+    if not {*COLUMNS[:2]} <= {*header} or any(header.count(column) > 1 for column in ALIASES.values()):
         raise InputError(f"{name} has the columns {', '.join(header)}. It needs left_id,right_id and may have label.")
     table = table.set_axis(header, axis=1).map(as_text)
     if "label" not in header:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 from pyoxigraph import BlankNode, Literal, NamedNode, Quad, RdfFormat, parse
 
 from em_dagster.errors import InputError
@@ -32,10 +31,11 @@ BASE = "file:///"  # for relative IRIs; not the file's path, or moving the file 
 BOM = b"\xef\xbb\xbf"
 ENTITY = re.compile(rb"""<!ENTITY[\s%]*+([^\s<]++)\s*+(["'])([^<]*?)\2""")
 REFERENCE = re.compile(rb"&([^\s&;]++);")
+STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 NESTED = re.compile(rb'(?:<<(?:[^<>"]|<[^<>]*+>)*+){%d}<<' % MAX_DEPTH)
 
 
-def quads(path: Path) -> Iterator[Quad]:
+def quads(path: Path, one_of_many: bool = False) -> Iterator[Quad]:
     syntax = FORMATS[kind(path)]
     with opened(path) as stream:
         {RdfFormat.RDF_XML: _check_entities, RdfFormat.JSON_LD: _check_depth}.get(syntax, _check_nesting)(path, stream)
@@ -44,7 +44,7 @@ def quads(path: Path) -> Iterator[Quad]:
             stream.seek(0)
         try:
             # Lenient, because published dumps are full of IRIs with spaces and stray percent signs.
-            yield from parse(stream, syntax, base_iri=BASE, lenient=True)
+            yield from parse(stream, syntax, base_iri=BASE, lenient=True, rename_blank_nodes=one_of_many)
         except SyntaxError as error:
             remedy = "Mend it there, and save it as UTF-8."
             if "context" in error.msg.lower():
@@ -62,12 +62,11 @@ def _check_entities(path: Path, stream: IO[bytes]) -> None:
 
 
 def _check_depth(path: Path, stream: IO[bytes]) -> None:
-    """Python's parser stops at a depth that would overflow this one's stack."""
-    try:
-        with suppress(ValueError):  # which the parser will word
-            json.loads(stream.read().decode("utf-8-sig", "replace"), parse_int=str, object_pairs_hook=len)
-    except RecursionError:
-        raise InputError(f"{path}: nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
+    """The parser has no limit but its stack. A level of JSON-LD is an object, and often a list round it."""
+    marks = np.frombuffer(STRING.sub(b"", stream.read()), np.uint8)
+    steps = np.isin(marks, list(b"[{")).astype(np.int8) - np.isin(marks, list(b"]}"))
+    if np.cumsum(steps[steps != 0]).max(initial=0) > 2 * MAX_DEPTH + 2:
+        raise InputError(f"{path}: nested more than {MAX_DEPTH} levels deep. Flatten it.")
 
 
 def _check_nesting(path: Path, stream: IO[bytes]) -> None:
@@ -77,9 +76,9 @@ def _check_nesting(path: Path, stream: IO[bytes]) -> None:
             raise InputError(f"{path}: triples are nested more than {MAX_DEPTH} levels deep. Flatten them.")
 
 
-def read_rdf(path: Path) -> GraphBuilder:
+def read_rdf(*paths: Path) -> GraphBuilder:
     graph = GraphBuilder()
-    for quad in quads(path):
+    for quad in (quad for path in paths for quad in quads(path, len(paths) > 1)):
         subject, value = quad.subject, quad.object
         key = subject.value if isinstance(subject, NamedNode) else str(subject)
         if isinstance(value, NamedNode):

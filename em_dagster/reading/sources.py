@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -15,18 +17,27 @@ from em_dagster.job import Settings, Side
 from em_dagster.operation import Table
 from em_dagster.options import Reading
 from em_dagster.reading import rdf
-from em_dagster.reading.documents import json_records, line_records
-from em_dagster.reading.files import kind, read_text
-from em_dagster.reading.grids import SPREADSHEETS, read_grid
+from em_dagster.reading.documents import Numbered, json_records, line_records, xml_records
+from em_dagster.reading.files import kind, opened, read_text
+from em_dagster.reading.frames import numbered, read_parquet
+from em_dagster.reading.grids import SKIPPED, read_grid
 from em_dagster.reading.layouts import layout_of, layout_records
-from em_dagster.reading.tables import from_frame, from_records, is_ignored, numbered, read_parquet
+from em_dagster.reading.parts import check_exists, files_of, partition_values, root_of, unzipped
+from em_dagster.reading.sheets import SPREADSHEETS
+from em_dagster.reading.tables import from_frame, from_records, is_ignored
 from em_dagster.reading.triples import from_triple_table, read_layout, triple_columns
 
 Source: TypeAlias = Path | Table | pd.DataFrame
 GRIDS = (".csv", ".tsv", ".tab", ".psv", *SPREADSHEETS)
 PARQUET = (".parquet", ".pq")
-INLINE_CONTEXT = re.compile(r'"@context"\s*:\s*\{')  # scraped records that only point at schema.org stay records
 JSON = (".json", ".jsonl", ".ndjson")
+KNOWN = sorted({*GRIDS, *PARQUET, *JSON, *rdf.FORMATS, ".txt"})
+# What makes a JSON or an XML file RDF. Scraped records that only point at schema.org stay records.
+RDF_SIGNS = {
+    ".json": re.compile(rb'.{0,1000}"@context"\s*:\s*\{', re.S),
+    ".xml": re.compile(rb".*22-rdf-syntax-ns", re.S),
+}
+OPENING = 2**16  # bytes of a file in which those are sought
 
 
 def read_source(source: Source, side: Side, reading: Reading) -> EntitySet:
@@ -34,33 +45,95 @@ def read_source(source: Source, side: Side, reading: Reading) -> EntitySet:
         return _from_table(f"the {side} DataFrame", numbered(source), reading)
     if isinstance(source, Table):
         return _from_table(str(source), numbered(read_table(source)), reading)
-    name, extension = str(source), kind(source)
-    if not source.exists():
-        raise InputError(f"{source} does not exist. Check the path.")
-    if source.is_dir():
-        if layout_of(source):
-            return from_records(name, layout_records(source, side, reading.encoding), reading)
-        return read_layout(source, side, reading.encoding).build(name, reading)
-    if not source.stat().st_size:
-        raise InputError(f"{source} is empty, as a failed export would leave it. Export it again.")
+    check_exists(source)
+    if kind(source) == ".zip" and source.is_file():
+        with unzipped(source) as folder:
+            inner = [path for path in folder.iterdir() if path.name != "__MACOSX"]
+            whole = inner[0] if len(inner) == 1 and inner[0].is_dir() else folder
+            return replace(read_source(whole, side, reading), source=str(source))
+    if source.is_dir() and layout_of(source):
+        return from_records(str(source), layout_records(source, side, reading.encoding), reading)
+    if source.is_dir() and (any(source.glob("ent_ids_?")) or any(source.glob("rel_triples_?"))):
+        return read_layout(source, side, reading.encoding).build(str(source), reading)
+    files = [source] if source.is_file() else _parts(source)
+    if all(map(_is_rdf, files)):
+        return rdf.read_rdf(*files).build(str(source), reading)
+    parts = [_rows(file, reading) for file in files]
+    rows = parts[0] if source.is_file() else _stacked(source, files, parts)
+    if not isinstance(rows, pd.DataFrame):
+        return from_records(str(source), rows, reading)
+    skipped = sum(part.attrs.pop(SKIPPED, 0) for part in parts if isinstance(part, pd.DataFrame))
+    return replace(_from_table(str(source), rows, reading), skipped_lines=skipped)
+
+
+def _is_rdf(path: Path) -> bool:
+    if kind(path) in rdf.FORMATS and not path.stat().st_size:
+        return False
+    if kind(path) not in RDF_SIGNS:
+        return kind(path) in rdf.FORMATS
+    with opened(path) as stream:
+        return bool(RDF_SIGNS[kind(path)].match(stream.read(OPENING)))
+
+
+def _rows(path: Path, reading: Reading) -> pd.DataFrame | Numbered:
+    extension = kind(path)
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty, as a failed export would leave it. Export it again.")
     if extension in GRIDS:
-        keys = [reading.id or "id", "subject", "head"]
-        return _from_table(name, read_grid(source, keys, reading.encoding, reading.sheet), reading)
+        return read_grid(path, [reading.id or "id"], reading.encoding, reading.sheet)
     if extension in PARQUET:
-        return _from_table(name, numbered(read_parquet(source)), reading)
+        return numbered(read_parquet(path))
     if extension in JSON:
-        text = read_text(source, reading.encoding)
-        if extension != ".json" or not INLINE_CONTEXT.search(text[:1000]):
-            return from_records(name, json_records(source, text), reading)
-    if extension in rdf.FORMATS:
-        return rdf.read_rdf(source).build(name, reading)
+        return json_records(path, read_text(path, reading.encoding))
+    if extension == ".xml":
+        return xml_records(path, reading.encoding)
     if extension == ".txt":
-        text = read_text(source, reading.encoding)
+        text = read_text(path, reading.encoding)
         if "id" in text.partition("\n")[0].strip().casefold().split("\t"):  # a spreadsheet's "save as text"
-            return _from_table(name, read_grid(source, ["id"], reading.encoding), reading)
-        return from_records(name, line_records(text), reading)
-    known = ", ".join(sorted({*GRIDS, *PARQUET, *JSON, *rdf.FORMATS, ".txt"}))
-    raise InputError(f"{source}: its extension does not tell its format. Rename it to end in one of {known}.")
+            return read_grid(path, ["id"], reading.encoding)
+        return line_records(text)
+    known = ", ".join([*KNOWN, ".zip"])
+    raise InputError(f"{path}: its extension does not tell its format. Rename it to end in one of {known}.")
+
+
+def _parts(source: Path) -> list[Path]:
+    """The files of a folder or a pattern, which must be of one format. Notes beside them are passed over."""
+    files = files_of(source)
+    data = [file for file in files if not re.match(r"(?i)readme|licen[cs]e|.*\.(md|pdf|html)$", file.name)]
+    if len(kinds := sorted({kind(file) for file in data})) != 1 or kinds[0] not in KNOWN:
+        listed = ", ".join(file.name for file in files[:10]) or "no file"
+        raise InputError(
+            f"{source} is neither the parts of one table nor a benchmark's folder: it has {listed}. "
+            "Name one file, or a pattern such as *.csv."
+        )
+    return [file for file in data if file.stat().st_size or not file.name.startswith("part-")] or data
+
+
+def _stacked(source: Path, files: Sequence[Path], parts: Sequence[pd.DataFrame | Numbered]) -> pd.DataFrame | Numbered:
+    """One table, whose rows are numbered on through the files. A part may lack some columns, but not most."""
+    values, frames, spelling = [partition_values(file, root_of(source)) for file in files], [], dict[str, str]()
+    for file, part, own in zip(files, parts, values, strict=True):
+        if not isinstance(part, pd.DataFrame):
+            continue
+        names, before = [str(name).casefold() for name in part.columns], len(spelling)
+        if before and 2 * len(spelling.keys() & names) <= min(before, len(names)):
+            raise InputError(f"{file} has other columns than {files[0].name}. Give them as sources of their own.")
+        part = part.set_axis([spelling.setdefault(*both) for both in zip(names, part.columns, strict=True)], axis=1)
+        turn = pd.Series(names).groupby(names).cumcount()  # so that columns of one name line up in their order
+        part = part.astype(object).set_axis(pd.MultiIndex.from_arrays([part.columns, turn]), axis=1)
+        for column in own.keys() - spelling.values():
+            part[column, 0] = own[column]
+        frames.append(part)
+    if len(frames) == len(parts):
+        return numbered(pd.concat(frames).droplevel(1, axis=1))
+    if frames:
+        raise InputError(f"Only some files of {source} have a header. Give them as sources of their own.")
+    records = (
+        own | record if isinstance(record, dict) else record
+        for part, own in zip(parts, values, strict=True)
+        for _, record in part
+    )
+    return list(enumerate(records, 1))
 
 
 def check_settings_apply(left: EntitySet, right: EntitySet, settings: Settings) -> None:

@@ -11,40 +11,17 @@ from functools import cache
 from itertools import groupby
 from json.encoder import encode_basestring
 from operator import itemgetter
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from em_dagster.entities import EntitySet, in_canonical_order
 from em_dagster.errors import InputError
-from em_dagster.limits import check_shape, check_unpacked
+from em_dagster.limits import check_shape
 from em_dagster.options import Reading
 from em_dagster.reading.cells import LISTS, SURROGATE, as_text, flattened, half_a_character, shaped
 from em_dagster.reading.documents import Numbered
-from em_dagster.reading.files import opened
 from em_dagster.strings import arrow, categorical, joined_with, numbered_texts, objects
-
-
-def read_parquet(path: Path) -> pd.DataFrame:
-    try:
-        with opened(path) as stream:
-            file = pq.ParquetFile(stream)
-            check_shape(path, file.metadata.num_rows, file.metadata.num_columns)
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            check_unpacked(path, path.stat().st_size, sum(group.total_byte_size for group in groups))
-            return file.read().to_pandas(integer_object_nulls=True)
-    except pa.ArrowException as error:
-        raise InputError(f"{path} is not a readable Parquet file ({error}). Write it again.") from None
-
-
-def numbered(frame: pd.DataFrame) -> pd.DataFrame:
-    """A DataFrame indexed by row from 1. A named index is data, and becomes a column."""
-    names = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = frame.reset_index(names) if names else frame
-    return frame.set_axis(range(1, len(frame) + 1))
 
 
 def from_frame(source: str, frame: pd.DataFrame, reading: Reading) -> EntitySet:

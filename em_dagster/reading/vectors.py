@@ -12,8 +12,8 @@ from em_dagster.entities import EntitySet
 from em_dagster.errors import InputError
 from em_dagster.job import Side
 from em_dagster.reading.files import kind
+from em_dagster.reading.frames import numbered, read_parquet
 from em_dagster.reading.sources import PARQUET
-from em_dagster.reading.tables import numbered, read_parquet
 from em_dagster.reading.triples import numbering
 
 
@@ -40,7 +40,7 @@ def read_vectors(path: Path, entities: EntitySet, side: Side) -> tuple[np.ndarra
 
 def _read(path: Path, numbers: Path) -> tuple[list[str], np.ndarray]:
     if kind(path) in PARQUET:
-        table = numbered(read_parquet(path))
+        table = numbered(read_parquet(path, lambda stored: stored.to_pandas()))
         return list(table["id"].astype(str)), np.stack(table["vector"])
     stored = np.load(path, allow_pickle=False)
     if not isinstance(stored, np.ndarray):

@@ -10,6 +10,7 @@ from em_dagster.entities import EntitySet
 from em_dagster.evaluation.metrics import Metrics
 from em_dagster.fields.base import Field
 from em_dagster.fields.tables import Column
+from em_dagster.reporting.review import SHEET_LABELS
 from em_dagster.scoring.scorer import Scorer
 
 COLUMNS = ["side", "column", "type", "field", "role", "weight_if_same", "weight_if_different", "note"]
@@ -80,6 +81,10 @@ def warnings(metrics: Metrics) -> list[str]:
         found.append(
             f"One cluster has {largest:,} of the {records:,} records. If they are not one thing, look for a "
             "placeholder that they share, give the column that tells them apart the role identity, or raise the cut."
+        )
+    if counts["labels"] + counts["unknown_labels"] > SHEET_LABELS:
+        found.append(
+            "The labels do not fit in review.xlsx. Add its answers to them, and do not give it in their place."
         )
     lone = len(metrics["fields"]) == 1 and "records" in counts
     if counts["matches"] and (lone or min(estimated["precision"], estimated["recall"] or 0) < SHAKY):

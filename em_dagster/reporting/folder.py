@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -15,12 +16,16 @@ from em_dagster.errors import InputError
 from em_dagster.reading.files import content_digest
 
 RECEIPT = ".em-dagster-outputs"  # the hashes of the files that the product wrote here
+LINE = re.compile(r"([0-9a-f]{64})  (.+)\n")
+
+
+def _receipt(out: Path) -> str:
+    return (out / RECEIPT).read_text(errors="replace") if (out / RECEIPT).is_file() else ""
 
 
 def _ours(out: Path) -> dict[str, str]:
     """The files that are still as the product wrote them, with their hashes."""
-    receipt = out / RECEIPT
-    written = [line.split("  ", 1) for line in receipt.read_text().splitlines()] if receipt.is_file() else []
+    written = LINE.findall(_receipt(out))
     present = {path.name: path for path in out.iterdir() if path.is_file()} if written else {}
     return {name: hashed for hashed, name in written if name in present and content_digest(present[name]) == hashed}
 
@@ -33,6 +38,11 @@ def check_free(out: Path, names: Collection[str]) -> dict[str, str]:
     ours = _ours(out)
     for name in names:
         if os.path.lexists(out / name) and name not in ours:
+            if (out / RECEIPT).is_file() and not re.fullmatch(f"({LINE.pattern})+", _receipt(out)):
+                raise InputError(
+                    f"{out / RECEIPT} is damaged, so the last run's files cannot be told from yours. "
+                    "Delete it and those files, or change --out. No cluster id is lost by that."
+                )
             raise InputError(
                 f"{out / name} was not written by em-dagster, or was edited since. Move it, or change --out."
             )

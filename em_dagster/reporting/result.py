@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pandas as pd
 
 from em_dagster.errors import InputError
 from em_dagster.evaluation.metrics import Metrics
+from em_dagster.reading.ids import FrameIds
 from em_dagster.reporting.folder import staged
 from em_dagster.reporting.links import write_alignment, write_same_as, write_sssom
 from em_dagster.reporting.report import report_html
@@ -36,24 +38,30 @@ ALWAYS_WRITTEN = (
 class Result:
     """`tables` has what each CSV file holds, by its name: matches, clusters, changes and fields, and perhaps more.
 
-    `columns` says which of the two sources' columns were found to correspond.
+    `columns` says which of the two sources' columns were found to correspond. Ids are text in `tables` and `ranking`,
+    and of the frames' own types in `matches`, `clusters` and `candidates`.
     """
 
     tables: dict[str, pd.DataFrame]
-    candidates: pd.DataFrame
+    ranking: pd.DataFrame
     metrics: Metrics
     columns: pd.DataFrame
     review: Review
     sources: list[str]
     explainer: Callable[[object, object], Explanation] | None = None
+    ids: FrameIds = field(default_factory=lambda: FrameIds({}))
 
-    @property
+    @cached_property
     def matches(self) -> pd.DataFrame:
-        return self.tables["matches"]
+        return self.ids.restored(self.tables["matches"])
 
-    @property
+    @cached_property
     def clusters(self) -> pd.DataFrame:
-        return self.tables["clusters"]
+        return self.ids.restored(self.tables["clusters"])
+
+    @cached_property
+    def candidates(self) -> pd.DataFrame:
+        return self.ids.restored(self.ranking)
 
     @property
     def fields(self) -> pd.DataFrame:
@@ -73,15 +81,15 @@ class Result:
         with staged(Path(out), beside or {}) as stage:
             for name, table in self.tables.items():
                 write_csv(table, stage / f"{name}.csv")
-            self.candidates.to_parquet(
+            self.ranking.to_parquet(
                 stage / "candidates.parquet", index=False, use_dictionary=["left_id"], write_statistics=False
             )
             (stage / "metrics.json").write_text(json.dumps(self.metrics, indent=2) + "\n")
-            page = report_html(self.sources, self.tables, self.candidates, self.columns, self.metrics, self.review)
+            page = report_html(self.sources, self.tables, self.ranking, self.columns, self.metrics, self.review)
             (stage / "report.html").write_text(page, "utf-8")
             write_workbook(self.review, stage / "review.xlsx")
             if "relations" in self.tables:  # one side is a graph
-                write_same_as(self.matches, stage / "matches.nt")
-                write_sssom(self.matches, stage / "matches.sssom.tsv")
-                write_alignment(self.matches, self.metrics["cardinality"], stage / "alignment.rdf")
+                write_same_as(matches := self.tables["matches"], stage / "matches.nt")
+                write_sssom(matches, stage / "matches.sssom.tsv")
+                write_alignment(matches, self.metrics["cardinality"], stage / "alignment.rdf")
             return [Path(out, path.name) for path in sorted(stage.iterdir())]

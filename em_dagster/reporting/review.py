@@ -24,6 +24,7 @@ REVIEWED, SAMPLED = 200, 12  # doubtful pairs, and sure matches, that are shown
 WORTH_ASKING = 0.02  # the least doubt of a pair of a hard case
 FIELDS, CHARACTERS = 20, 300  # of a record, and of a value, that are shown
 BARS = 8
+SHEET_LABELS = 1_000_000  # that the workbook repeats at most; a sheet has 1,048,576 rows
 Card = dict[str, Any]
 
 
@@ -127,7 +128,8 @@ def write_workbook(shown: Review, path: Path) -> None:
         for card in shown.doubtful
     ]
     columns = [*shown.known.columns, "probability", "left", "right"]
-    table = pd.DataFrame([*rows, *shown.known.to_dict("records")], columns=columns)
+    known = shown.known.to_dict("records") if len(shown.known) <= SHEET_LABELS else []
+    table = pd.DataFrame([*rows, *known], columns=columns)
     options = {"strings_to_formulas": False, "strings_to_urls": False}
     with pd.ExcelWriter(path, "xlsxwriter", engine_kwargs={"options": options}) as writer:
         table.to_excel(writer, sheet_name="review", index=False, freeze_panes=(1, 0))

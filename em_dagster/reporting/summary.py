@@ -17,6 +17,10 @@ def summary(metrics: dict[str, Any], with_fields: bool = True) -> str:
             f"{counts['matches']:,} matches between {counts['left']:,} left and {counts['right']:,} right records "
             f"({metrics['cardinality']}, cut at {metrics['cut']:.2f})."
         ]
+    if skipped := counts["skipped_lines"]:
+        lines.append(
+            f"{skipped:,} {'line above a header was' if skipped == 1 else 'lines above a header were'} passed over."
+        )
     if (model := metrics["model"])["reused"]:
         fresh = model["fresh_left"] + model["fresh_right"] * ("records" not in counts)
         lines.append(f"The registered model was reused, for {fresh:,} new or changed records.")
@@ -77,4 +81,6 @@ def _judge_lines(judge: dict[str, Any], hard: int) -> list[str]:
         shown.append(f"it got {floor['right']} of {floor['cases']} certain cases right")
     outcome = f"decided {judge['cases']:,} of {hard:,} hard cases" if judge["applied"] else "was not applied"
     usage = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in judge["usage"].items())
-    return [f"The judge {outcome}: {'; '.join(shown) if hard else 'there was no hard case'}.", f"Judge: {usage}."]
+    lines = [f"The judge {outcome}: {'; '.join(shown) if hard else 'there was no hard case'}.", f"Judge: {usage}."]
+    cut = "Replies ended at reply_tokens before they gave an answer. Raise it: a reasoning model needs thousands."
+    return lines + [cut] * ("cut_short" in judge["usage"])

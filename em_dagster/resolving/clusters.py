@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 
 from em_dagster.entities import EntitySet
 from em_dagster.errors import InputError
+from em_dagster.saved import undated
 from em_dagster.strings import coded, found_in, hashes, joined_with, objects
 
 FORMAT_VERSION = 1
@@ -40,8 +42,7 @@ def listed(*sides: EntitySet) -> pd.DataFrame:
 def name_clusters(records: pd.DataFrame, groups: np.ndarray, ledger: pd.DataFrame) -> Clusters:
     """An earlier id goes to the cluster with most of its records, and a cluster takes the id that brings it most."""
     records = records.assign(group=groups)[records["wanted"]]
-    if ledger["source"].nunique() == records["source"].nunique() == 1:  # a lone file may be renamed, as by date
-        ledger = ledger.assign(source=records["source"].iloc[0])
+    ledger = renamed(ledger, records["source"].unique())
     keys, earlier = (joined_with("\0", table["source"], table["id"]) for table in (records, ledger))
     order = pc.sort_indices(keys)
     records, keys = records.iloc[order.to_numpy()].reset_index(drop=True), keys.take(order)
@@ -63,6 +64,18 @@ def name_clusters(records: pd.DataFrame, groups: np.ndarray, ledger: pd.DataFram
     if records["row"].any():
         table["row"] = records["row"].astype("Int64").mask(records["row"] == 0)
     return Clusters(table, changes, kept)
+
+
+def renamed(ledger: pd.DataFrame, sources: Collection[str]) -> pd.DataFrame:
+    """Under today's names of the sources. A lone file may take any name, and one of several another date."""
+    known, present = ledger["source"].unique(), ledger["source"][ledger["present"]].unique()
+    gone, new = [name for name in present if name not in sources], [name for name in sources if name not in known]
+    names = dict(zip(gone, new, strict=False)) if len(present) == len(sources) == 1 else {}
+    for name in gone:
+        heirs = [each for each in new if undated(each) == undated(name)]
+        if len(heirs) == 1 and [*map(undated, gone)].count(undated(name)) == 1:
+            names[name] = heirs[0]
+    return ledger.assign(source=ledger["source"].replace(names)) if names else ledger
 
 
 def _heirs(shares: pd.DataFrame) -> pd.DataFrame:
@@ -108,12 +121,13 @@ def read_ledger(path: Path | None) -> pd.DataFrame:
     if not path or not path.exists():
         return pd.DataFrame(columns=[*RECORD, "cluster_id", "present"]).astype({"present": bool})
     try:
-        ledger = pd.read_parquet(path)
-    except (OSError, pa.ArrowException):
+        ledger = pd.read_parquet(path, page_checksum_verification=True)
+        version = ledger.attrs.pop("version")
+    except (OSError, pa.ArrowException, KeyError, ValueError):
         raise InputError(
             f"{path} holds the job's cluster ids, and is damaged. Restore it, or delete it to start anew."
         ) from None
-    if ledger.attrs.pop("version") > FORMAT_VERSION:
+    if version > FORMAT_VERSION:
         raise InputError(f"{path} was saved by a newer release. Upgrade em-dagster.")
     return ledger
 
@@ -121,4 +135,4 @@ def read_ledger(path: Path | None) -> pd.DataFrame:
 def write_ledger(ledger: pd.DataFrame, path: Path) -> None:
     versioned = ledger.copy(deep=False)
     versioned.attrs["version"] = FORMAT_VERSION
-    versioned.to_parquet(path)
+    versioned.to_parquet(path, write_page_checksum=True)

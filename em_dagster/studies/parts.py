@@ -11,7 +11,7 @@ import pandas as pd
 
 from em_dagster.errors import InputError
 from em_dagster.home import Home
-from em_dagster.reading.files import content_digest
+from em_dagster.reading.parts import source_digest
 from em_dagster.studies.catalogue import CATALOGUE, Dataset
 from em_dagster.studies.files import can_be_had, data_root, fetched
 from em_dagster.studies.profile import Profile
@@ -79,7 +79,7 @@ class Plan:
         def read() -> Dataset:
             return CATALOGUE[name].read(folder())
 
-        return Part("catalogue", name, "", read, (), lambda: content_digest(folder()), Dataset)
+        return Part("catalogue", name, "", read, (), lambda: source_digest(folder()), Dataset)
 
 
 def upstream_first(parts: Iterable[Part]) -> list[list[Part]]:

@@ -43,7 +43,8 @@ NUMERIC = rf"^([^a-z]|[etz]|am|st|nd|rd|th|({'|'.join(MONTHS)})[a-z]*)+$"  # all
 # A spreadsheet counts days from this one, and writes the count when a cell has lost its format.
 DAY_ZERO, SERIAL = date(1899, 12, 30), re.compile(r"[1-6]?\d{1,4}")
 DATE_HEADER = re.compile(r"(?i)(?<![a-z])(birth_?)?(dat(e|um)|born|dob|birthday|fecha)(?![a-z])")
-CENTURY_TURN = 40  # a two-digit year from here on is 19xx
+BIRTH = r"birth\w*|born|dob|geb\w*|naiss\w*|nacim\w*|nascita|nascimento|urodzenia|fodelse\w*"  # in a header
+YEARS_AHEAD = 15  # a two-digit year up to this far ahead is in this century, unless it is a year of birth
 CURRENCY = re.compile(r"^[$€£¥] ?(?=[-\d])|(?<=\d) ?[$€£¥]$")
 POINT_NUMBER = re.compile(r"-?(\d+|[1-9]\d{0,2}([,' ]\d{3})+)(\.\d+)?")
 COMMA_NUMBER = re.compile(r"-?(\d+|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?")
@@ -104,11 +105,12 @@ def readings(column: str, values: np.ndarray) -> np.ndarray:
     dates = [day for text in numeric if (day := YEAR_LAST.fullmatch(text))]
     day_first = not any(int(day[2]) > 12 for day in dates)
     month_first = not any(int(day[1]) > 12 for day in dates)
+    birth = bool(re.search(BIRTH, column, re.IGNORECASE))
     marked = [text for text in numeric if not text.isdigit()]
     commas = sum(bool(COMMA_NUMBER.fullmatch(text)) - bool(POINT_NUMBER.fullmatch(text)) for text in marked) > 0
     for place, text in zip(at.tolist(), numeric, strict=True):
         if not text.isdigit():
-            for turn, reading in enumerate(_dates(text, day_first, month_first) or [plain_number(text, commas)]):
+            for turn, reading in enumerate(_dates(text, day_first, month_first, birth) or [plain_number(text, commas)]):
                 found[turn, place] = reading
     if (
         DATE_HEADER.search(column)
@@ -119,7 +121,7 @@ def readings(column: str, values: np.ndarray) -> np.ndarray:
     return found
 
 
-def _dates(text: str, day_first: bool, month_first: bool) -> list[str]:
+def _dates(text: str, day_first: bool, month_first: bool, birth: bool) -> list[str]:
     days: list[tuple[str, int, int]] = []
     if found := YEAR_FIRST.fullmatch(text):
         days = [(found[1], int(found[2]), int(found[3]))]
@@ -130,11 +132,16 @@ def _dates(text: str, day_first: bool, month_first: bool) -> list[str]:
         days = [(found[3], MONTHS.index(found[2][:3]) + 1, int(found[1]))]
     elif found := MONTH_DAY.fullmatch(text):
         days = [(found[3], MONTHS.index(found[1][:3]) + 1, int(found[2]))]
-    return sorted({f"{_full_year(year)}{month:02}{day:02}" for year, month, day in days if month <= 12 and day <= 31})
+    return sorted(
+        {f"{full_year(year, birth)}{month:02}{day:02}" for year, month, day in days if month <= 12 and day <= 31}
+    )
 
 
-def _full_year(year: str) -> str:
-    return year if len(year) == 4 else f"{19 if int(year) >= CENTURY_TURN else 20}{year}"
+def full_year(year: str, birth: bool) -> str:
+    if len(year) != 2:
+        return year
+    latest = date.today().year + (0 if birth else YEARS_AHEAD)
+    return str(latest - (latest - int(year)) % 100)
 
 
 def plain_number(text: str, commas: bool) -> str:

@@ -3,7 +3,6 @@
 import json
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import dagster as dg
 import pandas as pd
@@ -13,44 +12,15 @@ from em_dagster import InputError, Linker, formats
 from em_dagster.assets.definitions import definitions_for
 from em_dagster.cli.forgetting import forget
 from em_dagster.cli.models import list_versions, look_up
-from em_dagster.cli.running import run_job
 from em_dagster.definitions import job_definitions
 from em_dagster.encoders.pretrained import BiEncoder
 from em_dagster.home import Home
 from em_dagster.job import Job
+from em_dagster.model.champion import is_worse
 from em_dagster.model.contents import Model
-from em_dagster.model.reuse import no_worse
 from em_dagster.resources.registry import Registry
-from tests.worlds import SMALL_MODEL, as_labels, pairs, read, two_tables, with_duplicates
-
-LEFT, RIGHT, TRUTH = two_tables(range(100), range(10, 110))
-
-
-@pytest.fixture
-def job_on(tmp_path):
-    """Saves the tables under the keys that they have in the job."""
-
-    def job_on(settings=None, **tables):
-        for key, table in tables.items():
-            table.to_csv(tmp_path / f"{key}.csv", index=False)
-        files = {key: f"{key}.csv" for key in tables}
-        return Job(**{"name": "people", "out": "out", "encoder": "none", **files, **(settings or {})}).anchored(
-            tmp_path
-        )
-
-    return job_on
-
-
-def run(job, **once):
-    return run_job(job, Home.find(), **once)
-
-
-def cluster_ids(job):
-    return read(job.out / "clusters.csv").set_index("id")["cluster_id"]
-
-
-def champion():
-    return Path(Registry(Home.find()).champion("people"))
+from tests.jobs import A20, LEFT, RIGHT, TRUTH, champion, cluster_ids, run, traces
+from tests.worlds import SMALL_MODEL, as_labels, pairs, read, with_duplicates
 
 
 def test_a_rerun_reuses_the_model_embeds_only_what_is_new_and_lookups_agree_with_it(job_on, monkeypatch):
@@ -109,18 +79,41 @@ def test_new_labels_retrain_old_versions_go_and_a_job_can_name_one(job_on):
     assert pairs(read(job.out / "matches.csv").query("decided_by == 'label'")) == TRUTH
 
 
-def test_a_worse_model_does_not_become_the_champion(job_on):
+def test_a_worse_scorer_is_passed_over_but_lookups_get_todays_records(job_on, monkeypatch):
     run(job_on(left=LEFT, right=RIGHT, labels=as_labels(TRUTH)))
     model = formats.load(Model, champion())
     blind = model.outcome.blind
     missing_one = replace(model.outcome, blind=blind[blind["left"] != model.outcome.held_out["left"].iloc[0]])
-    assert no_worse(model, str(champion())) and not no_worse(replace(model, outcome=missing_one), str(champion()))
+    assert not is_worse(model, str(champion())) and is_worse(replace(model, outcome=missing_one), str(champion()))
 
-    first = champion()
-    assert "worse than the champion" in run(
-        job_on({"rules": {"must_agree": [["name", "city"]]}}, left=LEFT, right=RIGHT)
-    )
-    assert champion() == first
+    monkeypatch.setattr("em_dagster.assets.registering.is_worse", lambda *_: True)
+    job = job_on(left=LEFT, right=RIGHT[RIGHT["id"] != "b10"], labels=as_labels(sorted(TRUTH)[:30]))
+    assert "worse than the champion's" in run(job)
+    served = formats.load(Model, champion())
+    assert (served.serving.scorer.weights.mixture.rates == model.serving.scorer.weights.mixture.rates).all()
+    found = Linker.load(champion()).predict(LEFT[LEFT["id"].isin(["a20", "a21"])]).query("match")
+    assert found[["id", "cluster_id"]].to_numpy().tolist() == [["b11", cluster_ids(job)["b11"]]]
+
+
+def test_lookups_follow_a_new_rule_and_a_new_cut_without_training(job_on):
+    run(job_on(left=LEFT, right=RIGHT))
+    assert "reused" in run(job_on({"rules": {"must_agree": [["name", "city"]]}}, left=LEFT, right=RIGHT))
+    assert not Linker.load(champion()).predict(A20)["match"].any()
+    assert "cut at 0.99" in run(job_on({"cut": 0.99}, left=LEFT, right=RIGHT), retrain=True)
+    assert formats.load(Model, champion()).serving.cut == 0.99
+
+
+def test_a_bad_night_does_not_spoil_the_next(job_on):
+    run(job_on(left=LEFT, right=RIGHT.assign(person="x", address=RIGHT["id"])))
+    assert "reused" not in run(job := job_on(left=LEFT, right=RIGHT))
+    assert pairs(read(job.out / "matches.csv")) == TRUTH
+
+
+def test_a_reused_model_matches_duplicates_that_arrive_later(job_on):
+    run(job_on(left=LEFT, right=RIGHT))
+    copies = LEFT[LEFT["id"].isin(dict(TRUTH))][:20].assign(id=lambda rows: rows["id"] + "+")
+    said = run(job_on(left=pd.concat([LEFT, copies]), right=RIGHT))
+    assert "reused" in said and said.startswith(f"{len(TRUTH) + 20} matches")
 
 
 @pytest.mark.parametrize("rows", [0, 40])
@@ -137,12 +130,9 @@ def test_forgetting_a_job_leaves_no_trace_of_its_records_and_spares_the_others(j
     run(job_on({"name": "other"}, left=LEFT, right=RIGHT))
     run(job_on({"encoder": SMALL_MODEL}, left=LEFT.assign(name="quillfeather " + LEFT["name"]), right=RIGHT))
 
-    def traces():
-        return [path for path in home.rglob("*") if path.is_file() and b"quillfeather" in path.read_bytes()]
-
-    assert traces()
+    assert traces(home, "quillfeather")
     forget("people", Home.find())
-    assert not traces() and [path.name for path in home.rglob("people*")] in ([], ["people.job"])
+    assert not traces(home, "quillfeather") and [path.name for path in home.rglob("people*")] in ([], ["people.job"])
     assert [model.name for model in Registry(Home.find()).client.search_registered_models()] == ["other"]
     with pytest.raises(InputError, match=r"holds no job '\.\.'\. It has: other"):
         forget("..", Home.find())

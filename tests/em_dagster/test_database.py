@@ -9,8 +9,10 @@ from em_dagster.database import read_table, write_tables
 from em_dagster.home import Home
 from em_dagster.job import load_job
 from em_dagster.operation import Destination, Table
+from em_dagster.options import Reading
+from em_dagster.reading.sources import read_source
 from tests.servers import postgres_server
-from tests.worlds import pairs, two_tables
+from tests.worlds import contents, pairs, two_tables
 
 PASSWORD = "made-up p@ss/word"
 TEXT = "x'); DROP TABLE people; -- 100% :name"
@@ -89,3 +91,22 @@ def test_a_password_in_a_url_is_refused(url):
     with pytest.raises(InputError, match="may hold no password") as raised:
         Table.checked({"url": url, "table": "people"}, "job")
     assert "hunter2" not in str(raised.value)
+
+
+def test_long_names_names_in_two_cases_and_a_nul_are_written_and_views_stay(database):
+    (where, engine), long = database, "ü" * 40
+    rows = pd.DataFrame([["a", "b\0", "c", "d"]], columns=["source", "Source", f"{long} 1", f"{long} 2"])
+    write_tables({"joined": rows}, Destination(**where), "job")
+    with engine.begin() as connection:
+        connection.exec_driver_sql("CREATE VIEW mine AS SELECT * FROM job_joined")
+    write_tables({"joined": rows}, Destination(**where), "job")
+    written = read_table(Table(**where, table="mine"))
+    assert list(written)[:2] == ["source", "Source_2"] and [cell[0] for cell in written.iloc[0]] == list("abcd")
+
+
+@pytest.mark.postgres
+def test_bytes_through_psycopg2(postgres, monkeypatch):
+    monkeypatch.setenv("SHOP_PASSWORD", PASSWORD)
+    url, query = postgres.replace("psycopg", "psycopg2"), "SELECT 1.000 AS id, 'Fern'::bytea AS name"
+    source = Table(url=url, password_variable="SHOP_PASSWORD", query=query)
+    assert contents(read_source(source, "left", Reading())) == {"1": [("name", "Fern")]}

@@ -54,6 +54,27 @@ def test_what_no_call_can_survive_fails_at_the_first(ask, server, status, words)
     assert len(server.seen) == 1 and KEY not in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("status", "error", "words"),
+    [
+        (400, {"message": "API key not valid. Please pass a valid API key."}, "refused the key"),
+        (200, {"code": 401, "message": "No such user"}, "refused the key"),
+        (429, {"code": "insufficient_quota", "message": "You exceeded your current quota"}, "quota or credit"),
+    ],
+)
+def test_a_key_or_a_quota_is_recognised_under_any_status(ask, server, status, error, words):
+    server.script = lambda _: (status, {"error": error})
+    with pytest.raises(InputError, match=words):
+        ask(20, retries=0)
+    assert len(server.seen) == 1
+
+
+def test_a_damaged_cache_starts_anew(ask, tmp_path):
+    ask()
+    (tmp_path / "kept").write_bytes(b"no database" * 100)
+    assert [ask()[0].cached, ask()[0].cached] == [False, True]
+
+
 def test_a_dead_endpoint(ask):
     with socket.socket() as taken:
         taken.bind(("127.0.0.1", 0))
@@ -69,8 +90,13 @@ def test_a_dead_endpoint(ask):
         (lambda _: (400, {"error": "too long"}), "rejections", True),
         (lambda _: time.sleep(1.5) or completion("A"), "timeouts", True),
         (lambda _: completion(None, refusal="no"), "refusals", False),
-        (lambda _: completion(" "), "empty_replies", False),
-        (lambda _: (200, {"choices": []}), "empty_replies", False),
+        (lambda _: completion(" "), "empty_replies", True),
+        (lambda _: (200, {"choices": []}), "empty_replies", True),
+        (lambda _: (200, {"error": {"message": "upstream failed"}}), "server_errors", True),
+        (lambda _: (200, {"error": {"code": 429, "message": "slow down"}}), "rate_limits", True),
+        (lambda _: (403, {"error": {"message": "Your input was flagged"}}), "refusals", False),
+        (lambda _: completion("Let me think", finish="length"), "cut_short", True),
+        (lambda _: completion('{"answer": "B"}', finish="length"), "", False),
     ],
 )
 def test_a_fault_is_counted_and_only_a_failure_is_asked_again(ask, server, reply, fault, again):
@@ -89,12 +115,12 @@ def test_a_rate_limit_is_retried_and_a_run_of_failures_stops_the_asking(ask, ser
 
 def test_parameters_that_a_server_refuses_are_dropped(ask, server):
     def picky(body):
-        refused = body.keys() & {"temperature", "response_format", "max_completion_tokens"}
+        refused = body.keys() & {"temperature", "response_format", "max_tokens"}
         return (400, {"error": {"message": f"Unsupported: {min(refused)}"}}) if refused else completion("A")
 
     server.script = picky
     assert [reply.text for reply in ask(3)] == ["A"] * 3
-    assert len(server.seen) == 6 and server.seen[-1]["max_tokens"] == 32
+    assert len(server.seen) == 6 and server.seen[0]["max_tokens"] == server.seen[-1]["max_completion_tokens"] == 32
     assert server.seen[0]["response_format"]["json_schema"]["schema"]["properties"]["answer"]["enum"] == ["A", "B"]
 
 

@@ -132,3 +132,7 @@ def test_a_judge_that_always_picks_the_second_option_fails_though_the_scorer_is_
     rows["label"] = [0, 1] * 30 + [1, 0] * 10
     assert weigh(rows.assign(score=[0, 1] * 40), exclusive=True)[0] == 0
     assert weigh(rows.assign(score=rows["label"]), exclusive=True)[0] > 3
+
+
+def test_replies_that_end_at_the_token_limit_are_reported():
+    assert "Replies ended at reply_tokens" in repr(judged(lambda _: completion("", finish="length"))[0])

@@ -34,7 +34,7 @@ def test_a_query_spends_its_budget_on_its_rarest_terms(monkeypatch):
 
 @pytest.mark.parametrize("exact_size", [1000, 10])
 def test_both_kinds_of_index_find_the_nearest_vector(monkeypatch, exact_size):
-    monkeypatch.setattr(dense, "EXACT_SIZE", exact_size)
+    monkeypatch.setattr("em_dagster.blocking.indexes.EXACT_SIZE", exact_size)
     rng = np.random.default_rng(0)
     vectors = rng.normal(size=(200, 32)).astype(np.float32)
     noisy = vectors + rng.normal(scale=0.1, size=vectors.shape).astype(np.float32)

@@ -36,3 +36,15 @@ def test_a_model_with_no_head_learns_one_and_scores_the_same_once_saved(tmp_path
     scores = CrossEncoder(tuned.folder).scores(pairs)
     assert list(scores > 0) == [True, False, True, False]
     np.testing.assert_allclose(scores, model.scores(pairs), atol=1e-5)
+
+
+@pytest.mark.parametrize(("labels", "match"), [(["LABEL_0", "LABEL_1"], 1), (["duplicate", "not_duplicate"], 0)])
+def test_a_trained_head_of_two_labels_is_kept(tmp_path, labels, match):
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+    model = AutoModelForSequenceClassification.from_pretrained(SMALL_MODEL, id2label=dict(enumerate(labels)))
+    (tokenizer := AutoTokenizer.from_pretrained(SMALL_MODEL)).save_pretrained(tmp_path)
+    model.save_pretrained(tmp_path)
+    logits = model.eval()(**tokenizer("red fox", "a fox", return_tensors="pt")).logits[0].detach()
+    scores = CrossEncoder(str(tmp_path)).scores(pd.DataFrame({"a": ["red fox"], "b": ["a fox"]}))
+    assert scores[0] == pytest.approx(float(logits[match] - logits[1 - match]), abs=1e-5)

@@ -127,7 +127,7 @@ def test_an_offset_between_the_sides_is_learned():
     left = pd.DataFrame({"id": range(90), "payee": firm[:30] + firm[30:] * 2, "day": day.astype(str), "sum": net})
     right = left.assign(day=(day + 45).astype(str), sum=(net * 1.2).round(2))
     result = match(left, right, encoder="none")
-    assert pairs(result.matches) == {(str(n), str(n)) for n in range(90)}
+    assert pairs(result.matches) == {(n, n) for n in range(90)}
     assert result.matches["reason"][0] == "same payee, day, sum"
 
 

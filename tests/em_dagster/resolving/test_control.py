@@ -42,3 +42,8 @@ def test_the_joined_export_has_the_ignored_columns_and_runs_no_formula(tmp_path)
         RIGHT["person"][5],
         "'=1+1",
     ]
+
+
+def test_a_rule_reads_a_two_digit_year_of_birth_as_past():
+    left, right = (pd.DataFrame({"id": ["1"], "name": "Ada Fern", "born": day}) for day in ("1934-05-21", "21/05/34"))
+    assert len(match(left, right, encoder="none", rules={"must_agree": "born"}).matches) == 1

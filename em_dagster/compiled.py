@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,6 +17,8 @@ from em_dagster.errors import InputError
 
 T = TypeVar("T")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# Whether a library may start its own OpenMP beside PyTorch's. On macOS a second one ends the process.
+SECOND_OPENMP = sys.platform != "darwin"
 PART = 50_000  # rows or pairs that one thread takes at a time: their arrays stay small, and the calls few
 WHOLE = slice(0, None, 1)  # the shard of a step that is not split
 Rows = tuple[np.ndarray, np.ndarray]  # row r of a matrix has the columns rows[1][rows[0][r] : rows[0][r + 1]]

@@ -7,14 +7,14 @@ installed nor imported there. An index is then the vectors themselves, which sci
 from __future__ import annotations
 
 import os
-import sys
 from typing import Any
 
 import numpy as np
 
+from em_dagster.compiled import SECOND_OPENMP
 from em_dagster.encoders.devices import DEVICE_VARIABLE
 
-HAS_FAISS = sys.platform != "darwin"
+HAS_FAISS = SECOND_OPENMP
 EXACT_SIZE = 50_000  # above this many vectors, exact search gives way to HNSW
 HNSW_LINKS, HNSW_BREADTH = 32, 128  # FAISS's usual figures for a recall near 1
 QUERY_BATCH = 65_536  # at once, and fewer if a GPU has no room for them

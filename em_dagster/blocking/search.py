@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sparse_dot_topn import sp_matmul_topn
 
-from em_dagster.compiled import CORES, Rows, entries_of, int32, kernel, parts, rows_of
+from em_dagster.compiled import CORES, SECOND_OPENMP, Rows, entries_of, int32, kernel, parts, rows_of
 from em_dagster.matrices import holders_of, row_of_entry
 
 # The postings that one query may visit. It spends them on its rarest terms, which keeps search linear.
@@ -42,7 +42,8 @@ def top_products(a: sparse.csr_array, b: sparse.csr_array, k: int) -> sparse.csr
     x, y = (sparse.csr_matrix((m.data, m.indices, m.indptr), m.shape, np.float32) for m in (a, b))
     # With no more than k columns and no threshold, the library returns unset memory for a product of 0.
     least = -1e30 if k >= b.shape[1] else None
-    return sparse.csr_array(sp_matmul_topn(x, y, top_n=k, threshold=least, n_threads=CORES if a.shape[0] > 1 else None))
+    threads = CORES if SECOND_OPENMP and a.shape[0] > 1 else None
+    return sparse.csr_array(sp_matmul_topn(x, y, top_n=k, threshold=least, n_threads=threads))
 
 
 def postings_of(documents: sparse.csr_array, budget: int = POSTINGS) -> sparse.csr_array:

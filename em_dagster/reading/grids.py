@@ -69,14 +69,10 @@ def _header_position(rows: list[list[str]], keys: Collection[str]) -> int:
         keyed = any(cell.casefold() in keys for cell in cells)
         if keyed and (at <= start or all(len(title) == 1 < len(names[at]) for title in names[:at])):
             return at
-        if (
-            names[at][0].casefold() in keys
-            and len(names[at]) > 1
-            and _are_names(names[at])
-            and (below := rows[at + 1 :])
-        ):
-            firsts = ["".join(row[cells.index(names[at][0]) :][:1]) for row in below]
-            if sum(any(map(str.isdigit, cell)) for cell in firsts) >= len(below) / 2:
+        first = rows[0].index(names[0][0])
+        if first < len(cells) and cells[first].casefold() in keys and len(names[at]) > 1 and _are_names(names[at]):
+            numbered = [any(map(str.isdigit, "".join(row[first : first + 1]))) for row in rows[at + 1 :]]
+            if 2 * sum(numbered) > len(numbered):
                 return at
     named = _are_names(names[start]) or (len(names[0]) == 1 and not DATA.fullmatch(names[start][0]))
     return start if named else 0

@@ -18,7 +18,7 @@ GITHUB = "https://raw.githubusercontent.com"
 @cache
 def pinned(folder: str) -> list[dict[str, str]]:
     """file, sha256 and address (repository, commit and path) of each file of the folder that can be downloaded."""
-    rows = csv.DictReader((files(__package__) / "files.tsv").read_text().splitlines(), delimiter="\t")
+    rows = csv.DictReader((files(__package__) / "files.tsv").read_text("utf-8").splitlines(), delimiter="\t")
     return [row for row in rows if row["file"].startswith(f"{folder}/")]
 
 

@@ -96,3 +96,14 @@ def test_sssom_opens_in_the_reference_parser(linked, tmp_path):
         "urn:em-dagster:right:no%201",
         "urn:em-dagster:right:%222%22",
     ]
+
+
+def test_labels_that_would_not_fit_in_a_sheet_are_left_out_of_it_with_a_warning(tmp_path, monkeypatch):
+    for module in ("review", "fields"):
+        monkeypatch.setattr(f"em_dagster.reporting.{module}.SHEET_LABELS", 1)
+    labels = pd.DataFrame({"left_id": ["001", "002"], "right_id": ["V-05", "V-12"]})
+    result = match(EXAMPLES / "crm.csv", EXAMPLES / "invoices.json", labels=labels, encoder="none")
+    result.write(tmp_path)
+    assert pd.read_excel(tmp_path / "review.xlsx")["label"].isna().all()
+    assert any("review.xlsx" in warning for warning in result.metrics["warnings"])
+    assert pairs(labels) <= pairs(result.matches)

@@ -101,8 +101,8 @@ def test_sssom_opens_in_the_reference_parser(linked, tmp_path):
 def test_labels_that_would_not_fit_in_a_sheet_are_left_out_of_it_with_a_warning(tmp_path, monkeypatch):
     for module in ("review", "fields"):
         monkeypatch.setattr(f"em_dagster.reporting.{module}.SHEET_LABELS", 1)
-    labels = pd.DataFrame({"left_id": ["001", "002"], "right_id": ["V-05", "V-12"]})
-    result = match(EXAMPLES / "crm.csv", EXAMPLES / "invoices.json", labels=labels, encoder="none")
+    labels = pd.DataFrame({"left_id": ["=cmd()", "-5"], "right_id": ["a", "b"]})
+    result = match(LEFT, RIGHT.assign(id=["a", "b"]), labels=labels, encoder="none")
     result.write(tmp_path)
     assert pd.read_excel(tmp_path / "review.xlsx")["label"].isna().all()
     assert any("review.xlsx" in warning for warning in result.metrics["warnings"])

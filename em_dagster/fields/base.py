@@ -89,6 +89,7 @@ class FieldType(ABC):
     # where the field is part of a thing's identity.
     changes: ClassVar[float] = 0.15
     most_conflicts: ClassVar[float] = 0.03
+    most_near: ClassVar[float] = 1.0  # the most that matches may have near values, if it is an identity
     lookalikes_share: ClassVar[float] = 1.0  # the most that look-alikes may share the value, if it is an identity
     varies_alone: ClassVar[bool] = True  # whether two things can differ in this field and no other
     decisive: ClassVar[bool] = False  # whether things with one value in it are the same, however they are named

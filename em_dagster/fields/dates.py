@@ -188,6 +188,7 @@ def _day(text: str) -> float:
 
 class Year(Exact):
     levels = (Level("the same", "agrees", 0.97, 1, True), Level("a year apart", "near", 0.03, 0.1), DIFFERENT)
+    most_near = 0.03  # or next year's edition would pass for a match
 
     def normal(self) -> Texts:
         return self.cells.part().mapped(_year)

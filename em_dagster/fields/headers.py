@@ -50,7 +50,7 @@ HINTS = {
     "label": r"(type|kind|status|source|role|country|state|flag)$",
     "someone_else": r"contact|director|manager|owner|agent|rep|by$|ansprechpartner|doctor|teacher|parent|mother|"
     r"father|guardian|tutor|spouse|editor|writer|actor|artist|starring",
-    "remark": r"notes?|comments?|remarks?|abstract|summary|bemerkung\w*|notiz\w*",
+    "remark": r"notes?|comments?|remarks?|abstract|summary|bemerkung\w*|notiz\w*|tags|keywords|schlagw\w*",
 }
 PATTERNS = {hint: re.compile(rf"\b(?:{pattern})\b") for hint, pattern in HINTS.items()}
 

@@ -35,6 +35,7 @@ Subject = Literal["people", "organisations or places", "addresses", "products", 
 MOST_COLUMNS = 60  # of a side that are looked at, the best filled first
 PROSE = 30  # words in a cell, past which a column describes a thing and does not name it
 REPEATED = 0.5  # the share of a column's words that another must have, to be said to hold it too
+FIRMS_FIRST = 1.15  # on the naming power of a column of organisations
 STATUSES = 8  # distinct values up to which a category is too coarse to search by
 SPILLING = ("text", "category", "code", "number", "year", "organisation", "full_name")
 PLAIN: dict[str, ColumnType] = {"code": "identifier", "timestamp": "date", "degrees": "amount"}
@@ -150,7 +151,7 @@ class _Builder:
         found: list[list[Draft]] = []
         people = [draft for draft in self.used if draft in self.sides[0] and draft.guess in NAME_PARTS]
         named = np.any([draft.profile.texts.filled for draft in people], axis=0)
-        for columns in sorted(self.facing(*kinds), key=lambda each: -min(map(naming_power, each))):
+        for columns in sorted(self.facing(*kinds), key=_claim_to_name, reverse=True):
             filled = columns[0].profile.texts.filled
             first = not found and not people
             if first or ((filled & named).sum() < 0.2 * filled.sum() and columns[0].hints & {"name", "title"}):
@@ -297,6 +298,11 @@ class _Builder:
 
 OWN_TYPES = {"organisation", "identifier", "date", "year", "amount", "model", "size", "colour", "pack", "title"}
 OWN_TYPES |= {"authors", "pages", "text", "sex"}
+
+
+def _claim_to_name(facing: Sequence[Draft]) -> float:
+    """Between columns that would serve about as well, firms' names win over any other text."""
+    return min(naming_power(draft) * (FIRMS_FIRST if draft.guess == "organisation" else 1) for draft in facing)
 
 
 def _own_name(drafts: list[Draft]) -> list[Draft]:

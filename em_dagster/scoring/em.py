@@ -15,10 +15,11 @@ from em_dagster.fields.base import MISSING, Field
 from em_dagster.fields.catalogue import TYPES
 from em_dagster.scoring.anchors import Anchor, unaided
 from em_dagster.scoring.mixture import INDEPENDENT, LEVELS, MATCH, OUTCOMES, Mixture, non_match_odds
-from em_dagster.scoring.priors import bounds, classes, is_name, likely, prior_rates
+from em_dagster.scoring.priors import bounds, classes, is_name, likely, name_bounds, prior_rates
 
 # The fit warms up on the assumed fields alone, anchored, and then runs free on all that proved to be evidence.
 WARM_UPS, WARM_ITERATIONS, ANCHORING, ITERATIONS = 3, 4, 0.5, 20
+MORE_ROUNDS, SHRINKING = 20, 0.99  # of four iterations, while each leaves under this share of the matches
 PRIOR_PAIRS, PRIOR_STRANGERS = 20, 200  # that the prior rates, and the prior chances, count for
 HELD = 0.25  # prior pairs for each match in an identity field, or households would slowly pass for matches
 PRIOR_LOOKALIKES = 0.3  # in each class, for each match
@@ -50,7 +51,12 @@ def fit_mixture(fields: Sequence[Field], sample: Sample, posterior: Posterior | 
         belief = fit.run(used, WARM_ITERATIONS, ANCHORING)
         fit.measure_strangers()
     used |= fit.screen(~used, belief)
-    fit.run(used, ITERATIONS, 0)
+    matches = fit.run(used, ITERATIONS - WARM_ITERATIONS, 0)[:, MATCH].sum()
+    # In a tidy table the names' prior promises far too many matches, and the other fields take long to undo that.
+    for _ in range(MORE_ROUNDS if sample.within and used.sum() > 1 else 1):
+        before, matches = matches, fit.run(used, WARM_ITERATIONS, 0)[:, MATCH].sum()
+        if matches > SHRINKING * before:
+            break
     return fit.mixture, used
 
 
@@ -67,7 +73,7 @@ class _Fit:
         self.outcomes = _one_hot(patterns)
         self.anchors = [Anchor(fields, patterns, self.pairs, at, sample.within) for at in self.names]
 
-        self.prior, self.bounds = prior_rates(fields), bounds(fields)
+        self.prior, self.bounds = prior_rates(fields), bounds(fields) + (name_bounds(fields) if sample.within else [])
         self.held = np.zeros((*self.prior.shape[:2], 1))
         for bound in self.bounds:
             graded = bound.field in self.names or TYPES[fields[bound.field].type].by_nearness

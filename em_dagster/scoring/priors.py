@@ -13,6 +13,7 @@ from em_dagster.scoring.mixture import LEVELS, MATCH
 
 RELATED = (0.85, 0.5, 0.15)  # the prior share of copied values in three classes of look-alike, close to distant
 RENAMED = 0.02  # the prior share of matches whose names have nothing to do with each other
+UNLIKE, MOST_UNLIKE = 0.05, 0.05  # a name's prior below which it is another name, and the most duplicates with one
 WITHIN_BOUND = 0.2  # of the most that look-alikes may share a field, as their prior
 UNKNOWN = 0.5  # the prior share of copied values in a field of which nothing is known
 
@@ -91,6 +92,8 @@ def bounds(fields: Sequence[Field]) -> list[Bound]:
         most_conflicts, shared = own.limits(field)
         unrelated = np.arange(LEVELS + 1) == LEVELS
         found.append(Bound(MATCH, at, has_verdict(field, "conflicts") | unrelated, most_conflicts))
+        if own.most_near < 1:
+            found.append(Bound(MATCH, at, has_verdict(field, "near"), own.most_near))
         agreeing = has_verdict(field, "agrees") if is_name(field) else has_verdict(field, "agrees", "near")
         for kind, only in enumerate(classes(fields)):
             # A variant may share all but one field, though not an identifier, nor a model number under another name.
@@ -98,3 +101,13 @@ def bounds(fields: Sequence[Field]) -> list[Bound]:
             if kind != MATCH and only != at and not free:
                 found.append(Bound(kind, at, agreeing, shared))
     return found
+
+
+def name_bounds(fields: Sequence[Field]) -> list[Bound]:
+    """Unless an identifier can show otherwise, duplicates have like names.
+
+    In one table nothing competes, so the few duplicates of a tidy one would give way to records that share a tag.
+    """
+    if any(field.assumed and (field.role == "identifier" or TYPES[field.type].decisive) for field in fields):
+        return []
+    return [Bound(MATCH, at, likely(field) < UNLIKE, MOST_UNLIKE) for at, field in enumerate(fields) if is_name(field)]

@@ -110,3 +110,26 @@ def test_a_tidy_list_of_like_names_has_no_duplicates():
         for team in ("Senior Men", "Junior Girls", "Veterans")
     ]
     assert dedupe(pd.DataFrame({"club": names})).matches.empty
+
+
+def coined(rng, words=1):
+    return " ".join("".join(rng.choice(list("abcdefghiklmnoprstuvw"), 8)) for _ in range(words))
+
+
+@pytest.mark.parametrize("header", ["name", "company"])
+def test_firms_in_one_trade_are_not_the_duplicates_of_a_tidy_list(header):
+    rng = np.random.default_rng(1)
+    trades = [coined(rng, 6).split() for _ in range(25)]
+    firms = [(f"{coined(rng)} ltd", trades[rng.integers(25)]) for _ in range(100)]
+    rows = [(name, " ".join(rng.choice(trade, rng.integers(1, 5), False))) for name, trade in firms + firms[:10]]
+    found = dedupe(pd.DataFrame(rows, columns=[header, "trades"]).assign(id=range(110))).matches
+    assert sorted(found["left_id"] % 100) == sorted(found["right_id"] % 100) == list(range(10))
+
+
+def test_next_years_column_is_another_paper():
+    rng, people = np.random.default_rng(0), households(200)
+    authors = (people["first"] + " " + people["last"]).unique()[:300]
+    papers = [(coined(rng, 5), author, rng.integers(1995, 2015)) for author in authors]
+    columns = [(title, author, year + later) for title, author, year in papers[:20] for later in (1, 2, 3)]
+    result = dedupe(pd.DataFrame(papers + columns + papers[30:45], columns=["title", "authors", "year"]))
+    assert result.metrics["counts"]["clusters"] == len(papers + columns)

@@ -10,7 +10,7 @@ from em_dagster.fields.dates import BirthDate, Date, EventDate, Year
 from em_dagster.fields.identifiers import Email, Identifier, Phone, Url
 from em_dagster.fields.organisations import Organisation
 from em_dagster.fields.people import FamilyName, GivenName, MiddleName, Sex, Suffix
-from em_dagster.fields.products import Colour, Model, Pack, Product, Size
+from em_dagster.fields.products import Brand, Colour, Model, Pack, Product, Size
 from em_dagster.fields.references import Authors, Pages, Title
 from em_dagster.fields.text import Category, Text
 
@@ -35,6 +35,7 @@ TYPES: dict[str, type[FieldType]] = {
     "event_date": EventDate,
     "event_amount": EventAmount,
     "product": Product,
+    "brand": Brand,
     "model": Model,
     "size": Size,
     "colour": Colour,

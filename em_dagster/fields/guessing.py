@@ -26,6 +26,7 @@ FEW_VALUES = 30  # distinct values up to which a column of words is a category
 EMAIL = r".*\S@\S+\.\w+.*"
 URL = r"(https?://|www\.)\S+|[\w.-]+\.(com|org|net|edu|gov|io|[a-z]{2}|example)(/\S*)?"
 DOI = r"(https?://(dx\.)?doi\.org/|doi: ?)?10\.\d{4,}/\S+"
+ISBN = r"97[89]-?(\d-?){10}"
 PHONE = r"\+?[\d(][\d ()/.\-]{4,}\d( ?(x|ext\.?) ?\d+)?"
 WRITTEN_AS_PHONE = r"(\+|\(|0)[\d ()/.\-]{8,}|(1[-. ])?\d{3}[-. ]\d{3}[-. ]\d{4}"
 TAX_NUMBER = r"[a-z]{2} ?\d[\d .-]{7,}[a-z]?\d*|\d{3}-\d\d-\d{4}|[a-z]{2}\d\d ?[a-z\d ]{11,}"

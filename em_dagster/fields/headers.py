@@ -43,11 +43,13 @@ HINTS = {
     "colour": r"colou?re?|farbe|couleur|kleur|cor|kolor",
     "pack": r"pack(aging)?|pack size|gebinde|packung",
     "product": r"brand|manufacturer|product\w*|sku|artikel\w*|marke|marque|marca|hersteller|produ[ik]t\w*",
+    "brand": r"brand|manufacturer|maker?|mfr|marke|hersteller|marque|fabricant|marca|fabricante|produttore|merk",
     "title": r"title|titel|titre|titulo|titolo|tytul",
     "authors": r"(co ?)?authors?|autor\w*|auteurs?",
     "pages": r"pages?|seiten|paginas|pagine",
     # What is said about a record, or about another column, and not about the thing.
     "label": r"(type|kind|status|source|role|country|state|flag)$",
+    "contact": r"contact\w*|kontakt\w*|contatto|ansprechpartner",
     "someone_else": r"contact|director|manager|owner|agent|rep|by$|ansprechpartner|doctor|teacher|parent|mother|"
     r"father|guardian|tutor|spouse|editor|writer|actor|artist|starring",
     "remark": r"notes?|comments?|remarks?|abstract|summary|bemerkung\w*|notiz\w*|tags|keywords|schlagw\w*",

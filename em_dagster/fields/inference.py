@@ -24,7 +24,7 @@ from em_dagster.fields.columns import (
     settle,
 )
 from em_dagster.fields.dates import date_order
-from em_dagster.fields.guessing import is_serial
+from em_dagster.fields.guessing import DOI, ISBN, MANY, is_serial
 from em_dagster.fields.products import colours_in, models_in, pack_in, sizes_in
 from em_dagster.fields.profiles import Profile
 from em_dagster.fields.tables import Column
@@ -36,6 +36,7 @@ MOST_COLUMNS = 60  # of a side that are looked at, the best filled first
 PROSE = 30  # words in a cell, past which a column describes a thing and does not name it
 REPEATED = 0.5  # the share of a column's words that another must have, to be said to hold it too
 FIRMS_FIRST = 1.15  # on the naming power of a column of organisations
+SEVERAL_CONTACTS = 0.7  # firms for each contact, below which a table is one of people
 STATUSES = 8  # distinct values up to which a category is too coarse to search by
 SPILLING = ("text", "category", "code", "number", "year", "organisation", "full_name")
 PLAIN: dict[str, ColumnType] = {"code": "identifier", "timestamp": "date", "degrees": "amount"}
@@ -164,13 +165,14 @@ class _Builder:
         kinds = {draft.guess for drafts in self.sides for draft in drafts}
         hints = frozenset().union(*(draft.hints for drafts in self.sides for draft in drafts))
         people = self.each("given_name", "family_name", "full_name")
-        if all(people):
+        published = any(draft.profile.share(f"{DOI}|{ISBN}") > MANY for draft in self.each("identifier")[0])
+        if all(people) and not (published and name):
             own = [draft for drafts in people for draft in drafts if "someone_else" not in draft.hints]
             split, personal = any(draft.guess != "full_name" for draft in own), kinds & {"sex", *BIRTH_PARTS}
             power = min(max(map(naming_power, drafts)) for drafts in people)
             rival = min(map(naming_power, name), default=0)
             covered = max(draft.profile.fill for draft in people[0]) > 0.5
-            if power * 1.1 >= rival or (own and covered and (split or personal)):
+            if power * 1.1 >= rival or (covered and ((own and (split or personal)) or _are_contacts(people, name))):
                 return "people"
         power = min(map(naming_power, name), default=0)
         located = all(self.each("address"))
@@ -212,6 +214,9 @@ class _Builder:
             for variant in ("model", "size", "colour", "pack"):
                 own = [drafts[:1] for drafts in self.each(variant)]
                 self.add(variant, "identity", own, variant, title=[[draft] for draft in facing])
+            if len(self.sides) == 1:  # two shops name a maker too differently, and their candidates compete
+                makers = [draft for draft in self.each("category", "text", "organisation")[0] if "brand" in draft.hints]
+                self.add("brand", "identity", [makers[:1]])
 
     def _spilled(self, side: int, facing: Sequence[Draft]) -> list[Draft]:
         """This side's columns that face none, because the other side has their values inside the one opposite."""
@@ -303,6 +308,15 @@ OWN_TYPES |= {"authors", "pages", "text", "sex"}
 def _claim_to_name(facing: Sequence[Draft]) -> float:
     """Between columns that would serve about as well, firms' names win over any other text."""
     return min(naming_power(draft) * (FIRMS_FIRST if draft.guess == "organisation" else 1) for draft in facing)
+
+
+def _are_contacts(people: Sequence[Sequence[Draft]], name: Sequence[Draft]) -> bool:
+    """Whether the rows are a firm's several contacts, and not firms that have one each."""
+    return any(
+        "contact" in draft.hints and firm.profile.distinct < SEVERAL_CONTACTS * draft.profile.distinct
+        for drafts, firm in zip(people, name, strict=False)
+        for draft in drafts
+    )
 
 
 def _own_name(drafts: list[Draft]) -> list[Draft]:

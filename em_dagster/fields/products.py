@@ -11,6 +11,7 @@ import numpy as np
 from rapidfuzz.fuzz import token_set_ratio
 
 from em_dagster.fields.base import DIFFERENT, MISSING, Compared, FieldType, Level, first_true, once_per_distinct
+from em_dagster.fields.organisations import REPLACED, Organisation
 from em_dagster.fields.text import Exact, Text, plain_words
 from em_dagster.fields.values import Cells, Texts
 from em_dagster.fields.words import Words
@@ -166,6 +167,20 @@ class Pack(_Variant):
         single = self.texts.padded[np.maximum(x, y)] == "1"
         level = np.where((x < 0) | (y < 0), np.where(single | (x == y), MISSING, 1), 2 * (x != y))
         return level, np.append(self._idf, 0)[x]
+
+
+class Brand(Organisation):
+    """Two makers' products are two, whatever they are called."""
+
+    levels = (Level("the same", "agrees", 0.9, 1, True), Level("similar", "near", 0.1, 0.01), DIFFERENT)
+    changes, most_conflicts, lookalikes_share, usual_frequency = 0.02, 0.05, 1.0, 0.1
+
+    def keys(self) -> list[np.ndarray]:
+        return []
+
+    def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
+        level, idf = super().compare(a, b)
+        return first_true([level <= 1, level < REPLACED]), idf
 
 
 class Model(FieldType):

@@ -79,6 +79,7 @@ class Text(FieldType):
         words, numerals, alike = overlap.lone_words + overlap.lone_initials, overlap.lone_numerals, overlap.similarity
         lone = words + numerals
         same, added = (lone == 0).all(axis=0) & (alike > 0), (lone == 0).any(axis=0) & (alike > 0)
+        two_for_one = (lone.sum(axis=0) == 3) & (alike < 0.7)  # as in tablets and oral solution
         return first_true(
             [
                 same & ~overlap.respelled,
@@ -86,7 +87,7 @@ class Text(FieldType):
                 added & (words == 0).all(axis=0),
                 *(added & (alike >= least) for least in (0.8, 0.6, 0.2)),
                 (numerals > 0).all(axis=0) & (alike >= 0.4),
-                (lone == 1).all(axis=0) & (alike >= 0.4),
+                ((lone == 1).all(axis=0) | two_for_one) & (alike >= 0.4),
                 *(alike >= least for least in (0.8, 0.7, 0.6, 0.5, 0.35, 0.2)),
             ]
         )

@@ -72,6 +72,8 @@ def prior_rates(fields: Sequence[Field]) -> np.ndarray:
                 copied = UNKNOWN * copies.any()
             elif only >= 0 and own.of_a_place and TYPES[fields[only].type].of_a_place:
                 copied = RELATED[1]
+            elif 0 < kind <= len(RELATED) and own.by_nearness:  # neighbours are at any distance
+                copies, copied = (usual > 0) * 1.0, RELATED[kind - 1]
             elif 0 < kind <= len(RELATED):  # their names share words, but not all
                 copies, copied = (usual > 0) * (1 - likely(field)) ** 2 if is_name(field) else usual, RELATED[kind - 1]
             rates[kind, at] = copied * copies / max(copies.sum(), 1e-9)

@@ -85,7 +85,7 @@ class Address(FieldType):
         self._unit = part("flat", " ").mapped(_flat).or_else(unit).replaced(r"^0+|\W")
         self._postcode = part("postcode").replaced(r" \| .*|\.0$|(-\d{4})$").or_else(postcode).replaced(r"^0+|\W")
         self._numbers = numbers
-        self._each_number = Texts.stacked([*numbers.split(lambda text: (*text.split(), "", "")[:3], 3), self._unit])
+        self._each_number = Texts.stacked([*numbers.split(lambda text: (*text.split(), "", "", "")[:3], 3), self._unit])
         self._has_street = words.filled
         town = part("town", " ").mapped(lambda text: _parsed(text)[3])
         self._streets, self._towns = words, town

@@ -27,6 +27,7 @@ class Level:
 
     `m` is its share among two copies of one value. `u` is its share among strangers or, for a level that is weighed
     `by_frequency`, a multiple of the value's frequency. `likely` is the chance of a match if the field is all there is.
+    `most` is the largest share of one table's duplicates that a name may have at this level.
     """
 
     words: str
@@ -35,6 +36,7 @@ class Level:
     u: float
     by_frequency: bool = False
     likely: float = 0.0
+    most: float = 1.0
 
 
 DIFFERENT = Level("different", "conflicts", 0, 1)

@@ -186,7 +186,10 @@ def _settle_name(drafts: Sequence[Draft]) -> None:
         for draft in sorted(of_kind(drafts, kind), key=lambda each: -_standing(each))[1:]:
             second = kind == "given_name" and not of_kind(drafts, "middle_name") and "someone_else" not in draft.hints
             draft.take_for("middle_name" if second else "category")
-    for draft in of_kind(drafts, "initial")[:1] if of_kind(drafts, "given_name", "family_name") else ():
+    initials = [
+        draft for draft in of_kind(drafts, "initial") if not draft.profile.distinct < 8 < draft.profile.count / 9
+    ]
+    for draft in initials[:1] if of_kind(drafts, "given_name", "family_name") else ():  # and no code of a few letters
         draft.take_for("middle_name" if of_kind(drafts, "given_name") else "given_name")
 
 

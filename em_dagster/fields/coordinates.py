@@ -44,6 +44,7 @@ class Coordinates(FieldType):
         points = np.array([whole.numbers(lambda text, at=at: _point(text)[at]) for at in (0, 1)])  # type: ignore[misc]
         self._degrees = np.where(np.isnan(parts), points, parts)
         self._degrees[:, (self._degrees == 0).all(axis=0)] = np.nan  # what a geocoder gives when it fails
+        self._degrees[np.abs(self._degrees) > 360] = np.nan
 
     def filled(self) -> np.ndarray:
         return np.isfinite(self._degrees.sum(axis=0))

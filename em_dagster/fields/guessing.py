@@ -182,8 +182,9 @@ def _thing(column: Profile) -> Guess | None:
     if "town" in hints and column.share(r"\D*") > MANY:
         return "town"
     in_street = column.share(STREET_WORD.search)
+    numbered = column.share(r"\d+\w? .*|.* \d+\w?")
     if ("address" in hints and column.share(r".*[a-z]{3}.*") > SOME) or (
-        column.words < 14 and (in_street > MANY or (in_street > SOME and column.share(r"\d+\w? .*|.* \d+\w?") > MANY))
+        column.words < 14 and in_street > (0.1 if numbered > 0.95 else SOME if numbered > MANY else MANY)
     ):
         return "address"
     if "colour" in hints or (column.words < 2.5 and column.share(colours_in) > MANY):

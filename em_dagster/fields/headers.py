@@ -51,7 +51,9 @@ HINTS = {
     "label": r"(type|kind|status|source|role|country|state|flag)$",
     "contact": r"contact\w*|kontakt\w*|contatto|ansprechpartner",
     "someone_else": r"contact|director|manager|owner|agent|rep|by$|ansprechpartner|doctor|teacher|parent|mother|"
-    r"father|guardian|tutor|spouse|editor|writer|actor|artist|starring",
+    r"father|guardian|tutor|spouse|editor|writer|actor|artist|starring|principal|head ?teacher|chair\w*|ceo|"
+    r"president|founder|coach|captain|\w*leiter|responsable|referente",
+    "event": r"events?|concert|performance|fixture|meeting|veranstaltung\w*|evenement|evento",
     "remark": r"notes?|comments?|remarks?|abstract|summary|bemerkung\w*|notiz\w*|tags|keywords|schlagw\w*",
 }
 PATTERNS = {hint: re.compile(rf"\b(?:{pattern})\b") for hint, pattern in HINTS.items()}

@@ -130,6 +130,8 @@ class _Builder:
     def build(self) -> Subject:
         names = self._names()
         subject = self._subject(names)
+        for draft in self.each("birth_year")[0] if subject != "people" else ():
+            draft.take_for("year")
         if subject == "people":
             self._people()
             names = self._names()
@@ -142,7 +144,7 @@ class _Builder:
             self.add(kind, "shared", self.each(kind), kind)
         for columns in self.facing("identifier"):
             self.add("identifier", "identifier", [[draft] for draft in columns])
-        self._others(subject)
+        self._others(subject, names)
         return subject
 
     def _names(self) -> list[list[Draft]]:
@@ -168,7 +170,8 @@ class _Builder:
         published = any(draft.profile.share(f"{DOI}|{ISBN}") > MANY for draft in self.each("identifier")[0])
         if all(people) and not (published and name):
             own = [draft for drafts in people for draft in drafts if "someone_else" not in draft.hints]
-            split, personal = any(draft.guess != "full_name" for draft in own), kinds & {"sex", *BIRTH_PARTS}
+            split = any(draft.guess != "full_name" for draft in own)
+            personal = kinds & {"sex", "birth_date", "birth_day"} or "birth" in hints  # a year alone may be a film's
             power = min(max(map(naming_power, drafts)) for drafts in people)
             rival = min(map(naming_power, name), default=0)
             covered = max(draft.profile.fill for draft in people[0]) > 0.5
@@ -247,16 +250,21 @@ class _Builder:
         exact = all(draft.profile.uniqueness > 0.2 for drafts in points for draft in drafts)
         self.add("coordinates", "identity" if fixed and exact else "shared", points, "location", exact)
 
-    def _others(self, subject: Subject) -> None:
+    def _others(self, subject: Subject, names: list[list[Draft]]) -> None:
         named = any(each.role in ("identity", "identifier") for each in self.fields)
         # Rows with a date and an amount, and nothing else that is known, are payments, orders or the like.
         events = subject == "other things" and all(self.each("amount")) and all(self.each("date", "timestamp"))
+        defining = {"amount", "date"} if events else set()
+        if subject != "people" and any("event" in draft.hints for columns in names for draft in columns):
+            defining.add("date")
+        if subject == "other things" and len(self.sides) == 1:  # or a remake would be its original
+            defining.add("year")
         for columns in self.facing(*(draft.guess for draft in self.sides[0] if draft.guess != "counter")):
             role: Role = "shared"
             kind, assumed = _type_of(columns[0]), not named
             if columns[0].guess == "code":
                 role, assumed = "identifier", False
-            elif events and kind in ("amount", "date") and all(not each.type.endswith(kind) for each in self.fields):
+            elif kind in defining and all(not each.type.endswith(kind) for each in self.fields):
                 role, assumed = "identity", columns[0].guess != "timestamp" or len(self.facing("date")) == 0
             elif subject == "references" and kind in ("year", "pages", "authors"):
                 role, assumed = "shared" if kind == "authors" else "identity", True

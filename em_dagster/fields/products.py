@@ -103,6 +103,8 @@ def _stated(cells: Cells, find: Callable[[str], str]) -> Texts:
 class Product(Text):
     """A title without its colour, size and pack, which are fields of their own."""
 
+    terse = True
+
     def normal(self) -> Texts:
         return self.cells.part().mapped(lambda text: plain_words(without_variants(text)) or plain_words(text))
 

@@ -37,8 +37,8 @@ class Text(FieldType):
         Level("a few words added", "near", 0.1, 0.1, True, 0.9),
         Level("some words added", "near", 0.06, 0.2, True, 0.75),
         Level("many words added", "near", 0.03, 0.4, True, 0.5),
-        Level("a number replaced", "conflicts", 0.002, 0.2, True, 0.03),
-        Level("one word replaced", "conflicts", 0.01, 0.3, True, 0.15),
+        Level("a number replaced", "conflicts", 0.002, 0.2, True, 0.03, most=0.02),
+        Level("one word replaced", "conflicts", 0.01, 0.3, True, 0.15, most=0.05),
         Level("nearly all words shared", "conflicts", 0.02, 0.1, True, 0.85),
         Level("most words shared", "conflicts", 0.02, 0.15, True, 0.7),
         Level("over half of the words shared", "conflicts", 0.015, 0.2, True, 0.55),
@@ -49,6 +49,7 @@ class Text(FieldType):
     )
     most_conflicts, lookalikes_share = 1.0, 0.001
     usual_frequency = 0.003
+    terse = False  # whether two words in place of one are a replacement too, and no rewording
 
     def read(self) -> None:
         texts = self.normal()
@@ -79,7 +80,7 @@ class Text(FieldType):
         words, numerals, alike = overlap.lone_words + overlap.lone_initials, overlap.lone_numerals, overlap.similarity
         lone = words + numerals
         same, added = (lone == 0).all(axis=0) & (alike > 0), (lone == 0).any(axis=0) & (alike > 0)
-        two_for_one = (lone.sum(axis=0) == 3) & (alike < 0.7)  # as in tablets and oral solution
+        two_for_one = self.terse & (lone.sum(axis=0) == 3) & (alike < 0.7)  # as in tablets and oral solution
         return first_true(
             [
                 same & ~overlap.respelled,

@@ -106,10 +106,15 @@ def bounds(fields: Sequence[Field]) -> list[Bound]:
 
 
 def name_bounds(fields: Sequence[Field]) -> list[Bound]:
-    """Unless an identifier can show otherwise, duplicates have like names.
+    """Duplicates seldom have a word of their name replaced and, unless an identifier shows it, seldom another name.
 
-    In one table nothing competes, so the few duplicates of a tidy one would give way to records that share a tag.
+    In one table nothing competes, so the few duplicates of a tidy one would give way to its many look-alikes.
     """
-    if any(field.assumed and (field.role == "identifier" or TYPES[field.type].decisive) for field in fields):
-        return []
-    return [Bound(MATCH, at, likely(field) < UNLIKE, MOST_UNLIKE) for at, field in enumerate(fields) if is_name(field)]
+    identified = any(field.assumed and (field.role == "identifier" or TYPES[field.type].decisive) for field in fields)
+    found = []
+    for at, field in enumerate(fields):
+        if is_name(field):
+            for place, level in enumerate(TYPES[field.type].levels):
+                found += [Bound(MATCH, at, np.arange(LEVELS + 1) == place, level.most)] * (level.most < 1)
+            found += [Bound(MATCH, at, likely(field) < UNLIKE, MOST_UNLIKE)] * (not identified)
+    return found

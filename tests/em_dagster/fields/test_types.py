@@ -94,6 +94,10 @@ def test_any_text_compares_as_any_type_and_has_no_conflict_with_itself(kind, a, 
     assert "different" not in findings(kind, f"{a}1", f"{a}1").values()
 
 
+def test_an_address_may_be_all_zeros():
+    assert dedupe(pd.DataFrame({"address": ["0 0 Mill Lane", "7 Tan Yard"]})).matches.empty
+
+
 def test_a_two_digit_year_of_birth_is_not_in_the_future():
     year = date.today().year + 1
     assert read_date(f"14-mar-{year % 100:02}", birth=True) == f"{year - 100}0314"

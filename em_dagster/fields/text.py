@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from rapidfuzz.distance import OSA
 
-from em_dagster.fields.base import DIFFERENT, Compared, FieldType, Level, first_true, once_per_distinct
+from em_dagster.fields.base import DIFFERENT, MISSING, Compared, FieldType, Level, first_true, once_per_distinct
 from em_dagster.fields.values import Texts
 from em_dagster.fields.words import Overlap, Words
 
@@ -70,6 +70,9 @@ class Text(FieldType):
             self.level(overlap),
             self.words.extra_idf[0][self.words.texts.codes[np.array([a, b])]].min(axis=0),
         )
+        # A text that only repeats other columns, as a title track does its album's name, leaves nothing to compare.
+        lone = overlap.lone_words + overlap.lone_initials + overlap.lone_numerals
+        level[((lone == 0) & (overlap.found == 0)).any(axis=0)] = MISSING
         # To have just these words is rarer than to have them among others, unless many records do.
         repeated = whole < self.rarest - 1e-6
         return level, np.where(

@@ -13,7 +13,7 @@ from em_dagster.scoring.mixture import LEVELS, MATCH
 
 RELATED = (0.85, 0.5, 0.15)  # the prior share of copied values in three classes of look-alike, close to distant
 RENAMED = 0.02  # the prior share of matches whose names have nothing to do with each other
-UNLIKE, MOST_UNLIKE = 0.05, 0.05  # a name's prior below which it is another name, and the most duplicates with one
+UNLIKE, MOST_UNLIKE = 0.05, 0.02  # a name's prior below which it is another name, and the most duplicates with one
 WITHIN_BOUND = 0.2  # of the most that look-alikes may share a field, as their prior
 UNKNOWN = 0.5  # the prior share of copied values in a field of which nothing is known
 

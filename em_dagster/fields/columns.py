@@ -11,8 +11,8 @@ from rapidfuzz import fuzz
 
 from em_dagster.fields import lexicons
 from em_dagster.fields.dates import read_date
-from em_dagster.fields.guessing import MANY, MOST, SOME, Guess, guess
-from em_dagster.fields.profiles import WIDE_SAMPLE, Profile
+from em_dagster.fields.guessing import MANY, MOST, Guess, guess
+from em_dagster.fields.profiles import Profile
 from em_dagster.fields.values import Texts
 from em_dagster.options import FieldSetting
 
@@ -24,7 +24,7 @@ VAGUE = ("text", "category", "code", "number")  # guesses that the column opposi
 NUMERIC = ("amount", "number", "year", "degrees", "latitude", "longitude", "birth_year")
 DATES = ("date", "timestamp", "birth_date")
 FACING = 0.25  # the least score of two columns that hold the same thing
-SENTENCES = r"(?s).*[^\W\d]{3}[.!?]\s\w+ .*[.!?]"
+FEW_LETTERS = 8  # a long column with fewer holds a code, and no initials
 LIFETIMES = 25  # years over which a column's dates must spread to be dates of birth
 
 
@@ -92,12 +92,8 @@ def _likeliest_name(drafts: Sequence[Draft]) -> Draft:
 
 
 def naming_power(draft: Draft) -> float:
-    """How well a column would serve as the name of the thing: filled, varied, short, and in words of its own."""
-    column, hints = draft.profile, draft.hints
-    power = column.fill * column.uniqueness**0.3 * min(1, 20 / max(column.words, 1)) ** 0.7
-    power *= 0.5 if column.words > 8 and column.share(SENTENCES) > SOME else 1
-    power *= min(1, 5 * len(column.vocabulary) / max(len(set(column.cells(WIDE_SAMPLE))), 1)) ** 0.3  # not tags
-    power *= 0.5 if column.share(r".*[^\W\d]{3}.*|.*[^\x00-\x7f].*") < MANY else 1
+    """How well a column would serve as the name of the thing, by its values and its header."""
+    power, hints = draft.profile.name_like, draft.hints
     power *= 2 if hints & {"title", "name", "full_name"} else 1
     power *= 0.3 if hints & {"someone_else", "remark"} else 1
     return float(power * (2 if draft.setting.role == "identity" else 0.1 if draft.setting.role else 1))
@@ -187,9 +183,11 @@ def _settle_name(drafts: Sequence[Draft]) -> None:
             second = kind == "given_name" and not of_kind(drafts, "middle_name") and "someone_else" not in draft.hints
             draft.take_for("middle_name" if second else "category")
     initials = [
-        draft for draft in of_kind(drafts, "initial") if not draft.profile.distinct < 8 < draft.profile.count / 9
+        draft
+        for draft in of_kind(drafts, "initial")
+        if draft.profile.distinct >= min(FEW_LETTERS, draft.profile.count / 10)
     ]
-    for draft in initials[:1] if of_kind(drafts, "given_name", "family_name") else ():  # and no code of a few letters
+    for draft in initials[:1] if of_kind(drafts, "given_name", "family_name") else ():
         draft.take_for("middle_name" if of_kind(drafts, "given_name") else "given_name")
 
 

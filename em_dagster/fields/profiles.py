@@ -16,6 +16,7 @@ from em_dagster.fields.values import ITEMS, Texts
 from em_dagster.text.tokens import tokens
 
 SAMPLE = 400  # cells, which put a share within a few hundredths
+SENTENCES = r"(?s)(?=.*[.!?]$).*[^\W\d]{3}[.!?]\s\w+ .*"
 WIDE_SAMPLE = 5000  # cells whose words are set against another column's
 
 
@@ -83,6 +84,14 @@ class Profile:
         if self.share(r"[a-z]{0,4}[\d\W]+[a-z]{0,3}") > 0.8:
             return Counter(re.sub(r"\.0+$|\W", "", cell).lstrip("0")[-9:] for cell in cells)
         return Counter(word for cell in cells for word in tokens(cell))
+
+    @cached_property
+    def name_like(self) -> float:
+        """From 0 to 1. Names are filled, varied, short and in words of their own, unlike prose, tags and numbers."""
+        score = self.fill * self.uniqueness**0.3 * min(1, 20 / max(self.words, 1)) ** 0.7
+        score *= 0.5 if self.words > 8 and self.share(SENTENCES) > 0.3 else 1
+        score *= 0.5 if self.share(r".*[^\W\d]{3}.*|.*[^\x00-\x7f].*") < 0.55 else 1
+        return float(score * min(1, 5 * len(self.vocabulary) / max(len(set(self.cells(WIDE_SAMPLE))), 1)) ** 0.3)
 
     def likeness(self, other: Profile) -> float:
         """The Bhattacharyya coefficient of the two columns' words, from 0 to 1."""

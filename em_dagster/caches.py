@@ -21,7 +21,7 @@ class Cache:
         self._path, self._table, self._column = path, table, column
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
-        self._store = sqlite3.connect(path or ":memory:", LOCK_SECONDS)
+        self._store = sqlite3.connect(path or ":memory:", timeout=LOCK_SECONDS)
 
     def get(self, keys: Iterable[bytes]) -> dict[bytes, Any]:
         return dict(self._run(f"SELECT key, {self._column} FROM {self._table} WHERE key = ?", [[key] for key in keys]))
@@ -42,5 +42,5 @@ class Cache:
                 raise
         self._store.close()
         self._path.unlink(missing_ok=True)
-        self._store = sqlite3.connect(self._path, LOCK_SECONDS)
+        self._store = sqlite3.connect(self._path, timeout=LOCK_SECONDS)
         return self._run(statement, rows, again=False)

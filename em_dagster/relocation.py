@@ -69,12 +69,12 @@ def relocate(root: Path) -> None:
 def _artifact_roots(store: Path) -> set[str]:
     if not store.is_file() or not store.stat().st_size or store.with_name(".creating").exists():
         return set()
-    with closing(sqlite3.connect(store, LOCK_SECONDS)) as database:
+    with closing(sqlite3.connect(store, timeout=LOCK_SECONDS)) as database:
         return {location.rpartition("/")[0] + "/" for (location,) in database.execute(OUR_EXPERIMENTS)}
 
 
 def _repoint(store: Path, old: str, new: str) -> None:
-    with closing(sqlite3.connect(store, LOCK_SECONDS)) as database, database:
+    with closing(sqlite3.connect(store, timeout=LOCK_SECONDS)) as database, database:
         for table, column in ARTIFACT_COLUMNS:
             database.execute(
                 f"UPDATE {table} SET {column} = :new || substr({column}, :size + 1) "

@@ -45,7 +45,7 @@ def is_damaged(path: Path) -> bool:
     if not path.is_file():
         return False
     try:
-        with closing(sqlite3.connect(path, LOCK_SECONDS)) as database:
+        with closing(sqlite3.connect(path, timeout=LOCK_SECONDS)) as database:
             return database.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok"
     except sqlite3.DatabaseError as error:
         if is_damage(error):

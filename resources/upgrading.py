@@ -47,7 +47,7 @@ def make_current(path: Path) -> None:
             f"{path} holds the registry, and is damaged. Restore it, or delete the folder {path.parent}: "
             "cluster ids stay, and each job's next run registers a new model."
         )
-    with closing(sqlite3.connect(path, LOCK_SECONDS)) as database:
+    with closing(sqlite3.connect(path, timeout=LOCK_SECONDS)) as database:
         if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchall():
             return
         revision = database.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0]

@@ -27,7 +27,7 @@ def quick_sqlite(*folders: Path) -> Iterator[None]:
         path = connection.execute("PRAGMA database_list").fetchone()[2]
         if any(map(Path(path).is_relative_to, folders)):
             if path not in held:
-                held[path] = sqlite3.connect(path, LOCK_SECONDS, check_same_thread=False)
+                held[path] = sqlite3.connect(path, timeout=LOCK_SECONDS, check_same_thread=False)
                 held[path].execute("PRAGMA journal_mode = WAL").fetchall()
                 held[path].execute("PRAGMA schema_version").fetchall()  # a connection counts once it has read
             connection.execute("PRAGMA synchronous = NORMAL")

@@ -30,7 +30,7 @@ def plain_words(text: str) -> str:
 
 
 class Text(FieldType):
-    levels = (
+    levels: ClassVar[tuple[Level, ...]] = (
         Level("the same words", "agrees", 0.55, 1, True, 0.99),
         Level("the same words, spelled differently", "agrees", 0.15, 1, True, 0.97),
         Level("a number added", "near", 0.02, 0.1, True, 0.5),

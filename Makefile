@@ -27,7 +27,7 @@ demo: install
 	$(BIN)/em-dagster run examples/suppliers/job.yaml
 
 test: lint types
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

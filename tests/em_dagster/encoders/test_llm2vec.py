@@ -83,7 +83,7 @@ def test_each_objective_trains_an_adapter_and_the_folder_gives_the_trained_vecto
     left, right, _ = code_book(4)
     texts = pd.DataFrame({"text": ["the quick brown fox jumps over the lazy dog and runs far away"] * 2})
     triples = pd.DataFrame({"anchor": left["text"], "positive": right["text"]})
-    spec, made = FineTuning(epochs=3, learning_rate=1e-3, warm_up=0), []
+    spec, made = FineTuning(epochs=3, learning_rate=5e-5, warm_up=0), []
 
     def opened(folder):
         made.append(DecoderEncoder(folder or DECODER, None if folder else LLM2Vec(instruction="Match.")))

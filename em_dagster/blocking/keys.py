@@ -63,7 +63,7 @@ class KeyIndex:
     @classmethod
     def of(cls, blocks: np.ndarray) -> KeyIndex:
         flat = blocks.ravel()
-        order = np.argsort(flat)[np.count_nonzero(flat == 0) :]
+        order = np.argsort(flat, kind="stable")[np.count_nonzero(flat == 0) :]  # or ties depend on the processor
         ordered = flat[order]
         starts = np.flatnonzero(np.r_[len(ordered) > 0, ordered[1:] != ordered[:-1]])
         sizes = np.diff(starts, append=len(ordered))

@@ -8,7 +8,7 @@ import pytest
 from rank_bm25 import BM25Okapi
 from scipy import sparse
 
-from em_dagster.blocking import dense, search
+from em_dagster.blocking import dense, keys, search
 from em_dagster.blocking.lexical import bm25_weights
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.text.tokens import counted
@@ -71,3 +71,10 @@ def test_an_encoder_that_misses_the_settled_pairs_gives_no_evidence():
     alike, unlike = (pd.DataFrame({"left": range(400), "right": np.roll(range(400), shift)}) for shift in (0, 1))
     assert "meaning" in meanings.unless_blind(alike).evidence(alike)
     assert "meaning" not in meanings.unless_blind(unlike).evidence(unlike)
+
+
+def test_a_block_lists_its_first_records_in_order_on_any_processor():
+    blocks = np.random.default_rng(0).integers(1, 4, (3000, 1)).astype(np.uint64)
+    postings = keys.KeyIndex.of(blocks).postings
+    for at in range(3):
+        assert list(postings[[at]].indices) == list(np.flatnonzero(blocks == at + 1)[: keys.POSTINGS])

@@ -22,6 +22,7 @@ OVERLAP_DOUBT = 20  # entities added to a side when its matched share is taken, 
 MAX_OVERLAP = 0.98  # an entity can always turn out to have no partner
 TELLING_LABELS = 20  # labelled matches that can show the prior to be wrong
 STILL = 0.002  # tables are done when fewer than this share of the likely pairs change. Going on would only drift
+NEARLY_STILL = 0.01  # a fit that got below this share, and then changes more again, is learning its own guesses
 MAX_LABELLED = 0.5  # of the matches that labels are assumed to cover
 
 
@@ -74,19 +75,24 @@ def self_train(
 ) -> SelfTrained:
     """`prior` has the weights that the fit is held to, and `start` is each pair's log-odds before any learning."""
     regression = Regression(evidence, prior)
-    matches_start = start[known == 1]
-    if len(matches_start) >= TELLING_LABELS and "facts" not in evidence and (start > 0).sum() < len(matches_start):
+    matches_start, of_tables = start[known == 1], "facts" not in evidence
+    if len(matches_start) >= TELLING_LABELS and of_tables and (start > 0).sum() < len(matches_start):
         # The prior sees almost no matches, yet the labels do: these sources share less wording than it expects.
         start = start - min(np.median(matches_start), 0)
     probability = marginals(pairs, bound(start, known), shape)
     surplus = max(float((known == 1).sum() - (known == 0).sum()), 0)
+    last_changed = len(pairs)
     for _ in range(iterations):
         target = np.where(np.isnan(known), probability, known)
         log_odds = regression.fit(target)
         matches = float(target.sum())
         overlap = overlaps(matches, sizes)
-        model = SelfTrained(regression.model, shape, overlap, min(surplus / (matches + OVERLAP_DOUBT), MAX_LABELLED))
-        before, probability = probability > 0.5, model.probability(pairs, log_odds, known, shape)
-        if "facts" not in evidence and (before != (probability > 0.5)).sum() < STILL * before.sum():
+        fitted = SelfTrained(regression.model, shape, overlap, min(surplus / (matches + OVERLAP_DOUBT), MAX_LABELLED))
+        before, probability = probability > 0.5, fitted.probability(pairs, log_odds, known, shape)
+        changed, likely = int((before != (probability > 0.5)).sum()), before.sum()
+        if of_tables and last_changed < min(changed, NEARLY_STILL * likely):
+            break
+        model, last_changed = fitted, changed
+        if of_tables and changed < STILL * likely:
             break
     return model

@@ -11,8 +11,8 @@ from rapidfuzz import fuzz
 
 from em_dagster.fields import lexicons
 from em_dagster.fields.dates import read_date
-from em_dagster.fields.guessing import MANY, MOST, Guess, guess
-from em_dagster.fields.profiles import Profile
+from em_dagster.fields.guessing import Guess, guess
+from em_dagster.fields.profiles import MANY, MOST, Profile
 from em_dagster.fields.values import Texts
 from em_dagster.options import FieldSetting
 

@@ -15,13 +15,12 @@ from em_dagster.fields.dates import has_time, read_date
 from em_dagster.fields.organisations import has_legal_form
 from em_dagster.fields.people import SEXES, SUFFIXES, name_words
 from em_dagster.fields.products import colours_in, sizes_in
-from em_dagster.fields.profiles import Profile
+from em_dagster.fields.profiles import MANY, MOST, SOME, Profile
 from em_dagster.fields.references import PAGE_RANGE
 from em_dagster.options import ColumnType
 
 # The further kinds are settled once the whole table is known: a number may be a day, a house number or a category.
 Guess = ColumnType | Literal["counter", "code", "number", "degrees", "timestamp", "initial", "constant"]
-MOST, MANY, SOME = 0.8, 0.55, 0.3  # shares of a column's values. A header's hint lowers the share that is needed
 FEW_VALUES = 30  # distinct values up to which a column of words is a category
 EMAIL = r".*\S@\S+\.\w+.*"
 URL = r"(https?://|www\.)\S+|[\w.-]+\.(com|org|net|edu|gov|io|[a-z]{2}|example)(/\S*)?"

@@ -24,9 +24,9 @@ from em_dagster.fields.columns import (
     settle,
 )
 from em_dagster.fields.dates import date_order
-from em_dagster.fields.guessing import DOI, ISBN, MANY, is_serial
+from em_dagster.fields.guessing import DOI, ISBN, is_serial
 from em_dagster.fields.products import colours_in, models_in, pack_in, sizes_in
-from em_dagster.fields.profiles import Profile
+from em_dagster.fields.profiles import MANY, Profile
 from em_dagster.fields.tables import Column
 from em_dagster.fields.values import Table
 from em_dagster.options import ColumnType, FieldSetting, Role

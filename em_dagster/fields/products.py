@@ -208,6 +208,6 @@ class Model(FieldType):
 
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
         overlap = self.words.overlap(a, b)
-        whole, shared = overlap.lone_numerals + overlap.lone_words + overlap.lone_initials == 0, overlap.idf > 0
+        whole, shared = overlap.lone == 0, overlap.idf > 0
         conditions = [whole.all(axis=0) & ~overlap.respelled, whole.all(axis=0), whole.any(axis=0), shared]
         return first_true(conditions), overlap.idf

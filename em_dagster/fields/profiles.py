@@ -15,6 +15,7 @@ from em_dagster.fields.headers import header_words, hints_of
 from em_dagster.fields.values import ITEMS, Texts
 from em_dagster.text.tokens import tokens
 
+MOST, MANY, SOME = 0.8, 0.55, 0.3  # shares of a column's values. A header's hint lowers the share that is needed
 SAMPLE = 400  # cells, which put a share within a few hundredths
 SENTENCES = r"(?s)(?=.*[.!?]$).*[^\W\d]{3}[.!?]\s\w+ .*"
 WIDE_SAMPLE = 5000  # cells whose words are set against another column's
@@ -89,8 +90,8 @@ class Profile:
     def name_like(self) -> float:
         """From 0 to 1. Names are filled, varied, short and in words of their own, unlike prose, tags and numbers."""
         score = self.fill * self.uniqueness**0.3 * min(1, 20 / max(self.words, 1)) ** 0.7
-        score *= 0.5 if self.words > 8 and self.share(SENTENCES) > 0.3 else 1
-        score *= 0.5 if self.share(r".*[^\W\d]{3}.*|.*[^\x00-\x7f].*") < 0.55 else 1
+        score *= 0.5 if self.words > 8 and self.share(SENTENCES) > SOME else 1
+        score *= 0.5 if self.share(r".*[^\W\d]{3}.*|.*[^\x00-\x7f].*") < MANY else 1
         return float(score * min(1, 5 * len(self.vocabulary) / max(len(set(self.cells(WIDE_SAMPLE))), 1)) ** 0.3)
 
     def likeness(self, other: Profile) -> float:

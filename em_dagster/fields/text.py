@@ -71,8 +71,7 @@ class Text(FieldType):
             self.words.extra_idf[0][self.words.texts.codes[np.array([a, b])]].min(axis=0),
         )
         # A text that only repeats other columns, as a title track does its album's name, leaves nothing to compare.
-        lone = overlap.lone_words + overlap.lone_initials + overlap.lone_numerals
-        level[((lone == 0) & (overlap.found == 0)).any(axis=0)] = MISSING
+        level[((overlap.lone == 0) & (overlap.found == 0)).any(axis=0)] = MISSING
         # To have just these words is rarer than to have them among others, unless many records do.
         repeated = whole < self.rarest - 1e-6
         return level, np.where(
@@ -80,15 +79,14 @@ class Text(FieldType):
         )
 
     def level(self, overlap: Overlap) -> np.ndarray:
-        words, numerals, alike = overlap.lone_words + overlap.lone_initials, overlap.lone_numerals, overlap.similarity
-        lone = words + numerals
+        lone, numerals, alike = overlap.lone, overlap.lone_numerals, overlap.similarity
         same, added = (lone == 0).all(axis=0) & (alike > 0), (lone == 0).any(axis=0) & (alike > 0)
         two_for_one = self.terse & (lone.sum(axis=0) == 3) & (alike < 0.7)  # as in tablets and oral solution
         return first_true(
             [
                 same & ~overlap.respelled,
                 same,
-                added & (words == 0).all(axis=0),
+                added & (lone == numerals).all(axis=0),
                 *(added & (alike >= least) for least in (0.8, 0.6, 0.2)),
                 (numerals > 0).all(axis=0) & (alike >= 0.4),
                 ((lone == 1).all(axis=0) | two_for_one) & (alike >= 0.4),

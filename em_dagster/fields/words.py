@@ -37,6 +37,11 @@ class Overlap:
     idf: np.ndarray  # of what they share
 
     @property
+    def lone(self) -> np.ndarray:
+        """The number of tokens of any kind that the other lacks."""
+        return self.lone_words + self.lone_numerals + self.lone_initials
+
+    @property
     def similarity(self) -> np.ndarray:
         return np.sqrt(self.found.prod(axis=0))
 

@@ -113,8 +113,11 @@ def name_bounds(fields: Sequence[Field]) -> list[Bound]:
     identified = any(field.assumed and (field.role == "identifier" or TYPES[field.type].decisive) for field in fields)
     found = []
     for at, field in enumerate(fields):
-        if is_name(field):
-            for place, level in enumerate(TYPES[field.type].levels):
-                found += [Bound(MATCH, at, np.arange(LEVELS + 1) == place, level.most)] * (level.most < 1)
-            found += [Bound(MATCH, at, likely(field) < UNLIKE, MOST_UNLIKE)] * (not identified)
+        if not is_name(field):
+            continue
+        for place, level in enumerate(TYPES[field.type].levels):
+            if level.most < 1:
+                found.append(Bound(MATCH, at, np.arange(LEVELS + 1) == place, level.most))
+        if not identified:
+            found.append(Bound(MATCH, at, likely(field) < UNLIKE, MOST_UNLIKE))
     return found

@@ -1,4 +1,4 @@
-"""Records from JSON, JSON Lines, XML and plain lines of text."""
+"""Records from JSON, JSON Lines and plain lines of text."""
 
 from __future__ import annotations
 
@@ -6,13 +6,10 @@ import json
 import re
 from pathlib import Path
 from typing import Any
-from xml.parsers.expat import ExpatError
-
-import xmltodict
 
 from em_dagster.errors import InputError
 from em_dagster.limits import MAX_DEPTH
-from em_dagster.reading.files import kind, opened, read_text
+from em_dagster.reading.files import kind
 
 Numbered = list[tuple[int, object]]
 BLANK = re.compile(r"\s*")
@@ -32,24 +29,8 @@ def json_records(path: Path, text: str) -> Numbered:
         return documents
     document = documents[0][1]
     if isinstance(document, dict):
-        document = None if _is_one_record(path, document) else _records_in(path, document)
+        document = None if _is_one_record(path, document) else records_in(path, document)
     return list(enumerate(document, 1)) if isinstance(document, list) else documents
-
-
-def xml_records(path: Path, encoding: str | None) -> Numbered:
-    """The element that repeats is the record. Attributes and child elements are its columns."""
-    try:
-        with opened(path) as stream:
-            content = read_text(path, encoding) if encoding else stream
-            document = xmltodict.parse(content, attr_prefix="", cdata_key="text")
-    except (ExpatError, ValueError, LookupError) as error:
-        raise InputError(f"{path} cannot be read as XML: {error}. Mend it, and spell out any entities.") from None
-    root = next(iter(document.values()))
-    root = {key: value for key, value in root.items() if "xmlns" not in key} if isinstance(root, dict) else {}
-    if (records := _records_in(path, root)) is None:  # nothing repeats, so there is one record at most
-        inner = [value for value in root.values() if isinstance(value, dict)]
-        records = inner if len(inner) == len(root) <= 1 else [root]
-    return list(enumerate(records, 1))
 
 
 def _documents(path: Path, text: str) -> Numbered:
@@ -79,19 +60,19 @@ def _documents(path: Path, text: str) -> Numbered:
     return documents
 
 
-def _has_id(value: object) -> bool:
+def has_id(value: object) -> bool:
     return isinstance(value, dict) and any(key.casefold() == "id" for key in value)
 
 
 def _is_one_record(path: Path, document: dict[str, Any]) -> bool:
     """Whether it has an id of its own, and is no export or page that has an id too."""
-    if not _has_id(document) or _by_column(document):
+    if not has_id(document) or _by_column(document):
         return False
-    lists = [value for value in document.values() if isinstance(value, list) and value and _has_id(value[0])]
+    lists = [value for value in document.values() if isinstance(value, list) and value and has_id(value[0])]
     return kind(path) != ".json" or not (lists or ENVELOPES & {key.casefold() for key in document})
 
 
-def _records_in(path: Path, document: dict[str, Any], depth: int = 0) -> list[Any] | None:
+def records_in(path: Path, document: dict[str, Any], depth: int = 0) -> list[Any] | None:
     """None if it holds no collection of records."""
     if depth > MAX_DEPTH:
         raise InputError(f"{path}: nested more than {MAX_DEPTH} levels deep. Flatten it.")
@@ -109,9 +90,12 @@ def _records_in(path: Path, document: dict[str, Any], depth: int = 0) -> list[An
         return keyed
     found = {}
     for key, value in (wrapped or {key: inner[key] for key in inner if key not in ASIDES}).items():
-        records = value if isinstance(value, list) else _records_in(path, value, depth + 1)
+        records = value if isinstance(value, list) else records_in(path, value, depth + 1)
         if records is not None and (wrapped or len(document) == 1 or (records and isinstance(records[0], dict))):
             found[key] = records
+    if kind(path) == ".xml":  # where a list of one cannot be told from its item
+        shapes = [each[0].keys() for each in inner.values() if isinstance(each, list) and isinstance(each[0], dict)]
+        found |= {key: [value] for key, value in inner.items() if isinstance(value, dict) and value.keys() in shapes}
     if len(filled := [key for key in found if found[key]]) > 1:
         raise InputError(f"{path} holds several lists of records ({', '.join(filled)}). Save one to a file of its own.")
     if not found and kind(path) != ".xml" and len(inner) == len(document) == 1:

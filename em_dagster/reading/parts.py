@@ -6,7 +6,7 @@ import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
@@ -15,6 +15,8 @@ from em_dagster.errors import InputError
 from em_dagster.reading.files import check_unpacks, content_digest, opened
 
 NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+# What a file manager, an editor or an open workbook leaves in a folder, and markers such as _SUCCESS.
+CLUTTER = re.compile(r"\..*|_[^=.]*|~\$.*|.*~|thumbs\.db|desktop\.ini|icon\r|.*:zone\.identifier", re.IGNORECASE)
 
 
 def root_of(path: Path) -> Path:
@@ -23,16 +25,25 @@ def root_of(path: Path) -> Path:
 
 
 def files_of(path: Path) -> list[Path]:
-    """Without hidden files and markers such as _SUCCESS. None if nothing is there."""
+    """Without clutter. A pattern that matches only folders stands for their files. Empty if nothing is there."""
     root = root_of(path)
     if root == path and not path.is_dir():
         return [path]
+    pattern = re.sub(r"(\.\w+)+$", _in_any_case, path.relative_to(root).as_posix())
     try:
-        found = sorted(root.glob("**/*" if root == path else path.relative_to(root).as_posix()))
+        found = [root] if root == path else [*root.glob(pattern)]
     except ValueError as error:
         raise InputError(f"{path}: {error}. Check the path.") from None
-    shown = [file for file in found if not any(re.match(r"\.|_[^=]*$", name) for name in file.relative_to(root).parts)]
-    return [file for file in shown if file.is_file()]
+
+    def shown(paths: Iterable[Path]) -> list[Path]:
+        kept = {each for each in paths if not any(map(CLUTTER.fullmatch, each.relative_to(root).parts))}
+        return sorted(filter(Path.is_file, kept))
+
+    return shown(found) or shown(file for folder in found for file in folder.glob("**/*"))
+
+
+def _in_any_case(extension: re.Match[str]) -> str:
+    return "".join(f"[{letter.lower()}{letter.upper()}]" for letter in extension[0])
 
 
 def check_exists(path: Path) -> None:

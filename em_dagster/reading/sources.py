@@ -17,11 +17,12 @@ from em_dagster.job import Settings, Side
 from em_dagster.operation import Table
 from em_dagster.options import Reading
 from em_dagster.reading import rdf
-from em_dagster.reading.documents import Numbered, json_records, line_records, xml_records
+from em_dagster.reading.documents import Numbered, json_records, line_records
 from em_dagster.reading.files import kind, opened, read_text
 from em_dagster.reading.frames import numbered, read_parquet
 from em_dagster.reading.grids import SKIPPED, read_grid
 from em_dagster.reading.layouts import layout_of, layout_records
+from em_dagster.reading.markup import xml_records
 from em_dagster.reading.parts import check_exists, files_of, partition_values, root_of, unzipped
 from em_dagster.reading.sheets import SPREADSHEETS
 from em_dagster.reading.tables import from_frame, from_records, is_ignored
@@ -38,6 +39,7 @@ RDF_SIGNS = {
     ".xml": re.compile(rb".*22-rdf-syntax-ns", re.S),
 }
 OPENING = 2**16  # bytes of a file in which those are sought
+NOTES = re.compile(r"readme.*|licen[cs]e([-_][^.]*)?(\.txt|\.rst)?|.*\.(md|pdf|html|crc|md5|sha\d+)|\w+sums", re.I)
 
 
 def read_source(source: Source, side: Side, reading: Reading) -> EntitySet:
@@ -48,8 +50,8 @@ def read_source(source: Source, side: Side, reading: Reading) -> EntitySet:
     check_exists(source)
     if kind(source) == ".zip" and source.is_file():
         with unzipped(source) as folder:
-            inner = [path for path in folder.iterdir() if path.name != "__MACOSX"]
-            whole = inner[0] if len(inner) == 1 and inner[0].is_dir() else folder
+            inner = [*{folder / file.relative_to(folder).parts[0] for file in files_of(folder)}]
+            whole = inner[0] if len(inner) == 1 and inner[0].is_dir() and "=" not in inner[0].name else folder
             return replace(read_source(whole, side, reading), source=str(source))
     if source.is_dir() and layout_of(source):
         return from_records(str(source), layout_records(source, side, reading.encoding), reading)
@@ -86,7 +88,7 @@ def _rows(path: Path, reading: Reading) -> pd.DataFrame | Numbered:
     if extension in JSON:
         return json_records(path, read_text(path, reading.encoding))
     if extension == ".xml":
-        return xml_records(path, reading.encoding)
+        return xml_records(path, read_text(path, reading.encoding))
     if extension == ".txt":
         text = read_text(path, reading.encoding)
         if "id" in text.partition("\n")[0].strip().casefold().split("\t"):  # a spreadsheet's "save as text"
@@ -99,25 +101,26 @@ def _rows(path: Path, reading: Reading) -> pd.DataFrame | Numbered:
 def _parts(source: Path) -> list[Path]:
     """The files of a folder or a pattern, which must be of one format. Notes beside them are passed over."""
     files = files_of(source)
-    data = [file for file in files if not re.match(r"(?i)readme|licen[cs]e|.*\.(md|pdf|html)$", file.name)]
+    data = [file for file in files if not NOTES.fullmatch(file.name)]
+    formats = {kind(file) for file in data if not file.name.startswith("_")}
+    data = [file for file in data if kind(file) in formats] or data  # without the likes of _manifest.json
     if len(kinds := sorted({kind(file) for file in data})) != 1 or kinds[0] not in KNOWN:
         listed = ", ".join(file.name for file in files[:10]) or "no file"
         raise InputError(
-            f"{source} is neither the parts of one table nor a benchmark's folder: it has {listed}. "
-            "Name one file, or a pattern such as *.csv."
+            f"{source} is neither the parts of one table, all in one format, nor a benchmark's folder: "
+            f"it has {listed}. Name one file, or a pattern such as *.csv."
         )
     return [file for file in data if file.stat().st_size or not file.name.startswith("part-")] or data
 
 
 def _stacked(source: Path, files: Sequence[Path], parts: Sequence[pd.DataFrame | Numbered]) -> pd.DataFrame | Numbered:
-    """One table, whose rows are numbered on through the files. A part may lack some columns, but not most."""
+    """One table, whose rows are numbered on through the files."""
+    _check_alike(files, parts)
     values, frames, spelling = [partition_values(file, root_of(source)) for file in files], [], dict[str, str]()
-    for file, part, own in zip(files, parts, values, strict=True):
+    for part, own in zip(parts, values, strict=True):
         if not isinstance(part, pd.DataFrame):
             continue
-        names, before = [str(name).casefold() for name in part.columns], len(spelling)
-        if before and 2 * len(spelling.keys() & names) <= min(before, len(names)):
-            raise InputError(f"{file} has other columns than {files[0].name}. Give them as sources of their own.")
+        names = [str(name).casefold() for name in part.columns]
         part = part.set_axis([spelling.setdefault(*both) for both in zip(names, part.columns, strict=True)], axis=1)
         turn = pd.Series(names).groupby(names).cumcount()  # so that columns of one name line up in their order
         part = part.astype(object).set_axis(pd.MultiIndex.from_arrays([part.columns, turn]), axis=1)
@@ -134,6 +137,20 @@ def _stacked(source: Path, files: Sequence[Path], parts: Sequence[pd.DataFrame |
         for _, record in part
     )
     return list(enumerate(records, 1))
+
+
+def _check_alike(files: Sequence[Path], parts: Sequence[pd.DataFrame | Numbered]) -> None:
+    """A part may lack some columns, but not most."""
+    seen = set[str]()
+    for file, part in zip(files, parts, strict=True):
+        if isinstance(part, pd.DataFrame):
+            columns = set(part.columns)
+        else:
+            columns = {name for _, record in part if isinstance(record, dict) for name in record}
+        names = {str(name).casefold() for name in columns}
+        if seen and names and 2 * len(seen & names) <= min(len(seen), len(names)):
+            raise InputError(f"{file} has other columns than {files[0].name}. Give them as sources of their own.")
+        seen |= names
 
 
 def check_settings_apply(left: EntitySet, right: EntitySet, settings: Settings) -> None:

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from scipy import sparse
 
 from em_dagster.blocking.search import ends, union
 from em_dagster.entities import EntitySet
 from em_dagster.errors import InputError
+from em_dagster.fields.dates import has_time, read_date
 from em_dagster.fields.identifiers import PLACEHOLDER
 from em_dagster.fields.values import Texts
 from em_dagster.matrices import holders_of, incidence, paired_dot, row_of_entry
 from em_dagster.options import Rules
+from em_dagster.strings import arrow
 from em_dagster.text.cells import comparable
-from em_dagster.text.normal_forms import normal_cells
+from em_dagster.text.normal_forms import BIRTH, normal_cells
 
 MOST_JOINED = 10_000  # pairs that one value of must_match may join between two tables
+WORD_AND_YEAR = r"[a-z]{3}.*\d\d"  # what a date with the name of its month has at least
+SAMPLED = 1000  # such values that tell a column of dates from one of codes
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,17 @@ def _column(name: str, side: EntitySet) -> str:
     return str(present[name.casefold()])
 
 
+def _with_months_read(texts: Texts, birth: bool) -> Texts:
+    """With dates such as "3 marz 1980" in normal form too, unless most values like them are no dates, but codes."""
+    worded = np.flatnonzero(pc.match_substring_regex(arrow(texts.values), WORD_AND_YEAR))
+    sample = texts.values[worded[:: len(worded) // SAMPLED + 1]]
+    if not len(sample) or 2 * sum(bool(read_date(text)) for text in sample) < len(sample):
+        return texts
+    values = texts.values.copy()
+    values[worded] = [text if has_time(text) else read_date(text, birth=birth) or text for text in values[worded]]
+    return Texts.of(values, texts.codes)
+
+
 class BoundRules:
     """Rules as `resolved` gives them, on two sides that may be one. Two lists agree if they share a value."""
 
@@ -80,6 +97,7 @@ class BoundRules:
             for side, name in zip(self._sides, columns, strict=True)
         ]
         texts = Texts.of(np.concatenate([each["text"].to_numpy(object) for each in cells]))
+        texts = _with_months_read(texts, birth=bool(re.search(BIRTH, " ".join(columns), re.IGNORECASE)))
         if as_identifiers:
             texts = texts.replaced(r"[^\pL\pN]").replaced(PLACEHOLDER)
         left, right = (

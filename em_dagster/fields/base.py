@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -47,7 +47,8 @@ class Field:
     """One thing that records say. `left` and `right` name each side's columns for each of its parts.
 
     An `assumed` field is taken to be evidence. Any other weighs nothing until the data show that it is.
-    `offset` is how far the right side's dates or amounts lie from the left's.
+    `offset` is how far the right side's dates or amounts lie from the left's. `options` are the words that tell a
+    title's variants apart.
     """
 
     name: str
@@ -58,6 +59,7 @@ class Field:
     assumed: bool = True
     steered: bool = False  # whether the job set its role
     offset: float = 0.0
+    options: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

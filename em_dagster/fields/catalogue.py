@@ -9,7 +9,7 @@ from em_dagster.fields.coordinates import Coordinates
 from em_dagster.fields.dates import BirthDate, Date, EventDate, Year
 from em_dagster.fields.identifiers import Email, Identifier, Phone, Url
 from em_dagster.fields.organisations import Organisation
-from em_dagster.fields.people import FamilyName, GivenName, MiddleName, Sex, Suffix
+from em_dagster.fields.people import Aside, FamilyName, GivenName, MiddleName, Sex, Suffix
 from em_dagster.fields.products import Brand, Colour, Model, Pack, Product, Size
 from em_dagster.fields.references import Authors, Pages, Title
 from em_dagster.fields.text import Category, Text
@@ -19,6 +19,7 @@ TYPES: dict[str, type[FieldType]] = {
     "middle_name": MiddleName,
     "family_name": FamilyName,
     "name_suffix": Suffix,
+    "name_aside": Aside,
     "sex": Sex,
     "birth_date": BirthDate,
     "organisation": Organisation,

@@ -25,7 +25,8 @@ YEAR_LAST = re.compile(rf"(\d\d?)[-/.](\d\d?)[-/.](\d{{4}}|\d\d){TIME}")
 WEEKDAY, NTH = r"(?:[a-z]{2,}\.?,? )?", r"(\d\d?)(?:st|nd|rd|th|er|o|\.)?"
 DAY_MONTH = re.compile(rf"{WEEKDAY}{NTH}[-/ ]?(?:de |of )?([a-z]+)\.?,?[-/ ]?(?:del? )?(\d{{4}}|\d\d){TIME}")
 MONTH_DAY = re.compile(rf"{WEEKDAY}([a-z]+)\.?[- ]{NTH},?[- ](\d{{4}}|\d\d){TIME}")
-FEWEST_GAPS = 10  # from which an offset is learned
+FEWEST_GAPS = 10  # from which an offset is learned, or a series told
+SERIES_SAMPLE, NEARER = 5000, 0.3  # records; and a series' usual gap, as a share of that between any two records
 DAY_EDGES = (0, 1, 3, 7, 14, 30, 60, 180)
 DAY_SHARES = (0.3, 0.12, 0.08, 0.06, 0.04, 0.025, 0.012, 0.006)  # the prior of each gap, in either direction
 
@@ -54,6 +55,16 @@ def read_date(text: str, order: Order = "unknown", birth: bool = False, serial: 
     elif serial and text.isdigit() and len(text) <= 5:
         return f"{DAY_ZERO + timedelta(int(text)):%Y%m%d}"
     return ITEMS.join(dict.fromkeys(f"{full_year(year, birth)}{month:02}{day:02}" for year, month, day in days))
+
+
+def is_series(names: Texts, dates: Texts) -> bool:
+    """Whether the records of one name fall on other days that are far nearer each other than any two records' are."""
+    rows = np.flatnonzero(names.filled & dates.filled)
+    rows = rows[np.argsort(names.codes[rows], kind="stable")][:SERIES_SAMPLE]
+    order = date_order(values := dates.values[dates.codes[rows]])
+    gaps = np.abs(np.diff([_day(read_date(value, order)[:8]) for value in values]))
+    own, others = (gaps[(gaps > 0) & ((np.diff(names.codes[rows]) == 0) == same)] for same in (True, False))
+    return min(len(own), len(others)) >= FEWEST_GAPS and bool(np.median(own) < NEARER * np.median(others))
 
 
 def has_time(text: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, cast, get_args
 
 import numpy as np
@@ -23,8 +23,10 @@ from em_dagster.fields.columns import (
     of_kind,
     settle,
 )
-from em_dagster.fields.dates import date_order
+from em_dagster.fields.dates import date_order, is_series
 from em_dagster.fields.guessing import DOI, ISBN, is_serial
+from em_dagster.fields.options import option_words
+from em_dagster.fields.people import ASIDE
 from em_dagster.fields.products import colours_in, models_in, pack_in, sizes_in
 from em_dagster.fields.profiles import MANY, Profile
 from em_dagster.fields.tables import Column
@@ -199,6 +201,8 @@ class _Builder:
         for kind in ("given_name", "family_name", "middle_name", "name_suffix"):
             role: Role = "shared" if kind == "family_name" else "identity"
             self.add(kind, role, names, kind.replace("_", " "), steered_by=[kind])
+        noted = [[each for each in of_kind(own, "full_name") if each.profile.share(ASIDE.search)] for own in names]
+        self.add("name_aside", "shared", [[] for _ in names], "name aside", full=noted)
         self.add("birth_date", "identity", self.each(*BIRTH_PARTS), "birth date")
         self.add("sex", "identity", [drafts[:1] for drafts in self.each("sex")], "sex")
 
@@ -213,6 +217,9 @@ class _Builder:
             )
         ]
         self.add(kind, "identity", columns, context=[each if subject == "other things" else [] for each in others])
+        if kind in ("product", "text"):
+            options = sorted({word for draft in facing for word in option_words(draft.profile.texts)})
+            self.fields[-1] = replace(self.fields[-1], options=options)
         if subject == "products":
             for variant in ("model", "size", "colour", "pack"):
                 own = [drafts[:1] for drafts in self.each(variant)]
@@ -257,6 +264,8 @@ class _Builder:
         defining = {"amount", "date"} if events else set()
         if subject != "people" and any("event" in draft.hints for columns in names for draft in columns):
             defining.add("date")
+        if subject == "other things" and len(self.sides) == 1 and names and self._recurs(names[0][0]):
+            defining.add("date")
         if subject == "other things" and len(self.sides) == 1:  # or a remake would be its original
             defining.add("year")
         for columns in self.facing(*(draft.guess for draft in self.sides[0] if draft.guess != "counter")):
@@ -275,6 +284,10 @@ class _Builder:
             compared = {"full_name": "text", "address": "text", "town": "text", "birth_date": "date"}.get(kind, kind)
             compared = compared if compared in OWN_TYPES else "category"
             self.add(compared, role, [[draft] for draft in columns], assumed=assumed or bool(columns[0].setting.type))
+
+    def _recurs(self, name: Draft) -> bool:
+        """Whether the rows of one name are the days of a series, as those of a tour or a weekly class are."""
+        return any(is_series(name.profile.texts, date.profile.texts) for date in self.each("date")[0][:1])
 
     def _is_worded(self, side: int, draft: Draft) -> bool:
         """Not a time, a status or a key of the file's own, all of which would only blur what records have in common."""

@@ -7,10 +7,11 @@ from functools import partial
 
 import numpy as np
 from rapidfuzz.distance import OSA, Indel, JaroWinkler, LCSseq, Postfix, Prefix
+from rapidfuzz.fuzz import partial_ratio
 
 from em_dagster.fields import lexicons
 from em_dagster.fields.base import DIFFERENT, MISSING, Compared, FieldType, Level, first_true, once_per_distinct
-from em_dagster.fields.text import Exact
+from em_dagster.fields.text import Exact, Text, plain_words
 from em_dagster.fields.values import Cells, Texts
 from em_dagster.strings import found_in
 
@@ -24,11 +25,12 @@ SEXES |= dict.fromkeys(
 )
 SIMILAR = 0.8  # the Jaro-Winkler similarity from which two names may be spellings of one
 NAME_WORD = re.compile(r"[^\W_]+")
+ASIDE = re.compile(r"(?<=\S) ?\([^()]*\)")  # such as a nickname, an employer or (deceased)
 
 
 def name_words(text: str) -> tuple[list[str], str]:
-    """The words of a name without its titles, and its suffix."""
-    words = NAME_WORD.findall(text.replace("'", ""))
+    """The words of a name without its titles and asides, and its suffix."""
+    words = NAME_WORD.findall(ASIDE.sub("", text).replace("'", ""))
     suffixes = [SUFFIXES[word] for word in words[1:] if word in SUFFIXES]
     kept = [word for at, word in enumerate(words) if word not in TITLES and not (at and word in SUFFIXES)]
     return kept or words, suffixes[0] if suffixes else ""
@@ -45,7 +47,7 @@ def _family(text: str) -> tuple[str, str]:
 
 
 def _full(text: str) -> tuple[str, str, str, str]:
-    before, comma, after = text.partition(",")
+    before, comma, after = ASIDE.sub("", text).partition(",")
     if comma and name_words(f"x {after}")[0][1:]:
         given, middle, suffix = _given(after)
         family, other = _family(before)
@@ -194,12 +196,19 @@ class FamilyName(_Name):
 
 
 class MiddleName(Exact):
-    """By its initial, which is all that most records have."""
+    """By its initial, which is all that most records have. Two that are written out must be alike too."""
 
     changes, most_conflicts, lookalikes_share, varies_alone = 0.08, 0.25, 0.1, False
 
     def normal(self) -> Texts:
         return name_parts(self.cells)["middle"].replaced(r"^(.).*", r"\1")
+
+    def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
+        (level, idf), names = super().compare(a, b), name_parts(self.cells)["middle"]
+        at = np.flatnonzero((level == 0) & (names.codes[a] != names.codes[b]))
+        score = partial(names.distances, names.codes[a[at]], names.codes[b[at]])
+        level[at] = (score(JaroWinkler.similarity) < SIMILAR) & (score(partial_ratio) < 100)
+        return level, idf
 
 
 class Suffix(FieldType):
@@ -218,6 +227,16 @@ class Suffix(FieldType):
         x, y = self._codes[a], self._codes[b]
         level = np.where((x < 0) & (y < 0), MISSING, first_true([x == y, (x < 0) | (y < 0)]))
         return level, np.zeros(len(a))
+
+
+class Aside(Text):
+    """What stands in brackets after a name. It is often there to tell namesakes apart."""
+
+    def normal(self) -> Texts:
+        return self.cells.part("full").mapped(lambda text: plain_words(" ".join(ASIDE.findall(text))))
+
+    def keys(self) -> list[np.ndarray]:
+        return []
 
 
 class Sex(Exact):

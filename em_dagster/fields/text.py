@@ -37,7 +37,7 @@ class Text(FieldType):
         Level("a few words added", "near", 0.1, 0.1, True, 0.9),
         Level("some words added", "near", 0.06, 0.2, True, 0.75),
         Level("many words added", "near", 0.03, 0.4, True, 0.5),
-        Level("a number replaced", "conflicts", 0.002, 0.2, True, 0.03, most=0.02),
+        Level("a number or an option replaced", "conflicts", 0.002, 0.2, True, 0.03, most=0.02),
         Level("one word replaced", "conflicts", 0.01, 0.3, True, 0.15, most=0.05),
         Level("nearly all words shared", "conflicts", 0.02, 0.1, True, 0.85),
         Level("most words shared", "conflicts", 0.02, 0.15, True, 0.7),
@@ -82,13 +82,14 @@ class Text(FieldType):
         lone, numerals, alike = overlap.lone, overlap.lone_numerals, overlap.similarity
         same, added = (lone == 0).all(axis=0) & (alike > 0), (lone == 0).any(axis=0) & (alike > 0)
         two_for_one = self.terse & (lone.sum(axis=0) == 3) & (alike < 0.7)  # as in tablets and oral solution
+        renumbered = numerals.any(axis=0) & (numerals + overlap.lone_initials > 0).all(axis=0)  # as parts I and II
         return first_true(
             [
                 same & ~overlap.respelled,
                 same,
                 added & (lone == numerals).all(axis=0),
                 *(added & (alike >= least) for least in (0.8, 0.6, 0.2)),
-                (numerals > 0).all(axis=0) & (alike >= 0.4),
+                (renumbered & (alike >= 0.4)) | ((overlap.lone_options > 0).all(axis=0) & (alike >= 0.2)),
                 ((lone == 1).all(axis=0) | two_for_one) & (alike >= 0.4),
                 *(alike >= least for least in (0.8, 0.7, 0.6, 0.5, 0.35, 0.2)),
             ]

@@ -10,7 +10,7 @@ import numpy as np
 from em_dagster.compiled import Rows, int32, kernel
 from em_dagster.fields.base import FieldType
 from em_dagster.fields.values import Texts
-from em_dagster.strings import numbered_texts, objects
+from em_dagster.strings import found_in, numbered_texts, objects
 from em_dagster.text.tokens import kind_of
 
 WORD, CODE, NUMBER = range(3)  # the kinds of token, as `kind_of` numbers them
@@ -22,7 +22,7 @@ FUZZY = 0.85  # the credit of a word that is mistyped or clipped
 PHRASING = 0.5
 # Two whole words that are both in regular use, and about as common as each other, are no typos of each other.
 WHOLE_WORD, SETTLED, AS_COMMON = 5, 1.0, 1.0  # letters; and in idf, below a rare word's and apart
-MEASURES = 10
+MEASURES = 12
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Overlap:
     lone_words: np.ndarray  # the number of words that the other lacks
     lone_numerals: np.ndarray  # likewise of numbers and codes
     lone_initials: np.ndarray  # likewise of single letters
+    lone_options: np.ndarray  # those of the words that are among the field's options
     respelled: np.ndarray
     idf: np.ndarray  # of what they share
 
@@ -74,6 +75,7 @@ class Words:
         idf = owner.idf(np.concatenate(values), np.concatenate(tallies).astype(np.int64), records)
         self._idf, *others = np.split(idf, np.cumsum([*map(len, values)])[:-1])
         self._settled = (self._idf < owner.rarest - SETTLED) & (np.diff(self._letters[0]) >= WHOLE_WORD)
+        self._options = found_in(self.vocabulary, np.array(owner.field.options, object)) >= 0
         self.extra_idf = [np.append(each, 0) for each in others]
 
     def overlap(self, a: np.ndarray, b: np.ndarray) -> Overlap:
@@ -82,8 +84,8 @@ class Words:
         own = [int32(np.where(texts[at] >= 0, texts[at], nothing)) for at in (a, b)]
         others = [int32(np.where(context[at] >= 0, context[at] + len(self.texts.values), nothing)) for at in (a, b)]
         out = np.zeros((len(a), MEASURES), np.float32)
-        _line_up(self._lists, self._letters, self._kinds, self._idf, self._settled, *own, *others, out)
-        return Overlap(out.T[0:2], out.T[2:4], out.T[4:6], out.T[6:8], out[:, 8] > 0, out[:, 9])
+        _line_up(self._lists, self._letters, self._kinds, self._idf, self._settled, self._options, *own, *others, out)
+        return Overlap(out.T[0:2], out.T[2:4], out.T[4:6], out.T[6:8], out.T[10:12], out[:, 8] > 0, out[:, 9])
 
 
 @kernel
@@ -93,6 +95,7 @@ def _line_up(
     kinds: np.ndarray,
     idf: np.ndarray,
     settled: np.ndarray,
+    options: np.ndarray,
     first: np.ndarray,
     second: np.ndarray,
     first_context: np.ndarray,
@@ -121,14 +124,16 @@ def _line_up(
                     credit[0, i] = credit[1, j] = FUZZY
         shared = np.inf
         for side in range(2):
-            own = x if side == 0 else y
+            own, other = (x, y) if side == 0 else (y, x)
             found, total, rarest = 0.0, 1e-9, 0.0
             for i in range(len(own)):
                 repeated = False
                 for j in range(i):
                     repeated |= own[j] == own[i]
+                # Track 4 is not Track 24, though another column has the numbers too.
+                replaced = i < len(other) and credit[1 - side, i] == 0 and kinds[own[i]] == kinds[other[i]] == NUMBER
                 for context in (first_context[pair], second_context[pair]):
-                    for at in range(starts[context], starts[context + 1] if credit[side, i] == 0 else 0):
+                    for at in range(starts[context], starts[context + 1] if credit[side, i] == replaced == 0 else 0):
                         repeated |= words[at] == own[i]
                 if repeated:
                     continue
@@ -139,6 +144,7 @@ def _line_up(
                 if credit[side, i] == 0:
                     single = letters[0][own[i] + 1] - letters[0][own[i]] == 1
                     out[pair, side + (4 if kinds[own[i]] != WORD else 6 if single else 2)] += 1
+                    out[pair, side + 10] += options[own[i]]
             out[pair, side] = found / total
             shared = min(shared, rarest + PHRASING * (found - rarest))
         out[pair, 9] = shared

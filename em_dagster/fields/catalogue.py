@@ -12,7 +12,7 @@ from em_dagster.fields.organisations import Organisation
 from em_dagster.fields.people import Aside, FamilyName, GivenName, MiddleName, Sex, Suffix
 from em_dagster.fields.products import Brand, Colour, Model, Pack, Product, Size
 from em_dagster.fields.references import Authors, Pages, Title
-from em_dagster.fields.text import Category, Text
+from em_dagster.fields.text import Category, Edition, Text
 
 TYPES: dict[str, type[FieldType]] = {
     "given_name": GivenName,
@@ -44,6 +44,7 @@ TYPES: dict[str, type[FieldType]] = {
     "title": Title,
     "authors": Authors,
     "pages": Pages,
+    "edition": Edition,
     "text": Text,
     "category": Category,
 }

@@ -178,6 +178,10 @@ def _settle_name(drafts: Sequence[Draft]) -> None:
         short = [each for each in of_kind(drafts, "text") if 1.5 < each.profile.words < 4.5]
         for draft in sorted(short, key=naming_power, reverse=True)[:1]:
             draft.take_for("full_name")
+    named = of_kind(drafts, *NAME_PARTS, *NAMES_OF_THINGS)
+    if named and all("someone_else" in each.hints for each in named):  # as beside its owner's, a pet's name is common
+        for draft in [each for each in of_kind(drafts, "category") if "name" in each.hints][:1]:
+            draft.take_for("text")
     for kind in ("given_name", "family_name"):
         for draft in sorted(of_kind(drafts, kind), key=lambda each: -_standing(each))[1:]:
             second = kind == "given_name" and not of_kind(drafts, "middle_name") and "someone_else" not in draft.hints

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from typing import Literal
 
@@ -162,8 +163,10 @@ def _name(column: Profile) -> Guess | None:
         return "authors"
     personal = np.mean([2 <= len(words) <= 4 and not given.isdisjoint(words) for words in names])
     needed = SOME if "full_name" in hints else 0.5 if "name" in hints else 0.6
-    # In a list of firms named after their founders, the same few words end the names.
-    if personal > needed and _naming(names) > needed - 0.05 and column.share(has_legal_form) < 0.15:
+    # In a list of firms or places that are named after people, the same few words end the names.
+    endings = Counter(words[-1] for words in names if len(words) > 2 and words[-1] not in family).most_common(4)
+    alike = column.share(has_legal_form) >= 0.15 or sum(count - 1 for _, count in endings) > MANY * len(names)
+    if personal > needed and _naming(names) > needed - 0.05 and not alike:
         return "full_name"
     return None
 

@@ -52,8 +52,10 @@ HINTS = {
     "contact": r"contact\w*|kontakt\w*|contatto|ansprechpartner",
     "someone_else": r"contact|director|manager|owner|agent|rep|by$|ansprechpartner|doctor|teacher|parent|mother|"
     r"father|guardian|tutor|spouse|editor|writer|actor|artist|starring|principal|head ?teacher|chair\w*|ceo|"
-    r"president|founder|coach|captain|\w*leiter|responsable|referente",
+    r"instructor|lecturer|trainer|president|founder|coach|captain|\w*leiter|responsable|referente",
     "event": r"events?|concert|performance|fixture|meeting|veranstaltung\w*|evenement|evento",
+    "edition": r"edition|version|series|season|episode|chapter|term|semester|auflage|ausgabe|staffel|folge|saison|"
+    r"edicion|temporada|edizione|stagione",
     "remark": r"notes?|comments?|remarks?|abstract|summary|bemerkung\w*|notiz\w*|tags|keywords|schlagw\w*",
 }
 PATTERNS = {hint: re.compile(rf"\b(?:{pattern})\b") for hint, pattern in HINTS.items()}

@@ -217,7 +217,7 @@ class _Builder:
             )
         ]
         self.add(kind, "identity", columns, context=[each if subject == "other things" else [] for each in others])
-        if kind in ("product", "text"):
+        if kind != "title":
             options = sorted({word for draft in facing for word in option_words(draft.profile.texts)})
             self.fields[-1] = replace(self.fields[-1], options=options)
         if subject == "products":
@@ -271,6 +271,9 @@ class _Builder:
         for columns in self.facing(*(draft.guess for draft in self.sides[0] if draft.guess != "counter")):
             role: Role = "shared"
             kind, assumed = _type_of(columns[0]), not named
+            if len(self.sides) == 1 and subject not in ("people", "references") and _is_edition(columns[0]):
+                self.add("edition", "identity", [columns])
+                continue
             if columns[0].guess == "code":
                 role, assumed = "identifier", False
             elif kind in defining and all(not each.type.endswith(kind) for each in self.fields):
@@ -338,6 +341,12 @@ def _are_contacts(people: Sequence[Sequence[Draft]], name: Sequence[Draft]) -> b
         for drafts, firm in zip(people, name, strict=False)
         for draft in drafts
     )
+
+
+def _is_edition(draft: Draft) -> bool:
+    """Whether the column tells things of one name apart: a course's terms, or a firm's job titles."""
+    hints = draft.hints
+    return draft.guess in ("category", "number") and "someone_else" not in hints and bool(hints & {"edition", "title"})
 
 
 def _own_name(drafts: list[Draft]) -> list[Draft]:

@@ -129,6 +129,16 @@ class Category(FieldType):
         return first_true([x == y, long & (self.texts.distances(x, y, OSA.distance) == 1)]), self._idf[x]
 
 
+class Edition(Category):
+    """Which one of a run of things it is: a season, a term, an episode. Another number is no typo."""
+
+    changes, most_conflicts = 0.01, 0.02
+
+    def _compared(self, x: np.ndarray, y: np.ndarray) -> Compared:
+        (level, idf), numbers = super()._compared(x, y), Texts.of(self.texts.values).replaced(r"\D").codes
+        return np.where(numbers[x] == numbers[y], level, 2), idf
+
+
 class Exact(Category):
     """A value in which any difference is a conflict."""
 

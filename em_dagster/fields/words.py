@@ -102,7 +102,7 @@ def _line_up(
     second_context: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    starts, words = lists
+    (starts, words), sizes = lists, np.diff(letters[0])
     credit, rows = np.zeros((2, MAX_WORDS)), np.zeros((3, LONGEST + 1), np.int32)
     for pair in range(len(first)):
         x, y = (
@@ -120,6 +120,7 @@ def _line_up(
             for j in range(len(y)):
                 open_ended = credit[0, i] < 1 and credit[1, j] < 1
                 contrast = settled[x[i]] and settled[y[j]] and abs(idf[x[i]] - idf[y[j]]) < AS_COMMON
+                contrast |= options[x[i]] and options[y[j]] and min(sizes[x[i]], sizes[y[j]]) == 1  # I, Introduction
                 if open_ended and not contrast and _alike(letters, kinds, x[i], y[j], rows):
                     credit[0, i] = credit[1, j] = FUZZY
         shared = np.inf
@@ -142,8 +143,7 @@ def _line_up(
                 rarest = max(rarest, credit[side, i] * idf[own[i]])
                 out[pair, 8] += 0 < credit[side, i] < 1
                 if credit[side, i] == 0:
-                    single = letters[0][own[i] + 1] - letters[0][own[i]] == 1
-                    out[pair, side + (4 if kinds[own[i]] != WORD else 6 if single else 2)] += 1
+                    out[pair, side + (4 if kinds[own[i]] != WORD else 6 if sizes[own[i]] == 1 else 2)] += 1
                     out[pair, side + 10] += options[own[i]]
             out[pair, side] = found / total
             shared = min(shared, rarest + PHRASING * (found - rarest))

@@ -62,6 +62,38 @@ def books(fake, rng):
             yield {"x": fake.catch_phrase(), "y": writer, "z": fake.unique.isbn13()}
 
 
+def unnamed_residencies(fake, rng):
+    return ({"x": row["event"], "y": row["date"]} for row in residencies(fake, rng))
+
+
+def parts(fake, rng):
+    for part in ("hex bolt", "wood screw", "flat washer", "wing nut", "hose clamp", "door hinge"):
+        for size in ("M4 x 10mm", "M6 x 10mm", "M6 x 25mm", "M8 x 40mm"):
+            for material in rng.choice(["zinc", "brass", "stainless steel", "nylon"], 3, replace=False):
+                yield {"description": f"{part} {size} {material}", "unit price": f"{rng.uniform(1, 9):.2f}"}
+
+
+def stops(fake, rng):
+    for _ in range(50):
+        street, north, east = f"{fake.first_name()} {fake.last_name()}", rng.uniform(51, 52), rng.uniform(-1, 0)
+        for side in rng.choice(["Northbound", "Southbound", "Stop A", "Stop B"], 2, replace=False):
+            yield {"stop name": f"{street} {side}", "lat": f"{rng.normal(north, 0.0004):.5f}", "lon": f"{east:.5f}"}
+
+
+def episodes(fake, rng):
+    for series in [fake.unique.catch_phrase() for _ in range(6)]:
+        for season, episode in np.ndindex(3, 8):
+            title = fake.unique.bs() if rng.random() < 0.7 else f"Episode {episode + 1}"
+            yield {"series": series, "season": season + 1, "episode": episode + 1, "title": title}
+
+
+def pets(fake, rng):
+    for _ in range(60):
+        owner = {"owner": fake.name(), "phone": fake.phone_number(), "postcode": fake.postcode()}
+        names = rng.choice("Bella Max Luna Charlie Milo Daisy Poppy Teddy".split(), 2, replace=False)
+        yield from ({"pet name": name, **owner} for name in names)
+
+
 @pytest.mark.parametrize(
     ("table", "subject"),
     [
@@ -71,6 +103,11 @@ def books(fake, rng):
         (remakes, "other things"),
         (residencies, "organisations or places"),
         (books, "other things"),
+        (unnamed_residencies, "other things"),
+        (parts, "products"),
+        (stops, "organisations or places"),
+        (episodes, "other things"),
+        (pets, "organisations or places"),
     ],
 )
 def test_only_the_retyped_rows_are_duplicates(table, subject):

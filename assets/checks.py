@@ -7,7 +7,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from em_dagster.entities import EntitySet
+from em_dagster.reading.entities import EntitySet
 from em_dagster.resolving.clusters import read_ledger, renamed
 from em_dagster.resolving.matches import Resolution
 from em_dagster.scoring.competition import limits

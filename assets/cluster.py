@@ -9,13 +9,13 @@ from typing import Any
 
 import dagster as dg
 
-from em_dagster.errors import InputError
-from em_dagster.home import Home
-from em_dagster.job import Job
-from em_dagster.operation import Cluster
+from em_dagster.config.cluster import Cluster
+from em_dagster.config.job import Job
+from em_dagster.core.errors import InputError
 from em_dagster.resources.artifacts import code_version
 from em_dagster.resources.instance import job_lock
 from em_dagster.resources.tracking import tracked_run
+from em_dagster.storage.home import Home
 
 
 def executor_for(job: Job, cluster: Cluster, home: Home) -> dg.ExecutorDefinition:

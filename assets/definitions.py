@@ -11,13 +11,13 @@ from em_dagster.assets.cluster import executor_for
 from em_dagster.assets.jobs import job_assets
 from em_dagster.assets.studies import study_assets
 from em_dagster.assets.triggers import schedules, sensors
-from em_dagster.home import Home
-from em_dagster.job import Job
-from em_dagster.operation import Cluster
+from em_dagster.config.cluster import Cluster
+from em_dagster.config.job import Job
 from em_dagster.resources.artifacts import ArtifactStore
 from em_dagster.resources.instance import JobLock
 from em_dagster.resources.llm import ChatEndpoint
 from em_dagster.resources.tracking import Tracking
+from em_dagster.storage.home import Home
 from em_dagster.studies.parts import Part
 
 IN_PROCESS = dg.Definitions(executor=dg.in_process_executor)  # a process for each step would cost more than most do

@@ -12,17 +12,17 @@ import dagster as dg
 import pandas as pd
 from dagster_pandas import PandasColumn, create_dagster_pandas_dataframe_type
 
-from em_dagster.adjudication.hard_cases import Segmentation
-from em_dagster.adjudication.verdicts import Verdicts
-from em_dagster.blocking.dense import Indexes, Meanings
+from em_dagster.blocking.dense import DenseNeighbours, Indexes
 from em_dagster.blocking.indexes import index_shape
 from em_dagster.comparing.fitted import Fields
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.embeddings import Embeddings
-from em_dagster.entities import EntitySet
 from em_dagster.evaluation.metrics import flat_numbers
+from em_dagster.judging.hard_cases import Segmentation
+from em_dagster.judging.verdicts import Verdicts
 from em_dagster.model.contents import Model
-from em_dagster.model.reuse import Earlier
+from em_dagster.model.reuse import PreviousModel
+from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.labels import Labels
 from em_dagster.resolving.clusters import Clusters
 from em_dagster.resolving.matches import Resolution
@@ -70,7 +70,7 @@ def _itself(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _tokens(terms: Terms) -> pd.DataFrame:
-    return pd.DataFrame({"token": terms.vocabulary, "rarity": terms.rarity})
+    return pd.DataFrame({"token": terms.vocabulary, "rarity": terms.idf})
 
 
 def _embedded(embeddings: Embeddings) -> pd.DataFrame:
@@ -138,7 +138,7 @@ with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # colum
         "first_pass": _shape("FirstPass", FirstPass, attrgetter("ranked"), [*_pair, _probability]),
         "embeddings": _shape("Embeddings", Embeddings, _embedded, _whole("entity")),
         "indexes": _shape("Indexes", Indexes, _indexes, _whole("vectors", "dimensions")),
-        "meanings": _shape("DenseCandidates", Meanings, attrgetter("pairs"), _pair),
+        "meanings": _shape("DenseCandidates", DenseNeighbours, attrgetter("pairs"), _pair),
         "scorer": _shape(
             "Scorer",
             Training,
@@ -163,7 +163,7 @@ with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # colum
         "ledger": _shape("EarlierClusters", pd.DataFrame, _itself, _text("source", "id", "cluster_id")),
         "earlier": _shape(
             "EarlierModel",
-            Earlier,
+            PreviousModel,
             lambda earlier: pd.DataFrame([earlier.figures()]),
             [PandasColumn.boolean_column("reused")],
         ),

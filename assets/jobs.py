@@ -14,20 +14,20 @@ import pandas as pd
 from em_dagster.assets import checks
 from em_dagster.assets.registering import register_checkpoint, register_model
 from em_dagster.assets.stage import Check, Log, as_asset
-from em_dagster.database import write_tables
-from em_dagster.errors import InputError
+from em_dagster.config.cluster import COORDINATOR, CPU, GPU
+from em_dagster.config.job import Job
+from em_dagster.core.errors import InputError
 from em_dagster.evaluation.metrics import Metrics, flat_numbers
-from em_dagster.home import Home
-from em_dagster.job import Job
-from em_dagster.operation import COORDINATOR, CPU, GPU
-from em_dagster.pipeline.deduplication import dedupe_steps
-from em_dagster.pipeline.matching import match_steps
-from em_dagster.pipeline.steps import Context, Step, nearest_upstream
+from em_dagster.reporting.database import write_tables
 from em_dagster.reporting.folder import check_free
 from em_dagster.resolving.clusters import Clusters, write_ledger
 from em_dagster.resources.artifacts import code_version
 from em_dagster.resources.registry import Registry
 from em_dagster.resources.tracking import TrackedRun
+from em_dagster.stages.deduplication import dedupe_steps
+from em_dagster.stages.matching import match_steps
+from em_dagster.stages.steps import Context, Step, nearest_upstream
+from em_dagster.storage.home import Home
 
 AT_HOME = ("records", "originals", "labels", "ledger", "earlier", "files", "model")  # shapes of steps
 

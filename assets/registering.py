@@ -7,18 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from em_dagster import formats
+from em_dagster.config.job import Job
 from em_dagster.encoders.checkpoints import Checkpoint
-from em_dagster.job import Job
 from em_dagster.model.champion import is_worse
 from em_dagster.model.contents import Model, Origin, digest
 from em_dagster.model.reuse import TUNED
-from em_dagster.pipeline.refitting import refitted
-from em_dagster.pipeline.steps import Context
 from em_dagster.resources.models import query_columns
 from em_dagster.resources.registry import Registry
 from em_dagster.resources.tracking import TrackedRun
-from em_dagster.saved import saved_jobs
+from em_dagster.stages.refitting import refitted
+from em_dagster.stages.steps import Context
+from em_dagster.storage import formats
+from em_dagster.storage.saved_jobs import saved_jobs
 
 
 def register_checkpoint(

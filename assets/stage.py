@@ -12,12 +12,12 @@ import dagster as dg
 import pandas as pd
 
 from em_dagster.assets.frames import SHAPES
-from em_dagster.errors import InputError
-from em_dagster.pipeline.steps import SECONDS, Step
-from em_dagster.progress import working
+from em_dagster.core.errors import InputError
+from em_dagster.core.progress import working
 from em_dagster.resources.artifacts import code_version
 from em_dagster.resources.stores import Manifest
 from em_dagster.resources.tracking import TrackedRun
+from em_dagster.stages.steps import SECONDS, Step
 
 PREVIEW_ROWS, PREVIEW_CHARACTERS = 40, 200
 LARGE_ROWS = 100_000  # after a value this long, a garbage collection costs less than the frames it may free

@@ -11,11 +11,11 @@ import pandas as pd
 
 from em_dagster.assets.registering import register_checkpoint
 from em_dagster.assets.stage import as_failure, common_options, preview, resources
-from em_dagster.home import Home
-from em_dagster.progress import progress
+from em_dagster.core.progress import progress
 from em_dagster.resources.artifacts import Artifacts
 from em_dagster.resources.registry import Registry
 from em_dagster.resources.tracking import TrackedRun
+from em_dagster.storage.home import Home
 from em_dagster.studies.catalogue import CATALOGUE
 from em_dagster.studies.charts import chart
 from em_dagster.studies.index import STUDIES, title

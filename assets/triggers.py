@@ -6,8 +6,8 @@ from typing import Any
 
 import dagster as dg
 
-from em_dagster.errors import InputError
-from em_dagster.job import Job
+from em_dagster.config.job import Job
+from em_dagster.core.errors import InputError
 from em_dagster.model.contents import digest
 from em_dagster.reading.parts import files_of
 

@@ -10,13 +10,13 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from em_dagster.adjudication.options import CROSS_ENCODER
+from em_dagster.config.encoders import FineTuning
+from em_dagster.config.judges import CROSS_ENCODER
 from em_dagster.encoders.choice import ENGLISH
 from em_dagster.encoders.cross import CrossEncoder
 from em_dagster.encoders.devices import DEVICE_VARIABLE, PRECISION_VARIABLE, precision
 from em_dagster.encoders.pretrained import BiEncoder
 from em_dagster.encoders.training import train
-from em_dagster.options import FineTuning
 
 WORDS = "black steel cordless drill with case and two batteries for home or trade use".split()
 

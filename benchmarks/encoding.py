@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 from sentence_transformers import SentenceTransformer
 
+from em_dagster.config.encoders import Walks
+from em_dagster.config.matching import Reading
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.devices import DEVICE_VARIABLE
 from em_dagster.encoders.pretrained import BiEncoder
-from em_dagster.options import Reading, Walks
 from em_dagster.reading.sources import read_source
 from em_dagster.serialization.corpus import serialize
 

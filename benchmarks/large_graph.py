@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from em_dagster.options import Reading, Walks
+from em_dagster.config.encoders import Walks
+from em_dagster.config.matching import Reading
 from em_dagster.reading.sources import read_source
 from em_dagster.serialization.corpus import serialize
 

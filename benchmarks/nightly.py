@@ -15,8 +15,8 @@ import pandas as pd
 from worlds import people, retyped
 
 from em_dagster import Linker
-from em_dagster.home import Home
 from em_dagster.resources.registry import Registry
+from em_dagster.storage.home import Home
 
 LOOKUPS = 500
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from em_dagster.errors import InputError
+from em_dagster.core.errors import InputError
 
 if TYPE_CHECKING:
-    from em_dagster.api import dedupe, match
-    from em_dagster.linker import Linker
+    from em_dagster.linker import Linker, dedupe, match
     from em_dagster.reporting.result import Result
 
 __all__ = ["InputError", "Linker", "Result", "dedupe", "match"]
@@ -18,5 +17,5 @@ __all__ = ["InputError", "Linker", "Result", "dedupe", "match"]
 def __getattr__(name: str) -> object:
     """The engine takes seconds to import, and `em-dagster --help` does not need it."""
     if name in __all__:
-        return getattr(import_module("em_dagster.api"), name)
+        return getattr(import_module("em_dagster.linker"), name)
     raise AttributeError(f"module 'em_dagster' has no attribute '{name}'")

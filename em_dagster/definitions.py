@@ -10,11 +10,11 @@ from typing import Any
 import dagster as dg
 
 from em_dagster.assets.definitions import IN_PROCESS, definitions_for, study_definitions
-from em_dagster.errors import InputError
-from em_dagster.home import Home
-from em_dagster.job import load_job
+from em_dagster.config.job import load_job
+from em_dagster.core.errors import InputError
 from em_dagster.resources.instance import instance_folder
-from em_dagster.saved import saved_jobs, under_earlier_name
+from em_dagster.storage.home import Home
+from em_dagster.storage.saved_jobs import saved_jobs, under_earlier_name
 from em_dagster.studies.catalogue import CATALOGUE
 from em_dagster.studies.index import STUDIES, study
 from em_dagster.studies.parts import Plan

@@ -14,26 +14,27 @@ from typing import Any, Self, TypeAlias
 import pandas as pd
 import pyarrow as pa
 
-from em_dagster import formats
-from em_dagster.checksums import check_whole, seal
-from em_dagster.errors import InputError
-from em_dagster.home import Home
-from em_dagster.job import Settings, named_sources
-from em_dagster.migration import migrated
+from em_dagster.config.job import named_sources
+from em_dagster.config.settings import Settings
+from em_dagster.core.errors import InputError
 from em_dagster.model.contents import SETTINGS_FILE, settings_of, write_settings
 from em_dagster.model.explaining import explain
 from em_dagster.model.lookup import SHOWN, Lookup
 from em_dagster.model.parts import Parts
 from em_dagster.model.reuse import TUNED
-from em_dagster.pipeline.deduplication import dedupe_steps
-from em_dagster.pipeline.matching import match_steps
-from em_dagster.pipeline.steps import Context, Step, run_steps
 from em_dagster.reading.cells import as_text
 from em_dagster.reading.frames import ArrowTable, from_arrow, numbered
 from em_dagster.reading.ids import FrameIds, own_ids
 from em_dagster.reading.sources import Source
 from em_dagster.reporting.result import Result
 from em_dagster.scoring.explanation import Explanation
+from em_dagster.stages.deduplication import dedupe_steps
+from em_dagster.stages.matching import match_steps
+from em_dagster.stages.migration import migrated
+from em_dagster.stages.steps import Context, Step, run_steps
+from em_dagster.storage import formats
+from em_dagster.storage.checksums import check_whole, seal
+from em_dagster.storage.home import Home
 
 Given: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowTable
 Sources: TypeAlias = Given | Sequence[Given] | Mapping[str, Given]
@@ -154,6 +155,27 @@ class Linker:
         values = run_steps(steps, "result", **known)
         columns = {name: job.reading("right" if name == "right" else "left").id for name in sources}
         return _Run(steps, values, FrameIds({name: own_ids(sources[name], columns[name]) for name in sources}))
+
+
+def match(
+    left: Given, right: Given, *, labels: Given | None = None, truth: Given | None = None, **settings: Any
+) -> Result:
+    """Find the records or entities of `left` and `right` that are the same thing.
+
+    Each source is a path, or a table of pandas, Arrow, Polars or DuckDB. The settings are the keys of a job file,
+    such as `id="sku"`, `cardinality="many-to-one"` or `encoder="none"`. Bad input raises `InputError`.
+    """
+    if right is None:
+        raise InputError("match takes two sources. To find the duplicates within one, call dedupe.")
+    return Linker(**settings).fit(left, right, labels=labels, truth=truth).result
+
+
+def dedupe(sources: Sources, *, labels: Given | None = None, truth: Given | None = None, **settings: Any) -> Result:
+    """Group the records that are the same thing: of one source, a list of them, or a mapping from their names.
+
+    The rest is as for `match`. The groups are in the result's `clusters`.
+    """
+    return Linker(**settings).fit(sources, labels=labels, truth=truth).result
 
 
 class _Run:

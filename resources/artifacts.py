@@ -11,12 +11,12 @@ from typing import Any
 import dagster as dg
 
 import em_dagster
-from em_dagster import formats
-from em_dagster.errors import InputError
-from em_dagster.home import Home
-from em_dagster.operation import Cluster
+from em_dagster.config.cluster import Cluster
+from em_dagster.core.errors import InputError
 from em_dagster.resources.shared import SharedStore
 from em_dagster.resources.stores import FolderStore, Manifest
+from em_dagster.storage import formats
+from em_dagster.storage.home import Home
 
 
 @cache

@@ -6,8 +6,8 @@ from urllib.parse import quote, urlsplit
 
 import redis
 
-from em_dagster.errors import InputError
-from em_dagster.operation import Broker
+from em_dagster.config.cluster import Broker
+from em_dagster.core.errors import InputError
 
 SETTINGS = {
     "accept_content": ["json"],  # so that nothing is unpickled

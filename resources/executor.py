@@ -18,7 +18,7 @@ from dagster_celery.tasks import create_task
 from dagster_shared.error import SerializableErrorInfo
 from dagster_shared.serdes import pack_value, serialize_value
 
-from em_dagster.operation import COORDINATOR, Cluster
+from em_dagster.config.cluster import COORDINATOR, Cluster
 from em_dagster.resources.broker import celery_arguments
 
 core_execution_loop.TICK_SECONDS = 0.2  # at its 1 s, a small job would mostly wait

@@ -15,12 +15,12 @@ from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 from sqlalchemy import make_url
 
-from em_dagster.commit import write_whole
-from em_dagster.errors import InputError
-from em_dagster.home import Home
-from em_dagster.operation import Cluster
+from em_dagster.config.cluster import Cluster
+from em_dagster.core.errors import InputError
 from em_dagster.resources.creation import creating
 from em_dagster.resources.sqlite import is_damaged
+from em_dagster.storage.commit import write_whole
+from em_dagster.storage.home import Home
 
 SETTINGS = """\
 telemetry:

@@ -2,8 +2,8 @@
 
 import dagster as dg
 
-from em_dagster.adjudication.endpoint import Endpoint
-from em_dagster.adjudication.options import Judging
+from em_dagster.config.judges import Judging
+from em_dagster.judging.endpoint import Endpoint
 
 
 class ChatEndpoint(dg.ConfigurableResource[Endpoint]):

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from em_dagster.config.encoders import Embedding
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.choice import open_encoder
 from em_dagster.encoders.cross import CrossEncoder
 from em_dagster.linker import Linker
 from em_dagster.model.contents import Model as JobModel
 from em_dagster.model.contents import settings_of
-from em_dagster.options import Embedding
 
 NUMERIC = ("amount", "year", "birth_year", "birth_month", "birth_day", "latitude", "longitude", "house_number")
 

@@ -17,12 +17,12 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from em_dagster.checksums import CHECKSUMS, damaged_file, seal
-from em_dagster.errors import InputError
-from em_dagster.home import Home
+from em_dagster.core.errors import InputError
 from em_dagster.model.contents import SETTINGS_FILE, settings_of, write_settings
 from em_dagster.resources import models
 from em_dagster.resources.tracking import open_client
+from em_dagster.storage.checksums import CHECKSUMS, damaged_file, seal
+from em_dagster.storage.home import Home
 
 MODEL_URI = re.compile(r"models:/(?P<name>\w+)(?:@(?P<alias>[\w-]+)|/(?P<version>\d+))")
 ALIAS = "champion"

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from em_dagster.errors import InputError
+from em_dagster.core.errors import InputError
 from em_dagster.resources.stores import KEPT_VERSIONS, LATEST, VALUE, FolderStore, Manifest
 
 POINTER = "folder.json"  # a value's field `folder`, which names a model's files on the machine that made the value

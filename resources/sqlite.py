@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import Engine, event
 
-from em_dagster.caches import is_damage
+from em_dagster.storage.caches import is_damage
 
 LOCK_SECONDS = 60  # to wait for another process
 

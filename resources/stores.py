@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from em_dagster.checksums import damaged_file, seal
+from em_dagster.storage.checksums import damaged_file, seal
 
 KEPT_VERSIONS = 2  # the one before stays, for a run that may still be reading it
 MANIFEST, VALUE, LATEST = "manifest.json", "value", "latest"

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import dagster as dg
 from filelock import FileLock
 
-from em_dagster.home import MLFLOW_PORT, MLFLOW_PORT_VARIABLE
 from em_dagster.resources.creation import creating
 from em_dagster.resources.upgrading import QUIET, database_uri, make_current
+from em_dagster.storage.home import MLFLOW_PORT, MLFLOW_PORT_VARIABLE
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from sqlalchemy import URL
 
-from em_dagster.errors import DamagedError, InputError
+from em_dagster.core.errors import DamagedError, InputError
 from em_dagster.resources.sqlite import LOCK_SECONDS, is_damaged
 
 QUIET = {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from em_dagster.job import Job
+from em_dagster.config.job import Job
 from tests.servers import PATIENCE
 
 

@@ -10,10 +10,10 @@ from itertools import count
 import click
 from sqlalchemy import Engine, event
 
-from em_dagster import formats
 from em_dagster.cli.main import main
 from em_dagster.reporting import result
 from em_dagster.resources.registry import Registry
+from em_dagster.storage import formats
 
 MESSAGE = 7  # the exit code of a command that ended in a message, and not in a traceback
 FORKS = multiprocessing.get_context("forkserver")  # which imports only once

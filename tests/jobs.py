@@ -5,8 +5,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from em_dagster.cli.running import run_job
-from em_dagster.home import Home
 from em_dagster.resources.registry import Registry
+from em_dagster.storage.home import Home
 from tests.worlds import read, two_tables
 
 LEFT, RIGHT, TRUTH = two_tables(range(100), range(10, 110))

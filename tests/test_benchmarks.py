@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from em_dagster import dedupe, match
+from em_dagster.core.files import content_digest
 from em_dagster.evaluation.clusters import cluster_quality
-from em_dagster.reading.files import content_digest
 from em_dagster.studies.catalogue import CATALOGUE
 from em_dagster.studies.files import pinned
 

@@ -12,10 +12,10 @@ import pytest
 import yaml
 
 from em_dagster import dedupe, match
-from em_dagster.home import Home
-from em_dagster.operation import Cluster
+from em_dagster.config.cluster import Cluster
 from em_dagster.resources.instance import open_instance
 from em_dagster.resources.tracking import open_client
+from em_dagster.storage.home import Home
 from tests.cluster import ENVIRONMENT, SECRETS, services, worker
 from tests.servers import program, wait_for
 from tests.worlds import SMALL_MODEL, groups, pairs, read, two_tables, with_duplicates

@@ -6,9 +6,8 @@ import pandas as pd
 import pytest
 
 from em_dagster import match
-from em_dagster.adjudication.local import LocalModel
-from em_dagster.adjudication.prompts import question
 from em_dagster.blocking import dense
+from em_dagster.config.encoders import FineTuning, LLM2Vec
 from em_dagster.encoders import training
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.checkpoints import checkpoint
@@ -16,7 +15,8 @@ from em_dagster.encoders.cross import CrossEncoder
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.encoders.llm2vec import DecoderEncoder
 from em_dagster.encoders.pretrained import BiEncoder
-from em_dagster.options import FineTuning, LLM2Vec
+from em_dagster.judging.local import LocalModel
+from em_dagster.judging.prompts import question
 from tests.worlds import CROSS_ENCODER, DECODER, SMALL_MODEL, as_labels, code_book, pairs, two_graphs, two_tables
 
 pytestmark = pytest.mark.gpu
@@ -168,5 +168,5 @@ def test_search_on_the_gpu_is_exact_and_leaves_the_stored_index_on_the_cpu(monke
     assert isinstance(dense.placed(indexes.left), faiss.GpuIndex)
     found = dense.search_indexes(embeddings, indexes)
     assert len(found.pairs.merge(exact.pairs)) > 0.999 * len(exact.pairs)
-    np.testing.assert_allclose(found.left_crowd, exact.left_crowd, atol=1e-4)
+    np.testing.assert_allclose(found.left_hubness, exact.left_hubness, atol=1e-4)
     assert faiss.deserialize_index(faiss.serialize_index(indexes.left)).ntotal == 500

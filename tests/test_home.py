@@ -18,12 +18,12 @@ from em_dagster.assets.definitions import definitions_for
 from em_dagster.cli.erasing import erase
 from em_dagster.cli.forgetting import forget
 from em_dagster.cli.main import main
-from em_dagster.home import Home
-from em_dagster.job import Job
+from em_dagster.config.job import Job
 from em_dagster.resources.instance import open_instance
 from em_dagster.resources.registry import Registry
 from em_dagster.resources.upgrading import database_uri
-from em_dagster.saved import saved_jobs
+from em_dagster.storage.home import Home
+from em_dagster.storage.saved_jobs import saved_jobs
 from tests.jobs import A20, LEFT, RIGHT, TRUTH, champion, cluster_ids, run, traces
 from tests.servers import wait_for
 from tests.worlds import EXAMPLES, SMALL_MODEL, as_labels, pairs, read, with_duplicates
@@ -139,9 +139,9 @@ def test_a_killed_run_from_the_ui_does_not_keep_the_gpu_slot(job_on, home, tmp_p
     code = f"""
 import time
 from em_dagster.assets.definitions import definitions_for
-from em_dagster.home import Home
-from em_dagster.job import Job
-from em_dagster.pipeline import encoding
+from em_dagster.storage.home import Home
+from em_dagster.config.job import Job
+from em_dagster.stages import encoding
 from em_dagster.resources.instance import open_instance
 encoding.seed_pairs = lambda *_, **__: time.sleep(600)
 job = definitions_for(Job.model_validate_json({killed.model_dump_json()!r}), Home.find()).resolve_job_def("a")

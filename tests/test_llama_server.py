@@ -7,11 +7,11 @@ import httpx2
 import pytest
 
 from em_dagster import match
-from em_dagster.adjudication.endpoint import Endpoint
-from em_dagster.adjudication.options import Judging
-from em_dagster.adjudication.prompts import question
-from em_dagster.adjudication.replies import chosen
-from em_dagster.errors import InputError
+from em_dagster.config.judges import Judging
+from em_dagster.core.errors import InputError
+from em_dagster.judging.endpoint import Endpoint
+from em_dagster.judging.prompts import question
+from em_dagster.judging.replies import chosen
 from tests.servers import free_port, serving, wait_for
 from tests.worlds import DECODER, EXAMPLES, look_alikes, pairs
 

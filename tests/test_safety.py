@@ -9,9 +9,9 @@ import pandas as pd
 
 from em_dagster import match
 from em_dagster.cli.running import run_job
+from em_dagster.config.job import Job
 from em_dagster.encoders.pretrained import BiEncoder
-from em_dagster.home import Home
-from em_dagster.job import Job
+from em_dagster.storage.home import Home
 from tests.worlds import EXAMPLES, SMALL_MODEL, as_labels, pairs, people, read
 
 # Any connection fails the test, and is stopped before it is made.

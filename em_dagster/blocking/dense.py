@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.blocking.indexes import index_of, most_similar, placed
-from em_dagster.blocking.search import Found, ends, union
+from em_dagster.blocking.search import Found, pair_indices, union
+from em_dagster.core.matrices import chunks
 from em_dagster.encoders.embeddings import Embeddings
-from em_dagster.matrices import chunks
 
 BY_MEANING = 8  # kept for each entity
 FEW_VECTORS = 2000  # up to here the prior, and not the data, decides most weights
@@ -41,25 +41,25 @@ def _centred(vectors: np.ndarray, centre: np.ndarray | None = None) -> np.ndarra
 
 
 @dataclass(frozen=True)
-class Meanings:
-    """What the indexes found. A `crowd` is each embedded entity's mean cosine to its nearest on the other side."""
+class DenseNeighbours:
+    """What the indexes found. A `hubness` is each embedded entity's mean cosine to its nearest on the other side."""
 
     pairs: pd.DataFrame
     embeddings: Embeddings
-    left_crowd: np.ndarray
-    right_crowd: np.ndarray
+    left_hubness: np.ndarray
+    right_hubness: np.ndarray
     centres: np.ndarray
     size: int  # of the job's embeddings
 
-    def of_one(self, vector: np.ndarray, index: Any) -> Meanings:
+    def of_one(self, vector: np.ndarray, index: Any) -> DenseNeighbours:
         """With a new record, as the left one at 0, in place of the left side. `index` is the right side's."""
-        (_, hits), crowd = _nearest(_centred(vector, self.centres[0]), index)
+        (_, hits), hubness = _nearest(_centred(vector, self.centres[0]), index)
         own = replace(self.embeddings, left=np.zeros(1, int), left_vectors=vector)
         return replace(
-            self, pairs=pd.DataFrame({"left": 0, "right": own.right[hits]}), embeddings=own, left_crowd=crowd
+            self, pairs=pd.DataFrame({"left": 0, "right": own.right[hits]}), embeddings=own, left_hubness=hubness
         )
 
-    def unless_blind(self, settled: pd.DataFrame) -> Meanings:
+    def unless_blind(self, settled: pd.DataFrame) -> DenseNeighbours:
         """Nothing, if the encoder cannot find even the settled pairs: on names like Q42 its cosines are noise."""
         seen = settled[settled["left"].isin(self.embeddings.left) & settled["right"].isin(self.embeddings.right)]
         blind = len(seen) >= TRIAL_PAIRS and len(seen.merge(self.pairs)) < BLIND * len(seen)
@@ -70,7 +70,7 @@ class Meanings:
         if not len(self.pairs):
             return pd.DataFrame(index=range(len(pairs)))
         own = self.embeddings
-        left, right = ends(pairs)
+        left, right = pair_indices(pairs)
         a, b = pd.Index(own.left).get_indexer(left), pd.Index(own.right).get_indexer(right)
         known = np.flatnonzero((a >= 0) & (b >= 0))
         cosine, lead = np.full((2, len(pairs)), np.nan, np.float32)
@@ -79,19 +79,19 @@ class Meanings:
             x, y = own.left_vectors[a[at]], own.right_vectors[b[at]]
             cosine[at] = np.einsum("ij,ij->i", x, y)
             centred = np.einsum("ij,ij->i", _centred(x, self.centres[0]), _centred(y, self.centres[1]))
-            lead[at] = 2 * centred - self.left_crowd[a[at]] - self.right_crowd[b[at]]
+            lead[at] = 2 * centred - self.left_hubness[a[at]] - self.right_hubness[b[at]]
         evidence = pd.DataFrame({"meaning": cosine, "meaning lead": lead})
         if own.across_scripts and self.size <= FEW_VECTORS:  # too few to learn a cosine's worth, so the prior weighs it
             evidence["meaning across scripts"] = np.fmax(cosine - np.float32(UNRELATED), 0)
         return evidence
 
 
-def search_indexes(embeddings: Embeddings, indexes: Indexes) -> Meanings:
-    (a, b), left_crowd = _nearest(_centred(embeddings.left_vectors), placed(indexes.right))
-    (d, c), right_crowd = _nearest(_centred(embeddings.right_vectors), placed(indexes.left))
+def search_indexes(embeddings: Embeddings, indexes: Indexes) -> DenseNeighbours:
+    (a, b), left_hubness = _nearest(_centred(embeddings.left_vectors), placed(indexes.right))
+    (d, c), right_hubness = _nearest(_centred(embeddings.right_vectors), placed(indexes.left))
     pairs = union((embeddings.left[a], embeddings.right[b]), (embeddings.left[c], embeddings.right[d]))
     centres = np.array([_centre(embeddings.left_vectors), _centre(embeddings.right_vectors)])
-    return Meanings(pairs, embeddings, left_crowd, right_crowd, centres, len(embeddings))
+    return DenseNeighbours(pairs, embeddings, left_hubness, right_hubness, centres, len(embeddings))
 
 
 def _nearest(queries: np.ndarray, index: Any) -> tuple[Found, np.ndarray]:

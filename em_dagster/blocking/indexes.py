@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from em_dagster.compiled import SECOND_OPENMP
+from em_dagster.core.compiled import SECOND_OPENMP
 from em_dagster.encoders.devices import DEVICE_VARIABLE
 
 HAS_FAISS = SECOND_OPENMP

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from em_dagster.blocking.search import Found, nearest, union
-from em_dagster.matrices import holders_of, row_of_entry
+from em_dagster.core.matrices import column_frequencies, row_of_entry
 from em_dagster.text.terms import SideTerms, Terms
 
 K1, B, EPSILON = 1.5, 0.75, 0.25  # rank-bm25's BM25Okapi defaults
@@ -16,11 +16,11 @@ BY_GRAMS, BY_WORDS = 8, 5  # kept for each record; recall barely rises beyond
 
 def bm25_weights(counts: sparse.csr_array) -> sparse.csr_array:
     """Document by token, such that query counts times its transpose are rank-bm25's scores."""
-    holders = holders_of(counts)
-    idf = np.log(counts.shape[0] - holders + 0.5) - np.log(holders + 0.5)
+    frequency = column_frequencies(counts)
+    idf = np.log(counts.shape[0] - frequency + 0.5) - np.log(frequency + 0.5)
     weights = counts.astype(np.float32)
     if counts.nnz:
-        idf[idf < 0] = EPSILON * idf[holders > 0].mean()
+        idf[idf < 0] = EPSILON * idf[frequency > 0].mean()
         lengths = counts.sum(axis=1)
         damping = K1 * (1 - B + B * lengths / lengths.mean())[row_of_entry(counts)]
         weights.data[:] = idf[counts.indices] * counts.data * (K1 + 1) / (counts.data + damping)

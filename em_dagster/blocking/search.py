@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import sparse
 from sparse_dot_topn import sp_matmul_topn
 
-from em_dagster.compiled import CORES, SECOND_OPENMP, Rows, entries_of, int32, kernel, parts, rows_of
-from em_dagster.matrices import holders_of, row_of_entry
+from em_dagster.core.compiled import CORES, SECOND_OPENMP, Rows, entries_of, int32, kernel, parts, rows_of
+from em_dagster.core.matrices import column_frequencies, row_of_entry
 
 # The postings that one query may visit. It spends them on its rarest terms, which keeps search linear.
 POSTINGS, FEWEST_POSTINGS = 10_000, 600
@@ -48,10 +48,10 @@ def top_products(a: sparse.csr_array, b: sparse.csr_array, k: int) -> sparse.csr
 
 def postings_of(documents: sparse.csr_array, budget: int = POSTINGS) -> sparse.csr_array:
     """Each list is cut to what one query can afford, so that a record made only of common terms still finds some."""
-    starts = int32(np.r_[0, np.cumsum(np.minimum(holders_of(documents), budget))])
-    weights, holders = np.empty(starts[-1], np.float32), np.empty(starts[-1], np.int32)
-    _post(rows_of(documents), entries_of(documents), (starts, holders), weights)
-    return sparse.csr_array((weights, holders, starts), shape=documents.shape[::-1])
+    starts = int32(np.r_[0, np.cumsum(np.minimum(column_frequencies(documents), budget))])
+    weights, frequency = np.empty(starts[-1], np.float32), np.empty(starts[-1], np.int32)
+    _post(rows_of(documents), entries_of(documents), (starts, frequency), weights)
+    return sparse.csr_array((weights, frequency, starts), shape=documents.shape[::-1])
 
 
 @kernel
@@ -91,7 +91,7 @@ def pair_keys(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return left.astype(np.int64) << 32 | right.astype(np.int64)
 
 
-def ends(pairs: pd.DataFrame) -> Found:
+def pair_indices(pairs: pd.DataFrame) -> Found:
     return pairs["left"].to_numpy(), pairs["right"].to_numpy()
 
 

@@ -52,7 +52,7 @@ class Machine:
 def examine() -> Machine:
     import torch
 
-    from em_dagster.compiled import CORES
+    from em_dagster.core.compiled import CORES
 
     gpus = [torch.cuda.get_device_properties(at) for at in range(torch.cuda.device_count())]
     builds = {name: found.version for name in ("faiss-cpu", "faiss-gpu") for found in distributions(name=name)}

@@ -13,23 +13,23 @@ from pathlib import Path
 
 import pandas as pd
 
-from em_dagster import formats
 from em_dagster.assets.registering import register_version
 from em_dagster.cli.forgetting import check_no_copies, forget_runs, no_such_job, remove
-from em_dagster.commit import commit
-from em_dagster.errors import InputError
-from em_dagster.home import Home
-from em_dagster.job import Job
+from em_dagster.config.job import Job
+from em_dagster.core.errors import InputError
 from em_dagster.model.contents import Run
 from em_dagster.model.reuse import unusable
-from em_dagster.pipeline.refitting import refitted, without
-from em_dagster.pipeline.steps import Context
 from em_dagster.resolving.clusters import RECORD, read_ledger, renamed, write_ledger
 from em_dagster.resources.artifacts import code_version
 from em_dagster.resources.instance import job_lock
 from em_dagster.resources.registry import Registry
 from em_dagster.resources.tracking import TrackedRun
-from em_dagster.saved import saved_jobs, undated
+from em_dagster.stages.refitting import refitted, without
+from em_dagster.stages.steps import Context
+from em_dagster.storage import formats
+from em_dagster.storage.commit import commit
+from em_dagster.storage.home import Home
+from em_dagster.storage.saved_jobs import saved_jobs, undated
 
 BARE = re.compile(r"\W*(answer\W*)?([A-U]|yes|no)?\W*", re.IGNORECASE)
 

@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
-from em_dagster.errors import InputError
-from em_dagster.home import Home
-from em_dagster.job import Job
+from em_dagster.config.job import Job
+from em_dagster.core.errors import InputError
 from em_dagster.resources.instance import job_lock, open_instance
 from em_dagster.resources.registry import Registry
 from em_dagster.resources.tracking import store_uri
 from em_dagster.resources.upgrading import run_mlflow
+from em_dagster.storage.home import Home
 
 FOLDERS = ("artifacts", "cache", "checkpoints", "mlflow")  # that have one of their own for each job
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import click
 
-from em_dagster.errors import InputError
-from em_dagster.home import MLFLOW_PORT, MLFLOW_PORT_VARIABLE, Home
+from em_dagster.core.errors import InputError
+from em_dagster.storage.home import MLFLOW_PORT, MLFLOW_PORT_VARIABLE, Home
 
 PATH = click.Path(path_type=Path)
 PORT = click.IntRange(1, 65535)
@@ -138,13 +138,13 @@ def _run(origin: str | Path, dry_run: bool | None = None, no_labels: bool | None
     """`origin` is a job file, or the command whose flags make the job."""
     gc.set_threshold(COLLECT_AFTER)
     atexit.register(gc.freeze)  # or the interpreter walks every module's objects again as it ends
-    from em_dagster.job import Job, load_job
+    from em_dagster.config.job import Job, load_job
 
     given = {key: value for key, value in flags.items() if value is not None}
     once = {key: given.pop(key) for key in ("retrain", "allow_shrinking") if key in given}
     job = load_job(origin) if isinstance(origin, Path) else Job.checked(given, origin).anchored(Path.cwd())
     from em_dagster.cli import running
-    from em_dagster.saved import under_earlier_name
+    from em_dagster.storage.saved_jobs import under_earlier_name
 
     if no_labels and job.labels:
         raise InputError("Give either --labels or --no-labels.")
@@ -174,8 +174,8 @@ def lookup(model: str, fields: tuple[str, ...], top: int, tracking_uri: str | No
 def explain(job: str, left_id: str, right_id: str, tracking_uri: str | None) -> None:
     """Say why two records of a job do or do not match. JOB is its name, its file or one of its models."""
     from em_dagster.cli.models import explain_pair
-    from em_dagster.job import load_job
-    from em_dagster.saved import under_earlier_name
+    from em_dagster.config.job import load_job
+    from em_dagster.storage.saved_jobs import under_earlier_name
 
     if job.endswith((".yaml", ".yml")):
         read = under_earlier_name(load_job(Path(job)), Home.find())
@@ -251,7 +251,7 @@ def study(names: tuple[str, ...], profile: str, seeds: int | None, only: tuple[s
 def ui(port: int, mlflow_port: int, job: Path | None) -> None:
     """Show every run so far in Dagster and MLflow, on 127.0.0.1."""
     from em_dagster.cli.servers import serve
-    from em_dagster.job import load_job
+    from em_dagster.config.job import load_job
 
     cluster = load_job(job).cluster if job else None
     if job and not cluster:
@@ -267,7 +267,7 @@ def ui(port: int, mlflow_port: int, job: Path | None) -> None:
 def worker(queues: tuple[str, ...], processes: int, **broker: str | None) -> None:
     """Run the steps of a cluster's jobs, until Ctrl-C."""
     from em_dagster.cli.worker import work
-    from em_dagster.operation import CPU, Broker
+    from em_dagster.config.cluster import CPU, Broker
 
     work(Broker.checked(broker, "em-dagster worker"), queues or [CPU], processes, Home.find())
 

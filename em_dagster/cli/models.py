@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from em_dagster.errors import InputError
+from em_dagster.core.errors import InputError
 from em_dagster.linker import Linker
 from em_dagster.model.contents import settings_of
 from em_dagster.resources.registry import MODEL_URI, Registry

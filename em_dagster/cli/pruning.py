@@ -6,9 +6,9 @@ import shutil
 import time
 from pathlib import Path
 
-from em_dagster.home import Home
 from em_dagster.resources.instance import job_lock
 from em_dagster.resources.stores import MANIFEST
+from em_dagster.storage.home import Home
 
 DAY = 86_400  # seconds
 

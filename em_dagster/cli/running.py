@@ -14,9 +14,8 @@ import pandas as pd
 from em_dagster.assets.cluster import reconstructable
 from em_dagster.assets.definitions import definitions_for
 from em_dagster.assets.stage import REMEDY
-from em_dagster.errors import InputError
-from em_dagster.home import Home
-from em_dagster.job import Job
+from em_dagster.config.job import Job
+from em_dagster.core.errors import InputError
 from em_dagster.reading.parts import check_exists
 from em_dagster.reporting.folder import check_free
 from em_dagster.reporting.result import ALWAYS_WRITTEN
@@ -25,7 +24,8 @@ from em_dagster.resources.artifacts import ArtifactStore
 from em_dagster.resources.instance import LOCK_TAG, close_killed_runs, job_lock, open_instance
 from em_dagster.resources.sqlite import quick_sqlite
 from em_dagster.resources.tracking import open_client
-from em_dagster.saved import save_job, saved_jobs
+from em_dagster.storage.home import Home
+from em_dagster.storage.saved_jobs import save_job, saved_jobs
 
 NO_CONSOLE_LOG = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # the UI still has every event
 Ran = dg.ExecuteInProcessResult | dg.JobExecutionResult

@@ -16,12 +16,12 @@ from typing import Any
 import click
 import psutil
 
-from em_dagster.errors import InputError
-from em_dagster.home import MLFLOW_PORT_VARIABLE, Home
-from em_dagster.operation import Cluster
+from em_dagster.config.cluster import Cluster
+from em_dagster.core.errors import InputError
 from em_dagster.resources.instance import close_killed_runs, dagster_home, open_instance
 from em_dagster.resources.tracking import open_client, store_uri
 from em_dagster.resources.upgrading import mlflow_environment
+from em_dagster.storage.home import MLFLOW_PORT_VARIABLE, Home
 
 HOST = "127.0.0.1"
 STOP_SECONDS = 20

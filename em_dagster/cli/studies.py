@@ -9,10 +9,10 @@ import dagster as dg
 from em_dagster.assets.definitions import IN_PROCESS, study_definitions
 from em_dagster.assets.studies import results_folder
 from em_dagster.cli.running import NO_CONSOLE_LOG, failure
-from em_dagster.commit import write_whole
-from em_dagster.errors import InputError
-from em_dagster.home import Home
+from em_dagster.core.errors import InputError
 from em_dagster.resources.instance import LOCK_TAG, close_killed_runs, job_lock, open_instance
+from em_dagster.storage.commit import write_whole
+from em_dagster.storage.home import Home
 from em_dagster.studies.index import PAPERS, STUDIES, missing_sets, study, title
 from em_dagster.studies.parts import Part, Plan, upstream_first
 from em_dagster.studies.profile import BUILT_IN, load_profile

@@ -8,9 +8,9 @@ import uuid
 from collections.abc import Sequence
 from importlib import import_module
 
-from em_dagster.home import Home
-from em_dagster.operation import Broker, Cluster
+from em_dagster.config.cluster import Broker, Cluster
 from em_dagster.resources.upgrading import QUIET
+from em_dagster.storage.home import Home
 
 PRELOADED = ("em_dagster.assets.definitions", "dagster_postgres", "mlflow")  # once, and not by each process
 

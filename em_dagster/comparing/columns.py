@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from rapidfuzz import fuzz, process
 
-from em_dagster.blocking.search import ends, pair_keys
+from em_dagster.blocking.search import pair_indices, pair_keys
 from em_dagster.comparing.tokens import evidence_frame, found_share, token_mass
-from em_dagster.matrices import paired_dot, unit_rows
+from em_dagster.core.matrices import paired_dot, unit_rows
 from em_dagster.text.terms import Column, Terms
 
 SAMPLE = 2000  # confident pairs that are enough to align columns
@@ -18,9 +18,9 @@ SAME_HEADER = 0.15  # what an equal header adds: enough to align columns that th
 
 def align_columns(terms: Terms, confident: pd.DataFrame) -> pd.DataFrame:
     """left, right and agreement, for each column and the one on the other side whose values agree with it most."""
-    left, right = ends(confident.iloc[:: len(confident) // SAMPLE + 1])
+    left, right = pair_indices(confident.iloc[:: len(confident) // SAMPLE + 1])
     vectors = [
-        {name: unit_rows(side.tokens_in(name, at), terms.rarity) for name in side.filled}
+        {name: unit_rows(side.tokens_in(name, at), terms.idf) for name in side.filled}
         for side, at in ((terms.left, left), (terms.right, right))
     ]
     rows = []
@@ -42,7 +42,7 @@ def align_columns(terms: Terms, confident: pd.DataFrame) -> pd.DataFrame:
 
 
 def column_evidence(terms: Terms, pairs: pd.DataFrame, alignment: pd.DataFrame) -> pd.DataFrame:
-    left, right = ends(pairs)
+    left, right = pair_indices(pairs)
     aligned, evidence = list(zip(alignment["left"], alignment["right"], strict=True)), {}
     for at, name, side, other, mine, theirs in (
         (0, "left", terms.left, terms.right, left, right),
@@ -74,9 +74,9 @@ def compared(terms: Terms, a: str, b: str, left: np.ndarray, right: np.ndarray) 
         mine, theirs = (terms.openings[codes].tolist() for codes in divmod(distinct, 1 << 32))
         ratios[~equal] = process.cpdist(mine, theirs, scorer=fuzz.ratio)[at] / 100
         values = terms.left.filled.get(a, 0) + terms.right.filled.get(b, 0) + 10
-        rarity = np.log(values / (x.holders[i] + y.holders[j])) / np.log(values / 2)
+        idf = np.log(values / (x.frequency[i] + y.frequency[j])) / np.log(values / 2)
         np.fmax.at(spelling, pair, ratios)
-        np.fmax.at(rare, pair, np.where(equal, rarity, 0).astype(np.float32))
+        np.fmax.at(rare, pair, np.where(equal, idf, 0).astype(np.float32))
     return spelling, rare
 
 

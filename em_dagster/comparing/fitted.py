@@ -11,15 +11,15 @@ import pandas as pd
 
 from em_dagster.blocking.keys import Rule, block_keys, blocking_rules
 from em_dagster.comparing.levels import Comparer
-from em_dagster.entities import NAME, EntitySet
+from em_dagster.config.matching import FieldSetting
+from em_dagster.core.strings import categorical, coded
 from em_dagster.fields.base import Field, Frequencies
 from em_dagster.fields.catalogue import TYPES
 from em_dagster.fields.inference import Schema, check_named, infer
 from em_dagster.fields.tables import folded_table, normal_table
 from em_dagster.fields.text import Text
 from em_dagster.fields.values import ITEMS, Table, Texts
-from em_dagster.options import FieldSetting
-from em_dagster.strings import categorical, coded
+from em_dagster.reading.entities import NAME, EntitySet
 from em_dagster.text.normal_forms import folded_values
 
 # What a graph's literals are compared as. Its names and texts have the token evidence.

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from em_dagster.blocking.search import ends
-from em_dagster.compiled import in_threads, parts
+from em_dagster.blocking.search import pair_indices
+from em_dagster.core.compiled import in_threads, parts
 from em_dagster.fields.base import MISSING, Field, FieldType, Frequencies
 from em_dagster.fields.catalogue import TYPES
 from em_dagster.fields.values import Cells, Table
@@ -51,7 +51,7 @@ class Comparer:
 
     def __call__(self, pairs: pd.DataFrame) -> np.ndarray:
         """The outcomes, by pair and field."""
-        left, right = ends(pairs)
+        left, right = pair_indices(pairs)
         return self.between(left, right + self.right_start)
 
     def between(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from em_dagster.blocking.search import ends
-from em_dagster.compiled import PART, Rows, in_threads, int32, kernel, parts, rows_of
-from em_dagster.matrices import paired_dot
+from em_dagster.blocking.search import pair_indices
+from em_dagster.core.compiled import PART, Rows, in_threads, int32, kernel, parts, rows_of
+from em_dagster.core.matrices import paired_dot
 from em_dagster.text.terms import SideTerms, Terms
 from em_dagster.text.tokens import EXACT, KINDS
 
@@ -22,7 +22,7 @@ CREDIT = np.array([[0, 0.7, 0.7, 1], [0, 0.25, 0.6, 1], [0, 0.25, 0.6, 1]], np.f
 
 
 def record_evidence(terms: Terms, pairs: pd.DataFrame) -> pd.DataFrame:
-    left, right = ends(pairs)
+    left, right = pair_indices(pairs)
     evidence = {
         "characters": paired_dot(terms.left.grams, terms.right.grams, left, right),
         "words": paired_dot(*terms.unit_words, left, right),
@@ -69,24 +69,24 @@ def token_mass(
     terms: Terms, held: sparse.csr_array, other: SideTerms, mine: np.ndarray, theirs: np.ndarray
 ) -> np.ndarray:
     """The summed rarity of the held tokens, by pair, column, kind of token, and how well the other record has it."""
-    near, columns = terms.nearness, max(held.shape[1] // max(len(terms.rarity), 1), 1)
+    near, columns = terms.fuzzy_index, max(held.shape[1] // max(len(terms.idf), 1), 1)
     mass, order = np.zeros((len(mine), columns, len(KINDS), EXACT + 1), np.float32), np.argsort(theirs)
-    matrices = [rows_of(each) for each in (held, other.offers, other.words, near.gives, near.seeks)]
-    marks = np.zeros(len(terms.rarity), np.bool_), np.zeros(near.gives.shape[1], np.bool_)
-    _weigh(*matrices, near.seeks.data, terms.kinds, terms.rarity, int32(mine), int32(theirs), order, *marks, mass)
+    matrices = [rows_of(each) for each in (held, other.token_variants, other.words, near.index_keys, near.query_keys)]
+    marks = np.zeros(len(terms.idf), np.bool_), np.zeros(near.index_keys.shape[1], np.bool_)
+    _weigh(*matrices, near.query_keys.data, terms.kinds, terms.idf, int32(mine), int32(theirs), order, *marks, mass)
     return mass
 
 
 @kernel
 def _weigh(
     held: Rows,
-    offers: Rows,
+    token_variants: Rows,
     words: Rows,
-    gives: Rows,
-    seeks: Rows,
+    index_keys: Rows,
+    query_keys: Rows,
     levels: np.ndarray,
     kinds: np.ndarray,
-    rarity: np.ndarray,
+    idf: np.ndarray,
     mine: np.ndarray,
     theirs: np.ndarray,
     order: np.ndarray,
@@ -99,27 +99,27 @@ def _weigh(
     for pair in order:
         if theirs[pair] != marked:
             if marked >= 0:
-                _mark(offers, words, gives, marked, offered, given, False)
+                _mark(token_variants, words, index_keys, marked, offered, given, False)
             marked = theirs[pair]
-            _mark(offers, words, gives, marked, offered, given, True)
+            _mark(token_variants, words, index_keys, marked, offered, given, True)
         for at in range(held[0][mine[pair]], held[0][mine[pair] + 1]):
-            column, token = divmod(held[1][at], len(rarity))
+            column, token = divmod(held[1][at], len(idf))
             level = EXACT * offered[token]
             if not level:
-                for key in range(seeks[0][token], seeks[0][token + 1]):
-                    level = max(level, levels[key] * given[seeks[1][key]])
-            mass[pair, column, kinds[token], level] += rarity[token]
+                for key in range(query_keys[0][token], query_keys[0][token + 1]):
+                    level = max(level, levels[key] * given[query_keys[1][key]])
+            mass[pair, column, kinds[token], level] += idf[token]
 
 
 @kernel
 def _mark(
-    offers: Rows, words: Rows, gives: Rows, entity: int, offered: np.ndarray, given: np.ndarray, on: bool
+    token_variants: Rows, words: Rows, index_keys: Rows, entity: int, offered: np.ndarray, given: np.ndarray, on: bool
 ) -> None:
-    for at in range(offers[0][entity], offers[0][entity + 1]):
-        offered[offers[1][at]] = on
+    for at in range(token_variants[0][entity], token_variants[0][entity + 1]):
+        offered[token_variants[1][at]] = on
     for at in range(words[0][entity], words[0][entity + 1]):
-        for key in range(gives[0][words[1][at]], gives[0][words[1][at] + 1]):
-            given[gives[1][key]] = on
+        for key in range(index_keys[0][words[1][at]], index_keys[0][words[1][at] + 1]):
+            given[index_keys[1][key]] = on
 
 
 def _credited(mass: np.ndarray) -> np.ndarray:

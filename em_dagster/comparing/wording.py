@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import pandas as pd
 
-from em_dagster.blocking.dense import Meanings
+from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.comparing.columns import column_evidence
 from em_dagster.comparing.tokens import in_parts, record_evidence
 from em_dagster.text.terms import Terms
 
 
 def text_evidence(
-    terms: Terms, pairs: pd.DataFrame, columns: pd.DataFrame, meanings: Meanings | None = None
+    terms: Terms, pairs: pd.DataFrame, columns: pd.DataFrame, dense_neighbours: DenseNeighbours | None = None
 ) -> pd.DataFrame:
     def measured(some: pd.DataFrame) -> pd.DataFrame:
         parts = record_evidence(terms, some), column_evidence(terms, some, columns)
-        return pd.concat([*parts, meanings.evidence(some) if meanings else None], axis=1)
+        return pd.concat([*parts, dense_neighbours.evidence(some) if dense_neighbours else None], axis=1)
 
     return in_parts(measured, pairs)

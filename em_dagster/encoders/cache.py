@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from em_dagster.caches import Cache
+from em_dagster.core.progress import progress
 from em_dagster.encoders.devices import device
 from em_dagster.encoders.loading import Encoder
-from em_dagster.progress import progress
+from em_dagster.storage.caches import Cache
 
 BATCH_TOKENS = {"cpu": 2048, "cuda": 32_768}  # padding included; larger batches are no faster
 

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
+from em_dagster.config.encoders import Embedding, FineTuning, Objective
 from em_dagster.encoders.training import History, Loss, train
-from em_dagster.evaluation.protocols import mean_reciprocal_rank
-from em_dagster.options import Embedding, FineTuning, Objective
+from em_dagster.encoders.validation import mean_reciprocal_rank
 
 
 class Trainable(Protocol):

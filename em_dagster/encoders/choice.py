@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from em_dagster.config.encoders import Embedding
 from em_dagster.encoders.llm2vec import RECIPE_FILE, DecoderEncoder
 from em_dagster.encoders.pretrained import BiEncoder
-from em_dagster.options import Embedding
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

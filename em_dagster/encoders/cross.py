@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from em_dagster.config.encoders import FineTuning, Objective
+from em_dagster.core.progress import progress
 from em_dagster.encoders.cache import batches
 from em_dagster.encoders.checkpoints import unfreeze
 from em_dagster.encoders.devices import device, inferred, precision
 from em_dagster.encoders.loading import fingerprint, from_pretrained, shortened, without_control_tokens
 from em_dagster.encoders.training import Loss
-from em_dagster.options import FineTuning, Objective
-from em_dagster.progress import progress
 from em_dagster.serialization.schemes import pairwise
 
 MAX_TOKENS = 256  # of a pair, as in Ditto

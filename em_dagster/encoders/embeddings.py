@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from em_dagster.compiled import WHOLE
+from em_dagster.config.encoders import Embedding
+from em_dagster.core.compiled import WHOLE
+from em_dagster.core.errors import InputError
+from em_dagster.core.strings import found_in
 from em_dagster.encoders.cache import batches, cached_vectors
 from em_dagster.encoders.choice import open_encoder, scripts_differ
-from em_dagster.entities import EntitySet
-from em_dagster.errors import InputError
-from em_dagster.options import Embedding
+from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.vectors import read_vectors
-from em_dagster.strings import found_in
 
 # On a CPU, embedding costs ten times all the rest. These counts keep it to a few minutes on two cores.
 NAME_LIMIT, RECORD_LIMIT = 20_000, 5_000

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
-from em_dagster.options import FineTuning, Objective
+from em_dagster.config.encoders import FineTuning, Objective
 
 HARDEST = 3  # of a match's BM25 non-matches, one of which is its negative: the very hardest may be a duplicate
 

@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from em_dagster.config.encoders import FineTuning, LLM2Vec, Objective
+from em_dagster.core.errors import InputError
 from em_dagster.encoders.cache import cosines
 from em_dagster.encoders.checkpoints import recompute_activations
 from em_dagster.encoders.devices import device, inferred, precision
 from em_dagster.encoders.loading import fingerprint, from_pretrained, loaded, shortened, without_control_tokens
 from em_dagster.encoders.objectives import contrastive, masked_next_token, simcse
 from em_dagster.encoders.training import Loss
-from em_dagster.errors import InputError
-from em_dagster.options import FineTuning, LLM2Vec, Objective
 
 TEXT_TOKENS = 400  # the library's limit, which leaves room for an instruction within 512
 # The published adapters were trained inside these chat frames, and pool the closing tokens too.

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from em_dagster.errors import InputError
+from em_dagster.core.errors import InputError
 
 T = TypeVar("T")
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from em_dagster.config.encoders import FineTuning, Objective
 from em_dagster.encoders.cache import cosines
 from em_dagster.encoders.checkpoints import unfreeze
 from em_dagster.encoders.devices import device, inferred, precision
 from em_dagster.encoders.loading import check_no_pickle, fingerprint, loaded, weights_only
 from em_dagster.encoders.objectives import contrastive, simcse
 from em_dagster.encoders.training import Loss
-from em_dagster.options import FineTuning, Objective
 
 MAX_TOKENS = 128  # of a text that the model reads; the identifying columns come first
 

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from em_dagster.config.encoders import FineTuning
+from em_dagster.core.progress import progress
 from em_dagster.encoders.devices import mixed_precision
-from em_dagster.options import FineTuning
-from em_dagster.progress import progress
 
 MAX_GRADIENT = 1.0
 SAVE_SECONDS = 60  # of training: the most that a kill can cost

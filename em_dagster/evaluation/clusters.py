@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.encoders.embeddings import Embeddings
-from em_dagster.entities import EntitySet
 from em_dagster.evaluation.metrics import Metrics, common_figures, quality
+from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.labels import Labels
 from em_dagster.resolving.constraints import components
 from em_dagster.resolving.matches import Resolution

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from em_dagster.adjudication.hard_cases import measured_separation
-from em_dagster.blocking.search import ends, pair_keys
+from em_dagster.blocking.search import pair_indices, pair_keys
 from em_dagster.encoders.embeddings import Embeddings
-from em_dagster.entities import EntitySet
 from em_dagster.evaluation.ranking import ranking_metrics
+from em_dagster.judging.hard_cases import measured_separation
+from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.labels import Labels
 from em_dagster.resolving.matches import Resolution
 from em_dagster.scoring.scorer import Training
@@ -114,7 +114,7 @@ def _measured(found: pd.DataFrame, scored: pd.DataFrame, labels: pd.DataFrame, t
 
 
 def _among(pairs: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
-    return np.isin(pair_keys(*ends(pairs)), pair_keys(*ends(others)))
+    return np.isin(pair_keys(*pair_indices(pairs)), pair_keys(*pair_indices(others)))
 
 
 def flat_numbers(metrics: Metrics, prefix: str = "") -> dict[str, float]:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.blocking.lexical import bm25_weights
-from em_dagster.blocking.search import ends, pair_keys, top_products
-from em_dagster.matrices import row_of_entry
+from em_dagster.blocking.search import pair_indices, pair_keys, top_products
+from em_dagster.core.matrices import row_of_entry
 from em_dagster.text.terms import Terms
 
 NON_MATCHES = 10
@@ -15,7 +15,7 @@ NON_MATCHES = 10
 
 def among_eleven(terms: Terms, asked: pd.DataFrame, matches: pd.DataFrame) -> pd.DataFrame:
     """query, left, right and label: each asked match with its non-matches. `matches` are all the known ones."""
-    left, right = ends(asked)
+    left, right = pair_indices(asked)
     reach = min(NON_MATCHES + int(matches["left"].value_counts().to_numpy().max(initial=0)), len(terms.right))
     hits = top_products(terms.left.words[left], bm25_weights(terms.right.words).T.tocsr(), reach)
     found = pd.DataFrame({"query": row_of_entry(hits), "right": hits.indices, "score": hits.data})
@@ -23,12 +23,10 @@ def among_eleven(terms: Terms, asked: pd.DataFrame, matches: pd.DataFrame) -> pd
     any_others = pd.DataFrame({"query": range(len(asked))}).merge(pd.DataFrame({"right": range(reach)}), how="cross")
     others = pd.concat([found.sort_values("score", ascending=False, kind="stable"), any_others])
     others = others.drop_duplicates(["query", "right"]).assign(left=lambda rows: left[rows["query"]], label=0)
-    others = others[~np.isin(pair_keys(*ends(others)), pair_keys(*ends(matches)))].groupby("query").head(NON_MATCHES)
+    others = (
+        others[~np.isin(pair_keys(*pair_indices(others)), pair_keys(*pair_indices(matches)))]
+        .groupby("query")
+        .head(NON_MATCHES)
+    )
     own = pd.DataFrame({"query": range(len(asked)), "left": left, "right": right, "label": 1})
     return pd.concat([own, others[own.columns]], ignore_index=True)
-
-
-def mean_reciprocal_rank(pairs: pd.DataFrame, score: np.ndarray) -> float:
-    """Of each query's match, with ties at their mean rank."""
-    rank = pd.Series(score).groupby(pairs["query"].to_numpy()).rank(ascending=False)
-    return float((1 / rank[pairs["label"].to_numpy() == 1]).mean())

@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import pandas as pd
 
+from em_dagster.config.matching import Role
 from em_dagster.fields.values import Cells, Texts
-from em_dagster.options import Role
 
 MISSING = -1  # the level of a pair in which a record has no value
 FEW_RECORDS = 20  # added to a table's size, so that three equal values in six rows do not make a value common

@@ -9,12 +9,12 @@ from itertools import product
 import numpy as np
 from rapidfuzz import fuzz
 
+from em_dagster.config.matching import FieldSetting
 from em_dagster.fields import lexicons
 from em_dagster.fields.dates import read_date
 from em_dagster.fields.guessing import Guess, guess
 from em_dagster.fields.profiles import MANY, MOST, Profile
 from em_dagster.fields.values import Texts
-from em_dagster.options import FieldSetting
 
 NAME_PARTS = ("given_name", "middle_name", "family_name", "full_name", "name_suffix")
 BIRTH_PARTS = ("birth_date", "birth_year", "birth_month", "birth_day")

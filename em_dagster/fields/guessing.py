@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from em_dagster.config.matching import ColumnType
 from em_dagster.fields import lexicons
 from em_dagster.fields.addresses import LETTERED_POSTCODE, STREET_WORD, UNIT
 from em_dagster.fields.coordinates import POINT
@@ -18,7 +19,6 @@ from em_dagster.fields.people import SEXES, SUFFIXES, name_words
 from em_dagster.fields.products import colours_in, sizes_in
 from em_dagster.fields.profiles import MANY, MOST, SOME, Profile
 from em_dagster.fields.references import PAGE_RANGE
-from em_dagster.options import ColumnType
 
 # The further kinds are settled once the whole table is known: a number may be a day, a house number or a category.
 Guess = ColumnType | Literal["counter", "code", "number", "degrees", "timestamp", "initial", "constant"]

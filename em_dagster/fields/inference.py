@@ -8,7 +8,8 @@ from typing import Literal, cast, get_args
 
 import numpy as np
 
-from em_dagster.errors import InputError
+from em_dagster.config.matching import ColumnType, FieldSetting, Role
+from em_dagster.core.errors import InputError
 from em_dagster.fields.amounts import has_decimal_comma
 from em_dagster.fields.base import Field
 from em_dagster.fields.columns import (
@@ -31,7 +32,6 @@ from em_dagster.fields.products import colours_in, models_in, pack_in, sizes_in
 from em_dagster.fields.profiles import MANY, Profile
 from em_dagster.fields.tables import Column
 from em_dagster.fields.values import Table
-from em_dagster.options import ColumnType, FieldSetting, Role
 
 Subject = Literal["people", "organisations or places", "addresses", "products", "references", "other things"]
 MOST_COLUMNS = 60  # of a side that are looked at, the best filled first

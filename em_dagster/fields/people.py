@@ -9,11 +9,11 @@ import numpy as np
 from rapidfuzz.distance import OSA, Indel, JaroWinkler, LCSseq, Postfix, Prefix
 from rapidfuzz.fuzz import partial_ratio
 
+from em_dagster.core.strings import found_in
 from em_dagster.fields import lexicons
 from em_dagster.fields.base import DIFFERENT, MISSING, Compared, FieldType, Level, first_true, once_per_distinct
 from em_dagster.fields.text import Exact, Text, plain_words
 from em_dagster.fields.values import Cells, Texts
-from em_dagster.strings import found_in
 
 TITLES = frozenset("mr mrs ms miss mx dr prof sir dame rev herr frau mme mlle dott sig sra dhr mevr phd md esq".split())
 SUFFIXES = {"jr": "jr", "jnr": "jr", "junior": "jr", "ii": "jr", "sr": "sr", "snr": "sr", "senior": "sr"}

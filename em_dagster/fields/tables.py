@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from em_dagster.entities import EntitySet
+from em_dagster.config.matching import ColumnType
+from em_dagster.core.strings import coded
 from em_dagster.fields.amounts import read_amount
 from em_dagster.fields.dates import Order, read_date
 from em_dagster.fields.values import ITEMS, Table, Texts
-from em_dagster.options import ColumnType
-from em_dagster.strings import coded
+from em_dagster.reading.entities import EntitySet
 from em_dagster.text.normal_forms import folded_values
 
 MOST_ITEMS = 12  # of a list in one cell that are read

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 from rapidfuzz import process
 
-from em_dagster.strings import arrow, hashes, joined_with, numbered_texts, objects
+from em_dagster.core.strings import arrow, hashes, joined_with, numbered_texts, objects
 
 ITEMS = " | "  # between the values of a list, or of several columns
 

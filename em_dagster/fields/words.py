@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from em_dagster.compiled import Rows, int32, kernel
+from em_dagster.core.compiled import Rows, int32, kernel
+from em_dagster.core.strings import found_in, numbered_texts, objects
 from em_dagster.fields.base import FieldType
 from em_dagster.fields.values import Texts
-from em_dagster.strings import found_in, numbered_texts, objects
 from em_dagster.text.tokens import kind_of
 
 WORD, CODE, NUMBER = range(3)  # the kinds of token, as `kind_of` numbers them

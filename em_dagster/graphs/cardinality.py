@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from em_dagster.blocking.search import ends
-from em_dagster.job import Cardinality
-from em_dagster.scoring.competition import lead, limits, looser, with_limits
+from em_dagster.blocking.search import pair_indices
+from em_dagster.config.settings import Cardinality
+from em_dagster.scoring.competition import limits, looser, margin_over_best, with_limits
 from em_dagster.scoring.self_training import SelfTrained
 
 CLEAR = 2.0  # log-odds by which a claim must beat its own entity's next choice
@@ -26,11 +26,13 @@ def convincing(evidence: pd.DataFrame, prior: np.ndarray) -> pd.Series:
     )
 
 
-def bulk_shape(pairs: pd.DataFrame) -> Cardinality:
+def bulk_cardinality_of(pairs: pd.DataFrame) -> Cardinality:
     """Before any learning: a side is "many" if its entities commonly claim a partner that another already has."""
     repeats = []
-    for claimant, claimed in (ends(pairs)[::-1], ends(pairs)):
-        claims = claimed[(pairs["convincing"] > 0) & (lead(claimant, pairs["prior"].to_numpy(float), -20) > CLEAR)]
+    for claimant, claimed in (pair_indices(pairs)[::-1], pair_indices(pairs)):
+        claims = claimed[
+            (pairs["convincing"] > 0) & (margin_over_best(claimant, pairs["prior"].to_numpy(float), -20) > CLEAR)
+        ]
         first = len(np.unique(claims))
         repeats.append((len(claims) - first) / max(first, 1))
     return with_limits(repeats[0] < COMMON, repeats[1] < COMMON)
@@ -40,8 +42,10 @@ def found_by_model(ranked: pd.DataFrame, evidence: pd.DataFrame, model: SelfTrai
     """After learning: lift each limit in turn, and count the second partners that the model is sure of."""
     log_odds, held = model.linear.log_odds(evidence), ranked["probability"].to_numpy()
     has_one = []
-    for limited, lifted in zip(limits(model.shape), (with_limits(False, True), with_limits(True, False)), strict=True):
-        gained = model.probability(ranked, log_odds, known, looser(model.shape, lifted)) > SURE
+    for limited, lifted in zip(
+        limits(model.bulk_cardinality), (with_limits(False, True), with_limits(True, False)), strict=True
+    ):
+        gained = model.probability(ranked, log_odds, known, looser(model.bulk_cardinality, lifted)) > SURE
         extra = (gained & (held < SURE) & (evidence["coverage"] > 0.5)) @ (1 - held)
         has_one.append(limited and bool(extra <= NOTABLE * held.sum()))
     return with_limits(*has_one)

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from em_dagster.blocking.search import ends, nearest, union
-from em_dagster.entities import EntitySet
-from em_dagster.matrices import incidence, paired_dot, row_of_entry, strongest, unit_rows, weighted
+from em_dagster.blocking.search import nearest, pair_indices, union
+from em_dagster.core.matrices import incidence, paired_dot, row_of_entry, strongest, unit_rows, weighted
+from em_dagster.reading.entities import EntitySet
 
 TRANSLATIONS = 3  # relations on the other side that one relation may stand for
 RELATION_DOUBT = 3  # added to a relation's count, so that one coincidence aligns nothing
@@ -98,16 +98,16 @@ class View:
     left: sparse.csr_array
     right: sparse.csr_array
 
-    def rarity(self) -> np.ndarray:
-        holders = [np.bincount(m.indices, minlength=m.shape[1]) for m in (self.left, self.right)]
-        return np.log((max(self.left.shape[0], self.right.shape[0]) + 10) / np.maximum(np.maximum(*holders), 1))
+    def idf(self) -> np.ndarray:
+        frequency = [np.bincount(m.indices, minlength=m.shape[1]) for m in (self.left, self.right)]
+        return np.log((max(self.left.shape[0], self.right.shape[0]) + 10) / np.maximum(np.maximum(*frequency), 1))
 
     def unit(self) -> View:
-        rarity = self.rarity()
-        return View(unit_rows(self.left, rarity), unit_rows(self.right, rarity))
+        idf = self.idf()
+        return View(unit_rows(self.left, idf), unit_rows(self.right, idf))
 
     def dot(self, pairs: pd.DataFrame) -> np.ndarray:
-        return paired_dot(self.left, self.right, *ends(pairs))
+        return paired_dot(self.left, self.right, *pair_indices(pairs))
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Neighbourhoods:
     @classmethod
     def of(cls, left: Graph, right: Graph, anchors: pd.DataFrame, relations: pd.DataFrame) -> Neighbourhoods:
         trust = np.sqrt(anchors["probability"].to_numpy())
-        mine, theirs = ends(anchors)
+        mine, theirs = pair_indices(anchors)
         places = relations["left"].to_numpy(np.int32), relations["right"].to_numpy(np.int32)
         shape = left.profile.shape[1], right.profile.shape[1]
         translation = strongest(
@@ -150,11 +150,11 @@ class Neighbourhoods:
         return union(*found)
 
     def evidence(self, pairs: pd.DataFrame) -> pd.DataFrame:
-        left, right = ends(pairs)
+        left, right = pair_indices(pairs)
         near = self.near
-        rarity = near.rarity() / np.log(near.left.shape[0] + near.right.shape[0] + 10)
-        shared = View(weighted(near.left, rarity), near.right).dot(pairs)
-        mine, theirs = (near.left.power(2) @ rarity)[left], (near.right.power(2) @ rarity)[right]
+        idf = near.idf() / np.log(near.left.shape[0] + near.right.shape[0] + 10)
+        shared = View(weighted(near.left, idf), near.right).dot(pairs)
+        mine, theirs = (near.left.power(2) @ idf)[left], (near.right.power(2) @ idf)[right]
         degrees = [
             np.log1p(np.diff(graph.near.indptr))[at] for graph, at in zip(self.graphs, (left, right), strict=True)
         ]

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.comparing.tokens import in_parts, record_evidence
-from em_dagster.graphs.cardinality import COMMON, bulk_shape, convincing, found_by_model
+from em_dagster.config.settings import Cardinality
+from em_dagster.graphs.cardinality import COMMON, bulk_cardinality_of, convincing, found_by_model
 from em_dagster.graphs.rounds import GraphMatcher
-from em_dagster.job import Cardinality
 from em_dagster.reading.labels import Labels
 from em_dagster.scoring.cardinality import found_in_labels
 from em_dagster.scoring.competition import among_best, looser, marginals, tighter
@@ -50,22 +50,26 @@ def first_pass(
     pairs, known = candidates[["left", "right"]], labels_of(candidates, training)
     prior, likeness = candidates["prior"].to_numpy(float), candidates["likeness"].to_numpy()
 
-    shape = looser(bulk_shape(candidates), found_in_labels(training[training["label"] == 1], COMMON))
-    shape = shape if asked == "auto" else tighter(shape, asked)
+    bulk_cardinality = looser(
+        bulk_cardinality_of(candidates), found_in_labels(training[training["label"] == 1], COMMON)
+    )
+    bulk_cardinality = bulk_cardinality if asked == "auto" else tighter(bulk_cardinality, asked)
 
-    probability = marginals(pairs, bound(prior, known), shape)
+    probability = marginals(pairs, bound(prior, known), bulk_cardinality)
     kept = among_best(pairs, likeness, KEPT) | among_best(pairs, probability, 2) | ~np.isnan(known)
     ranked = pairs.assign(probability=probability)[kept].reset_index(drop=True)
-    matcher = replace(matcher, shape=shape, spreading=bool(len(seeds)))
+    matcher = replace(matcher, bulk_cardinality=bulk_cardinality, spreading=bool(len(seeds)))
     if len(seeds):  # they stand in for labels until there are anchors enough to judge them like any other pair
         seeds = seeds.assign(label=1)
         ranked = matcher.rounds(with_labels(ranked, seeds), pd.concat([training, seeds]), SEEDED_ROUNDS).ranked
     result = matcher.rounds(ranked, training, FIRST_ROUNDS)
     # Doubt ignores the labels, or labelled pairs would be the only hard ones with no vectors to learn from.
     log_odds = result.model.linear.log_odds(result.evidence)
-    unbound = result.model.probability(result.ranked, log_odds, np.full(len(log_odds), np.nan), shape)
+    unbound = result.model.probability(result.ranked, log_odds, np.full(len(log_odds), np.nan), bulk_cardinality)
     ranked, weights = result.ranked.assign(unlabelled=unbound), matcher.typed.weights
     if asked != "auto":
-        return FirstPass(ranked, weights, shape, asked, matcher.collective)
+        return FirstPass(ranked, weights, bulk_cardinality, asked, matcher.collective)
     found = found_by_model(result.ranked, result.evidence, result.model, labels_of(result.ranked, training))
-    return FirstPass(ranked, weights, shape, looser(found, found_in_labels(labels.matches)), matcher.collective)
+    return FirstPass(
+        ranked, weights, bulk_cardinality, looser(found, found_in_labels(labels.matches)), matcher.collective
+    )

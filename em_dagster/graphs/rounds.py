@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from em_dagster.blocking.dense import Meanings
-from em_dagster.blocking.search import ends, nearest, pair_keys, union
+from em_dagster.blocking.dense import DenseNeighbours
+from em_dagster.blocking.search import nearest, pair_indices, pair_keys, union
 from em_dagster.comparing.columns import align_columns
 from em_dagster.comparing.wording import text_evidence
-from em_dagster.entities import EntitySet
+from em_dagster.config.settings import Cardinality
+from em_dagster.core.progress import progress
 from em_dagster.graphs.neighbours import BY_NEIGHBOURS, Graph, Neighbourhoods, View, align_relations, named_relations
 from em_dagster.graphs.translation import translations
-from em_dagster.job import Cardinality
-from em_dagster.progress import progress
+from em_dagster.reading.entities import EntitySet
 from em_dagster.scoring.competition import among_best
 from em_dagster.scoring.linear import BIAS, GRAPH_PRIOR, PRIOR, TEXT_START, Linear
 from em_dagster.scoring.pairs import SETTLED, Round, confident, labels_of, of_one_kind
@@ -54,9 +54,9 @@ class GraphMatcher:
     left: EntitySet
     right: EntitySet
     terms: Terms
-    meanings: Meanings | None
+    dense_neighbours: DenseNeighbours | None
     typed: FieldEvidence
-    shape: Cardinality
+    bulk_cardinality: Cardinality
     spreading: bool = False  # from a few seeds, when reaching the rest of the graph matters more than caution
 
     @property
@@ -69,13 +69,16 @@ class GraphMatcher:
 
     def rounds(self, ranked: pd.DataFrame, labels: pd.DataFrame, most: int) -> Round:
         """Score again and again until the confident pairs stand still. Without edges, once is enough."""
-        before = pair_keys(*ends(confident(ranked)))
+        before = pair_keys(*pair_indices(confident(ranked)))
         for _ in progress(range(most if self.collective else 1), "  rounds"):
             result = self._round(ranked, labels)
-            after = pair_keys(*ends(confident(result.ranked)))
+            after = pair_keys(*pair_indices(confident(result.ranked)))
             if len(np.setxor1d(before, after)) <= STILL * len(after):
                 break
-            before, ranked = after, result.ranked if self.meanings or self.spreading else self._hedged(result, labels)
+            before, ranked = (
+                after,
+                result.ranked if self.dense_neighbours or self.spreading else self._hedged(result, labels),
+            )
         return result
 
     def relations(self, ranked: pd.DataFrame) -> pd.DataFrame:
@@ -84,7 +87,7 @@ class GraphMatcher:
     def _hedged(self, result: Round, labels: pd.DataFrame) -> pd.DataFrame:
         """Halfway to the probabilities at half the log-odds, so that the early rounds do not commit too soon."""
         ranked, log_odds = result.ranked, result.model.linear.log_odds(result.evidence)
-        softer = result.model.probability(ranked, log_odds / 2, labels_of(ranked, labels), self.shape)
+        softer = result.model.probability(ranked, log_odds / 2, labels_of(ranked, labels), self.bulk_cardinality)
         return ranked.assign(probability=(ranked["probability"] + softer) / 2)
 
     def _round(self, ranked: pd.DataFrame, labels: pd.DataFrame) -> Round:
@@ -94,9 +97,9 @@ class GraphMatcher:
             pairs = self._next_candidates(ranked, anchored, labels)
             structure = anchored.evidence(pairs)
         else:
-            pairs, structure = union(ends(ranked), ends(labels)), None
+            pairs, structure = union(pair_indices(ranked), pair_indices(labels)), None
         columns = align_columns(self.terms, anchors)
-        wording = text_evidence(self.terms, pairs, columns, self.meanings)
+        wording = text_evidence(self.terms, pairs, columns, self.dense_neighbours)
         evidence = pd.concat([wording, self.typed(pairs), structure], axis=1, copy=False)
 
         known = labels_of(pairs, labels)
@@ -109,10 +112,10 @@ class GraphMatcher:
             self.prior(evidence),
             known,
             sizes,
-            self.shape,
+            self.bulk_cardinality,
             iterations,
         )
-        probability = model.probability(pairs, model.linear.log_odds(evidence), known, self.shape)
+        probability = model.probability(pairs, model.linear.log_odds(evidence), known, self.bulk_cardinality)
         return Round(pairs.assign(probability=probability), evidence, model, columns)
 
     def prior(self, evidence: pd.DataFrame) -> np.ndarray:
@@ -125,7 +128,7 @@ class GraphMatcher:
             options.append(np.full(len(evidence), PRIOR[BIAS]))
         if self.left.is_graph and self.right.is_graph:
             options.append(WORDS_SLOPE * (evidence["words"].to_numpy() - EVEN_WORDS))
-        if "meaning" in evidence and self.meanings and self.meanings.embeddings.across_scripts:
+        if "meaning" in evidence and self.dense_neighbours and self.dense_neighbours.embeddings.across_scripts:
             options.append(MEANING_SLOPE * (evidence["meaning"].to_numpy() - EVEN_MEANING))
         return structure + np.fmax.reduce(options)
 
@@ -142,9 +145,11 @@ class GraphMatcher:
         right = np.setdiff1d(np.arange(len(self.right)), settled["right"])
         a, b = nearest(forward.left[left], forward.right[right], BY_NEIGHBOURS)
         d, c = nearest(backward.right[right], backward.left[left], BY_NEIGHBOURS)
-        found = [(left[a], right[b]), (left[c], right[d]), ends(neighbourhoods.candidates(left, right))]
-        if self.meanings:
-            close = self.meanings.pairs
-            found.append(ends(close[close["left"].isin(left) | close["right"].isin(right)]))
+        found = [(left[a], right[b]), (left[c], right[d]), pair_indices(neighbourhoods.candidates(left, right))]
+        if self.dense_neighbours:
+            close = self.dense_neighbours.pairs
+            found.append(pair_indices(close[close["left"].isin(left) | close["right"].isin(right)]))
         carried = ranked[among_best(ranked, probability, CARRIED) | (probability > CARRIED_PROBABILITY)]
-        return union(ends(of_one_kind(union(ends(carried), *found), self.left, self.right)), ends(labels))
+        return union(
+            pair_indices(of_one_kind(union(pair_indices(carried), *found), self.left, self.right)), pair_indices(labels)
+        )

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.blocking.dense import build_indexes, search_indexes
-from em_dagster.blocking.search import ends
+from em_dagster.blocking.search import pair_indices
+from em_dagster.config.encoders import Embedding
 from em_dagster.encoders.choice import scripts_differ
 from em_dagster.encoders.embeddings import embed_chosen
-from em_dagster.entities import EntitySet
-from em_dagster.options import Embedding
+from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.labels import Labels
-from em_dagster.scoring.competition import lead
+from em_dagster.scoring.competition import margin_over_best
 
 PROMINENT = 2500  # entities of each side, those with the most edges: what is prominent in one graph is in the other
 ENOUGH_LABELS = 1000  # labelled matches that make seeds needless
@@ -38,12 +38,12 @@ def seed_pairs(
         np.concatenate([_prominent(left, count), len(left) + _prominent(right, count)]) if needed else np.zeros(0, int)
     )
     embeddings = embed_chosen(left_corpus, right_corpus, chosen, spec, cache)
-    meanings = search_indexes(embeddings, build_indexes(embeddings))
-    if not len(meanings.pairs):
-        return meanings.pairs
-    score = meanings.evidence(meanings.pairs)["meaning lead"].to_numpy()
-    margin = np.minimum(*(lead(entity, score, 0) for entity in ends(meanings.pairs)))
-    return meanings.pairs[margin > CLEAR].reset_index(drop=True)
+    dense_neighbours = search_indexes(embeddings, build_indexes(embeddings))
+    if not len(dense_neighbours.pairs):
+        return dense_neighbours.pairs
+    score = dense_neighbours.evidence(dense_neighbours.pairs)["meaning lead"].to_numpy()
+    margin = np.minimum(*(margin_over_best(entity, score, 0) for entity in pair_indices(dense_neighbours.pairs)))
+    return dense_neighbours.pairs[margin > CLEAR].reset_index(drop=True)
 
 
 def _prominent(entities: EntitySet, count: int) -> np.ndarray:

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from em_dagster.blocking.search import ends, top_products
+from em_dagster.blocking.search import pair_indices, top_products
+from em_dagster.core.matrices import unit_rows, weighted
 from em_dagster.graphs.neighbours import View
-from em_dagster.matrices import unit_rows, weighted
 from em_dagster.text.terms import SideTerms, Terms
 
 FOLDS = 4  # an entity is translated by the other folds' anchors, or its own anchor would vouch for itself
@@ -21,7 +21,7 @@ MAX_ANCHORS = 50_000  # more would add time, and few entries
 def translations(terms: Terms, anchors: pd.DataFrame) -> tuple[View, View]:
     """The left names in the right side's pieces against the right names, and the other way round."""
     a, b = _pieces(terms.left), _pieces(terms.right)
-    left, right = ends(anchors.iloc[:: len(anchors) // MAX_ANCHORS + 1])
+    left, right = pair_indices(anchors.iloc[:: len(anchors) // MAX_ANCHORS + 1])
     return View(*_translated(a, b, left, right)), View(*_translated(b, a, right, left)[::-1])
 
 
@@ -42,5 +42,5 @@ def _translated(
         book = top_products(x.T.tocsr(), y, MEANINGS).power(2)
         parts.append(top_products(source[np.flatnonzero(fold == held)], book, PIECES))
     translated = sparse.vstack(parts, format="csr")[np.argsort(np.argsort(fold, kind="stable"))]
-    rarity = np.log((target.shape[0] + 10) / (target.sum(axis=0) + 1))
-    return unit_rows(translated.sqrt(), rarity), unit_rows(target, rarity)
+    idf = np.log((target.shape[0] + 10) / (target.sum(axis=0) + 1))
+    return unit_rows(translated.sqrt(), idf), unit_rows(target, idf)

@@ -5,24 +5,24 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from em_dagster.adjudication.hard_cases import Segmentation
 from em_dagster.blocking.keys import KeyIndex
 from em_dagster.blocking.lexical import bm25_weights
 from em_dagster.blocking.search import postings_of
 from em_dagster.comparing.fitted import Fields
+from em_dagster.config.settings import Settings
+from em_dagster.core.strings import found_in, joined_with
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.embeddings import Embeddings
-from em_dagster.entities import EntitySet
-from em_dagster.job import Settings
+from em_dagster.judging.hard_cases import Segmentation
 from em_dagster.model.contents import Index, Model, Outcome, Run, Serving
-from em_dagster.model.reuse import Earlier
+from em_dagster.model.reuse import PreviousModel
+from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.labels import Labels
 from em_dagster.resolving.clusters import Clusters
 from em_dagster.resolving.matches import Resolution, labels_by_id
 from em_dagster.scoring.rules import resolved
 from em_dagster.scoring.scorer import Training
 from em_dagster.serialization.values import column_order
-from em_dagster.strings import found_in, joined_with
 from em_dagster.text.cells import comparable
 from em_dagster.text.terms import Terms, Vocabulary
 
@@ -36,7 +36,7 @@ def build_model(
     fields: Fields,
     terms: Terms,
     labels: Labels,
-    earlier: Earlier,
+    previous: PreviousModel,
     embeddings: Embeddings,
     training: Training,
     scored: pd.DataFrame,
@@ -46,12 +46,12 @@ def build_model(
     checkpoint: Checkpoint | None = None,
 ) -> Model:
     held_out = labels.pairs[labels.pairs["held_out"]]
-    blind = scored[training.rehearsal.columns]
+    blind = scored[training.validation_scores.columns]
     if scored["rule"].notna().any():
         blind = blind.assign(
             probability=training.scorer.probability(scored, training.evidence, scored["label"].to_numpy())
         )
-    blind = pd.concat([blind[~blind["left"].isin(held_out["left"])], training.rehearsal])
+    blind = pd.concat([blind[~blind["left"].isin(held_out["left"])], training.validation_scores])
     outcome = Outcome(
         blind[blind["probability"] > LIKELY], held_out, resolution.pairs, resolution.groups, resolution.cut
     )
@@ -67,7 +67,7 @@ def build_model(
     names = dict.fromkeys(left.columns, "") | {name: name for name in columns} | left.aliases
     serving = Serving(
         fields,
-        earlier.stored(Vocabulary, "serving/vocabulary") if earlier.folder else Vocabulary.of(terms),
+        previous.stored(Vocabulary, "serving/vocabulary") if previous.folder else Vocabulary.of(terms),
         training.scorer,
         segmentation.segmenter,
         training.columns,
@@ -83,7 +83,7 @@ def build_model(
         settings, left, None if terms.within else right, labels_by_id(left, right, labels), scored, clusters.ledger
     )
     index = _index(right, terms, fields.blocks(fields.comparer(*[left, right][terms.within :])), clusters)
-    return Model(earlier.origin, outcome, training, embeddings, checkpoint, serving, index, run)
+    return Model(previous.origin, outcome, training, embeddings, checkpoint, serving, index, run)
 
 
 def _index(right: EntitySet, terms: Terms, blocks: np.ndarray, clusters: Clusters) -> Index:
@@ -93,7 +93,7 @@ def _index(right: EntitySet, terms: Terms, blocks: np.ndarray, clusters: Cluster
         records.assign(cluster_id=np.append(clusters.table["cluster_id"], [None])[place]),
         terms.vocabulary,
         postings_of(bm25_weights(terms.right.words)),
-        pd.DataFrame({"term": terms.grams, "idf": terms.gram_rarity}),
+        pd.DataFrame({"term": terms.grams, "idf": terms.gram_idf}),
         postings_of(terms.right.grams),
         KeyIndex.of(blocks[len(blocks) - len(right) :]),
     )

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from em_dagster import formats
 from em_dagster.model.contents import Model, Origin, Outcome
 from em_dagster.model.reuse import lined_up, outgrown, unusable
 from em_dagster.scoring.pairs import CONFIDENT
+from em_dagster.storage import formats
 
 
 def is_worse(model: Model, champion: str) -> bool:

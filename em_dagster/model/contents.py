@@ -12,16 +12,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from em_dagster.adjudication.segmenter import Segmenter
 from em_dagster.blocking.keys import KeyIndex
-from em_dagster.checksums import damaged
 from em_dagster.comparing.fitted import Fields
+from em_dagster.config.settings import Cardinality
+from em_dagster.core.errors import DamagedError, InputError
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.embeddings import Embeddings
-from em_dagster.entities import EntitySet
-from em_dagster.errors import DamagedError, InputError
-from em_dagster.job import Cardinality
+from em_dagster.judging.segmenter import Segmenter
+from em_dagster.reading.entities import EntitySet
 from em_dagster.scoring.scorer import Scorer, Training
+from em_dagster.storage.checksums import damaged
 from em_dagster.text.terms import Vocabulary
 
 FORMAT_VERSION = 2

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from em_dagster.entities import EntitySet
-from em_dagster.errors import InputError
+from em_dagster.core.errors import InputError
+from em_dagster.core.strings import found_in
 from em_dagster.graphs.neighbours import NO_NEIGHBOURS
 from em_dagster.graphs.rounds import GraphMatcher
 from em_dagster.model.parts import Compared, Parts
+from em_dagster.reading.entities import EntitySet
 from em_dagster.scoring.competition import limits
 from em_dagster.scoring.explanation import Explanation, findings, grouped_weights
-from em_dagster.strings import found_in
 from em_dagster.text.terms import terms_of
 
 

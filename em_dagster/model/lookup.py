@@ -13,20 +13,20 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from em_dagster.adjudication.distances import by_ranking
-from em_dagster.adjudication.hard_cases import is_hard
 from em_dagster.blocking.candidates import BY_KEYS
-from em_dagster.blocking.dense import Meanings
+from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.blocking.lexical import BY_GRAMS, BY_WORDS
 from em_dagster.blocking.search import search
+from em_dagster.config.encoders import Embedding
+from em_dagster.core.errors import InputError
 from em_dagster.encoders.choice import open_encoder
-from em_dagster.entities import EntitySet
-from em_dagster.errors import InputError
 from em_dagster.graphs.neighbours import NO_NEIGHBOURS
+from em_dagster.judging.distances import by_ranking
+from em_dagster.judging.hard_cases import is_hard
 from em_dagster.model.parts import Compared, Parts
 from em_dagster.model.reuse import TUNED
-from em_dagster.options import Embedding
 from em_dagster.reading.cells import flattened
+from em_dagster.reading.entities import EntitySet
 from em_dagster.resolving.reasons import column_reasons, field_reasons
 from em_dagster.text.cells import described_cells
 from em_dagster.text.tokens import grams, tokens
@@ -50,10 +50,10 @@ class Lookup:
 
     def _ranked(self, record: EntitySet, most: int) -> pd.DataFrame:
         model, listed = self._model, self._index.records
-        meanings = self._meanings(record) if model.embedding and len(record.attributes) else None
-        near = np.unique(np.concatenate([*self._searched(record), meanings.pairs["right"] if meanings else []])).astype(
-            int
-        )
+        dense_neighbours = self._meanings(record) if model.embedding and len(record.attributes) else None
+        near = np.unique(
+            np.concatenate([*self._searched(record), dense_neighbours.pairs["right"] if dense_neighbours else []])
+        ).astype(int)
         near = near[listed["cluster_id"].iloc[near].notna()]  # outside the job's type, an entity has none
         if not len(near):
             return pd.DataFrame()
@@ -61,7 +61,8 @@ class Lookup:
         compared = Compared(self._parts, record, others)
         pairs, base, segmenter = compared.pairs, model.scorer.base, model.segmenter
         evidence = pd.concat(
-            [compared.evidence, meanings.evidence(pairs.assign(right=near)) if meanings else None], axis=1
+            [compared.evidence, dense_neighbours.evidence(pairs.assign(right=near)) if dense_neighbours else None],
+            axis=1,
         )
         if "facts" in model.evidence:
             evidence = evidence.assign(**dict.fromkeys(NO_NEIGHBOURS, np.float32(0)))
@@ -128,11 +129,11 @@ class Lookup:
         spec, tuned = Embedding.model_validate(self._model.embedding["spec"]), Path(self._parts.folder or "", TUNED)
         return open_encoder(spec.but(encoder=str(tuned)) if self._parts.folder and tuned.is_dir() else spec)
 
-    def _meanings(self, record: EntitySet) -> Meanings:
-        (meanings, indexes), order = self._parts.dense, list(self._model.embedding["order"])
+    def _meanings(self, record: EntitySet) -> DenseNeighbours:
+        (dense_neighbours, indexes), order = self._parts.dense, list(self._model.embedding["order"])
         cells = [cell for cell in record.attributes[["column", "value"]].to_numpy() if cell[0] in order]
         text = " ".join(dict.fromkeys(value for _, value in sorted(cells, key=lambda cell: order.index(cell[0]))))
-        return meanings.of_one(self._encoder.encode([text]), indexes.right)
+        return dense_neighbours.of_one(self._encoder.encode([text]), indexes.right)
 
 
 def _documents(entities: EntitySet) -> np.ndarray:

@@ -9,14 +9,14 @@ from typing import Any, get_type_hints
 import numpy as np
 import pandas as pd
 
-from em_dagster import formats
-from em_dagster.blocking.dense import Indexes, Meanings, build_indexes, search_indexes
-from em_dagster.entities import EntitySet, stacked_records
+from em_dagster.blocking.dense import DenseNeighbours, Indexes, build_indexes, search_indexes
+from em_dagster.config.matching import Rules
 from em_dagster.model.contents import Index, Model, Run, Serving
-from em_dagster.options import Rules
+from em_dagster.reading.entities import EntitySet, stacked_records
 from em_dagster.scoring.rules import BoundRules
 from em_dagster.scoring.tables import table_evidence
 from em_dagster.scoring.weights import FieldEvidence
+from em_dagster.storage import formats
 from em_dagster.text.cells import comparable
 
 
@@ -57,7 +57,7 @@ class Parts:
         return (left, left) if right is None else (comparable(left, right), comparable(right, left))
 
     @cached_property
-    def dense(self) -> tuple[Meanings, Indexes]:
+    def dense(self) -> tuple[DenseNeighbours, Indexes]:
         indexes = build_indexes(self.part("embeddings"))
         return search_indexes(self.part("embeddings"), indexes), indexes
 

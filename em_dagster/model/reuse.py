@@ -11,22 +11,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from em_dagster import formats
-from em_dagster.blocking.search import ends, pair_keys, union
-from em_dagster.checksums import check_whole
+from em_dagster.blocking.search import pair_indices, pair_keys, union
+from em_dagster.core.errors import DamagedError, InputError
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.embeddings import Embeddings
-from em_dagster.entities import EntitySet
-from em_dagster.errors import DamagedError, InputError
 from em_dagster.model.contents import FORMAT_VERSION, Origin, settings_of
+from em_dagster.reading.entities import EntitySet
 from em_dagster.scoring.scorer import Training
+from em_dagster.storage import formats
+from em_dagster.storage.checksums import check_whole
 
 OUTGROWN = 0.4  # the share of a side that may have come or gone before the scorer is trained again
 TUNED = "encoder"  # the folder of a tuned encoder within a model's
 
 
 @dataclass(frozen=True)
-class Earlier:
+class PreviousModel:
     """`folder` holds the model to reuse, or is empty, and then `why` says why this run trains. `origin` is this run's.
 
     `left` and `right` have the place of each of the model's records among today's, or -1. `same_terms` says that
@@ -84,15 +84,17 @@ class Earlier:
         """The model's scorer, on its own pairs and those `found`. `compare` takes pairs and the aligned columns."""
         own = self.stored(Training, "training")
         kept = self.carried(own.pairs)
-        found = union(ends(found))
-        new = found[pd.Index(pair_keys(*ends(kept))).get_indexer(pair_keys(*ends(found))) < 0].reset_index(drop=True)
+        found = union(pair_indices(found))
+        new = found[
+            pd.Index(pair_keys(*pair_indices(kept))).get_indexer(pair_keys(*pair_indices(found))) < 0
+        ].reset_index(drop=True)
         parts = own.evidence.take(kept.index), compare(new, own.columns).reindex(columns=own.evidence.columns)
         return replace(
             own,
             pairs=pd.concat([kept, new], ignore_index=True).astype(np.int32),
             evidence=pd.concat([parts[0], parts[1].astype(np.float32)], ignore_index=True),
             validation=self.carried(own.validation),
-            rehearsal=self.carried(own.rehearsal),
+            validation_scores=self.carried(own.validation_scores),
         )
 
     def cut(self) -> float | None:
@@ -108,7 +110,9 @@ class Earlier:
         return cluster
 
 
-def recall(folder: str, pinned: bool, obstacle: str, origin: Origin, left: EntitySet, right: EntitySet) -> Earlier:
+def load_previous_model(
+    folder: str, pinned: bool, obstacle: str, origin: Origin, left: EntitySet, right: EntitySet
+) -> PreviousModel:
     """`folder` is the model that the job names, or its champion. `obstacle` is any reason known not to reuse it."""
     if len(left.edges) or len(right.edges):
         obstacle = "graphs are aligned as a whole"
@@ -116,19 +120,19 @@ def recall(folder: str, pinned: bool, obstacle: str, origin: Origin, left: Entit
         raise InputError(f"The job names a model, but cannot reuse one: {obstacle}. Leave model out.")
     nobody = np.zeros(0, np.int64)
     if why := obstacle or unusable(folder, pinned):
-        return Earlier("", why, origin, nobody, nobody, False)
+        return PreviousModel("", why, origin, nobody, nobody, False)
 
     before: Origin = formats.load(Origin, Path(folder, "origin"))
-    earlier = lined_up(folder, before, origin)
+    previous = lined_up(folder, before, origin)
     reasons = {
         "its labels changed": before.labels != origin.labels,
         "its settings or its columns changed": before.settings != origin.settings,
         "the release changed": before.release != origin.release,
-        "much of a source has changed since it was trained": outgrown(earlier, left),
+        "much of a source has changed since it was trained": outgrown(previous, left),
     }
     if not pinned and (why := next((reason for reason, holds in reasons.items() if holds), "")):
-        return Earlier("", why, origin, nobody, nobody, False)
-    return earlier
+        return PreviousModel("", why, origin, nobody, nobody, False)
+    return previous
 
 
 def unusable(folder: str, pinned: bool = False) -> str:
@@ -146,7 +150,7 @@ def unusable(folder: str, pinned: bool = False) -> str:
     return ""
 
 
-def lined_up(folder: str, before: Origin, origin: Origin) -> Earlier:
+def lined_up(folder: str, before: Origin, origin: Origin) -> PreviousModel:
     """The model in `folder`, which has the origin `before`, as the basis of a run."""
     places, changed = [], []
     for was, now, count in zip((before.left, before.right), (origin.left, origin.right), before.changed, strict=True):
@@ -155,12 +159,12 @@ def lined_up(folder: str, before: Origin, origin: Origin) -> Earlier:
     # With nothing changed, this run is the very one that made the model, and so finds all its values stored.
     unchanged = replace(origin, basis=before.basis).key == before.key
     origin = replace(origin, basis=before.basis if unchanged else before.key, trained=before.trained, changed=changed)
-    return Earlier(folder, "", origin, places[0], places[1], before.given == origin.given)
+    return PreviousModel(folder, "", origin, places[0], places[1], before.given == origin.given)
 
 
-def outgrown(earlier: Earlier, left: EntitySet) -> bool:
+def outgrown(previous: PreviousModel, left: EntitySet) -> bool:
     """Whether a side has changed too much in all, or one of a dedupe job's sources at once."""
-    if any(n > OUTGROWN * size for n, size in zip(earlier.origin.changed, earlier.origin.trained, strict=True)):
+    if any(n > OUTGROWN * size for n, size in zip(previous.origin.changed, previous.origin.trained, strict=True)):
         return True
-    fresh = pd.Series(np.bincount(earlier.fresh[0], minlength=len(left)))
+    fresh = pd.Series(np.bincount(previous.fresh[0], minlength=len(left)))
     return left.has_several_sources and bool((fresh.groupby(left.records["source"]).mean() > OUTGROWN).any())

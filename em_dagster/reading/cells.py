@@ -10,8 +10,8 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from em_dagster.errors import InputError
-from em_dagster.limits import MAX_DEPTH
+from em_dagster.core.errors import InputError
+from em_dagster.core.limits import MAX_DEPTH
 
 LISTS = (list, tuple, set, frozenset, np.ndarray)
 SURROGATE = re.compile("[\ud800-\udfff]")

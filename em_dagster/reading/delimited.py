@@ -11,8 +11,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from em_dagster.errors import InputError
-from em_dagster.reading.files import read_text
+from em_dagster.core.errors import InputError
+from em_dagster.core.files import read_text
 
 SEPARATORS = "\t;,|#%"  # on a tie the earlier wins: commas are more often part of a value
 ONE_COLUMN = "\x1f"  # as a separator that no text has

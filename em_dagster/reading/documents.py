@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from em_dagster.errors import InputError
-from em_dagster.limits import MAX_DEPTH
-from em_dagster.reading.files import kind
+from em_dagster.core.errors import InputError
+from em_dagster.core.files import kind
+from em_dagster.core.limits import MAX_DEPTH
 
 Numbered = list[tuple[int, object]]
 BLANK = re.compile(r"\s*")

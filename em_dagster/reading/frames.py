@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from em_dagster.errors import InputError
-from em_dagster.limits import check_shape, check_unpacked
-from em_dagster.reading.files import opened
+from em_dagster.core.errors import InputError
+from em_dagster.core.files import opened
+from em_dagster.core.limits import check_shape, check_unpacked
 
 # From Arrow's spelling of a time to Python's, which has no empty fraction and a colon in its offset.
 TIME_SPELLING = (

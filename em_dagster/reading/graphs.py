@@ -12,9 +12,9 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 
-from em_dagster.entities import NAME, EntitySet, in_canonical_order
-from em_dagster.errors import InputError
-from em_dagster.options import Reading
+from em_dagster.config.matching import Reading
+from em_dagster.core.errors import InputError
+from em_dagster.reading.entities import NAME, EntitySet, in_canonical_order
 from em_dagster.reading.tables import without_ignored
 
 RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from em_dagster.errors import InputError
-from em_dagster.limits import check_shape
+from em_dagster.core.errors import InputError
+from em_dagster.core.files import kind
+from em_dagster.core.limits import check_shape
 from em_dagster.reading.delimited import DATA, SAMPLE_ROWS, TITLE_ROWS, delimited_rows
-from em_dagster.reading.files import kind
 from em_dagster.reading.sheets import SPREADSHEETS, sheet_rows
 
 SKIPPED = "skipped_lines"  # the key in a frame's attrs of the number of lines above its header

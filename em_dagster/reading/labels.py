@@ -10,22 +10,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from em_dagster.database import read_table
-from em_dagster.entities import EntitySet
-from em_dagster.errors import InputError
-from em_dagster.operation import Table
+from em_dagster.config.databases import Table
+from em_dagster.core.errors import InputError
+from em_dagster.core.files import kind, read_text
+from em_dagster.core.spreadsheets import unescaped
+from em_dagster.core.strings import found_in
 from em_dagster.reading import rdf
 from em_dagster.reading.cells import as_text
+from em_dagster.reading.database import read_table
 from em_dagster.reading.documents import json_records
-from em_dagster.reading.files import kind, read_text
+from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.frames import numbered, read_parquet
 from em_dagster.reading.graphs import local_name
 from em_dagster.reading.grids import read_grid
 from em_dagster.reading.layouts import is_split, split_pairs
 from em_dagster.reading.sources import JSON, PARQUET, Source
 from em_dagster.reading.triples import numbering, tab_rows
-from em_dagster.strings import found_in
-from em_dagster.text.spreadsheets import unescaped
 
 COLUMNS = ["left_id", "right_id", "label"]
 SOURCES = ["left_source", "right_source"]

@@ -10,10 +10,10 @@ from typing import Literal
 
 import pandas as pd
 
-from em_dagster.errors import InputError
-from em_dagster.job import SIDES, Side
+from em_dagster.config.settings import SIDES, Side
+from em_dagster.core.errors import InputError
+from em_dagster.core.files import read_text
 from em_dagster.reading.documents import Numbered, json_records, line_records
-from em_dagster.reading.files import read_text
 from em_dagster.reading.grids import read_grid
 from em_dagster.reading.triples import tab_rows
 

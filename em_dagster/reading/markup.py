@@ -10,8 +10,8 @@ from xml.parsers.expat import ExpatError
 
 import xmltodict
 
-from em_dagster.errors import InputError
-from em_dagster.limits import MAX_DEPTH
+from em_dagster.core.errors import InputError
+from em_dagster.core.limits import MAX_DEPTH
 from em_dagster.reading.documents import Numbered, has_id, records_in
 
 Element = dict[str, Any]  # attributes and children by name; a name that repeats has a list

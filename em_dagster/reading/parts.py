@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
-from em_dagster.errors import InputError
-from em_dagster.reading.files import check_unpacks, content_digest, opened
+from em_dagster.core.errors import InputError
+from em_dagster.core.files import check_unpacks, content_digest, opened
 
 NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # What a file manager, an editor or an open workbook leaves in a folder, and markers such as _SUCCESS.

@@ -11,9 +11,9 @@ from typing import IO
 import numpy as np
 from pyoxigraph import BlankNode, Literal, NamedNode, Quad, RdfFormat, parse
 
-from em_dagster.errors import InputError
-from em_dagster.limits import MAX_DEPTH, check_unpacked
-from em_dagster.reading.files import BLOCK, kind, opened
+from em_dagster.core.errors import InputError
+from em_dagster.core.files import BLOCK, kind, opened
+from em_dagster.core.limits import MAX_DEPTH, check_unpacked
 from em_dagster.reading.graphs import GraphBuilder
 
 FORMATS = {

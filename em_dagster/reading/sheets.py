@@ -8,10 +8,10 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from em_dagster.errors import InputError
+from em_dagster.core.errors import InputError
+from em_dagster.core.files import check_unpacks, opened
 from em_dagster.reading.cells import as_text
 from em_dagster.reading.delimited import Row
-from em_dagster.reading.files import check_unpacks, opened
 from em_dagster.reading.padding import pad
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")

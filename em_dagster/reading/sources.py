@@ -10,15 +10,15 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from em_dagster.database import read_table
-from em_dagster.entities import EntitySet
-from em_dagster.errors import InputError
-from em_dagster.job import Settings, Side
-from em_dagster.operation import Table
-from em_dagster.options import Reading
+from em_dagster.config.databases import Table
+from em_dagster.config.matching import Reading
+from em_dagster.config.settings import Settings, Side
+from em_dagster.core.errors import InputError
+from em_dagster.core.files import kind, opened, read_text
 from em_dagster.reading import rdf
+from em_dagster.reading.database import read_table
 from em_dagster.reading.documents import Numbered, json_records, line_records
-from em_dagster.reading.files import kind, opened, read_text
+from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.frames import numbered, read_parquet
 from em_dagster.reading.grids import SKIPPED, read_grid
 from em_dagster.reading.layouts import layout_of, layout_records

@@ -15,13 +15,13 @@ from operator import itemgetter
 import numpy as np
 import pandas as pd
 
-from em_dagster.entities import EntitySet, in_canonical_order
-from em_dagster.errors import InputError
-from em_dagster.limits import check_shape
-from em_dagster.options import Reading
+from em_dagster.config.matching import Reading
+from em_dagster.core.errors import InputError
+from em_dagster.core.limits import check_shape
+from em_dagster.core.strings import arrow, categorical, joined_with, numbered_texts, objects
 from em_dagster.reading.cells import LISTS, SURROGATE, as_text, flattened, half_a_character, shaped
 from em_dagster.reading.documents import Numbered
-from em_dagster.strings import arrow, categorical, joined_with, numbered_texts, objects
+from em_dagster.reading.entities import EntitySet, in_canonical_order
 
 
 def from_frame(source: str, frame: pd.DataFrame, reading: Reading) -> EntitySet:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from em_dagster.errors import InputError
-from em_dagster.job import Side
+from em_dagster.config.settings import Side
+from em_dagster.core.errors import InputError
+from em_dagster.core.files import read_text
 from em_dagster.reading.cells import as_text
-from em_dagster.reading.files import read_text
 from em_dagster.reading.graphs import TYPES, GraphBuilder
 
 HEADERS = [("subject", "predicate", "object"), ("head", "relation", "tail"), ("s", "p", "o")]

@@ -8,10 +8,10 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from em_dagster.entities import EntitySet
-from em_dagster.errors import InputError
-from em_dagster.job import Side
-from em_dagster.reading.files import kind
+from em_dagster.config.settings import Side
+from em_dagster.core.errors import InputError
+from em_dagster.core.files import kind
+from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.frames import numbered, read_parquet
 from em_dagster.reading.sources import PARQUET
 from em_dagster.reading.triples import numbering

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
-from em_dagster.entities import EntitySet
+from em_dagster.reading.entities import EntitySet
 
 LIST_SEPARATOR = "; "
 

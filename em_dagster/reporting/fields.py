@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.comparing.fitted import Fields
-from em_dagster.entities import EntitySet
 from em_dagster.evaluation.metrics import Metrics
 from em_dagster.fields.base import Field
 from em_dagster.fields.tables import Column
+from em_dagster.reading.entities import EntitySet
 from em_dagster.reporting.review import SHEET_LABELS
 from em_dagster.scoring.scorer import Scorer
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from em_dagster.commit import commit
-from em_dagster.errors import InputError
-from em_dagster.reading.files import content_digest
+from em_dagster.core.errors import InputError
+from em_dagster.core.files import content_digest
+from em_dagster.storage.commit import commit
 
 RECEIPT = ".em-dagster-outputs"  # the hashes of the files that the product wrote here
 LINE = re.compile(r"([0-9a-f]{64})  (.+)\n")

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader
 
+from em_dagster.core.strings import coded
 from em_dagster.evaluation.metrics import Metrics, flat_numbers
 from em_dagster.reporting.review import Review
 from em_dagster.reporting.summary import summary
-from em_dagster.strings import coded
 
 SHOWN = 30  # relations
 BINS = 20

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from em_dagster.errors import InputError
+from em_dagster.core.errors import InputError
+from em_dagster.core.spreadsheets import write_csv
 from em_dagster.evaluation.metrics import Metrics
 from em_dagster.reading.ids import FrameIds
 from em_dagster.reporting.folder import staged
@@ -20,7 +21,6 @@ from em_dagster.reporting.report import report_html
 from em_dagster.reporting.review import Review, write_workbook
 from em_dagster.reporting.summary import summary
 from em_dagster.scoring.explanation import Explanation
-from em_dagster.text.spreadsheets import write_csv
 
 ALWAYS_WRITTEN = (
     "matches.csv",

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from em_dagster.blocking.search import ends, pair_keys
+from em_dagster.blocking.search import pair_indices, pair_keys
 from em_dagster.comparing.fitted import Fields
-from em_dagster.entities import EntitySet
 from em_dagster.graphs.neighbours import NO_NEIGHBOURS
+from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.labels import Labels
 from em_dagster.resolving.matches import Resolution, by_id, labels_by_id
 from em_dagster.scoring.explanation import grouped_weights
@@ -55,7 +55,7 @@ def review(
     resolution: Resolution,
     hard: pd.DataFrame,
 ) -> Review:
-    matched = pd.Index(pair_keys(*ends(resolution.pairs))).get_indexer(pair_keys(*ends(scored))) >= 0
+    matched = pd.Index(pair_keys(*pair_indices(resolution.pairs))).get_indexer(pair_keys(*pair_indices(scored))) >= 0
     sample = scored[matched].iloc[:: matched.sum() // SAMPLED + 1]
     partner = dict(training.columns.drop_duplicates("left")[["left", "right"]].to_numpy())
 

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-from em_dagster.blocking.search import ends
-from em_dagster.job import Cardinality
+from em_dagster.blocking.search import pair_indices
+from em_dagster.config.settings import Cardinality
 from em_dagster.scoring.competition import limits, places
 
 LOWEST_CUT = 0.4  # the best cut is half the best F1, which on hopeless data would let in mostly wrong pairs
@@ -34,7 +34,7 @@ def pooled(pairs: pd.DataFrame, left_content: np.ndarray, right_content: np.ndar
     Three copies of a record's partner get a third each, and none would pass the cut.
     """
     groups, copies = [], []
-    for content, entity in zip((left_content, right_content), ends(pairs), strict=True):
+    for content, entity in zip((left_content, right_content), pair_indices(pairs), strict=True):
         _, group, sizes = np.unique(content, return_inverse=True, return_counts=True)
         groups.append(group[entity])
         copies.append(sizes[group[entity]])
@@ -46,9 +46,9 @@ def pooled(pairs: pd.DataFrame, left_content: np.ndarray, right_content: np.ndar
 def assign(pairs: pd.DataFrame, gain: np.ndarray, cardinality: Cardinality) -> np.ndarray:
     """Which pairs make the largest total gain that the cardinality allows. Gains are positive."""
     if cardinality == "one-to-one":
-        return _one_to_one(*ends(pairs), gain)
+        return _one_to_one(*pair_indices(pairs), gain)
     chosen = np.ones(len(pairs), bool)
-    for entity, has_one in zip(ends(pairs), limits(cardinality), strict=True):
+    for entity, has_one in zip(pair_indices(pairs), limits(cardinality), strict=True):
         if has_one:
             chosen = places(entity, gain) == 0
     return chosen

@@ -11,10 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from em_dagster.entities import EntitySet
-from em_dagster.errors import InputError
-from em_dagster.saved import undated
-from em_dagster.strings import coded, found_in, hashes, joined_with, objects
+from em_dagster.core.errors import InputError
+from em_dagster.core.strings import coded, found_in, hashes, joined_with, objects
+from em_dagster.reading.entities import EntitySet
+from em_dagster.storage.saved_jobs import undated
 
 FORMAT_VERSION = 1
 RECORD = ["source", "id"]

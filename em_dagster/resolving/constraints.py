@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from em_dagster.blocking.search import ends, pair_keys
+from em_dagster.blocking.search import pair_indices, pair_keys
 from em_dagster.comparing.levels import Comparer
-from em_dagster.entities import EntitySet
-from em_dagster.errors import InputError
+from em_dagster.core.errors import InputError
+from em_dagster.core.matrices import incidence
 from em_dagster.fields.base import MISSING
-from em_dagster.matrices import incidence
+from em_dagster.reading.entities import EntitySet
 from em_dagster.resolving.linkage import Forbidden
 from em_dagster.scoring.rules import BoundRules
 
 
 def components(pairs: pd.DataFrame, size: int) -> np.ndarray:
-    return np.asarray(connected_components(incidence(*ends(pairs), (size, size)), directed=False)[1], np.int64)
+    return np.asarray(connected_components(incidence(*pair_indices(pairs), (size, size)), directed=False)[1], np.int64)
 
 
 def check_consistent(labels: pd.DataFrame, records: EntitySet) -> None:
@@ -50,7 +50,7 @@ class Constraints:
         """
         matches, others = (self.labels[self.labels["label"] == label] for label in (1, 0))
         unbound = np.bincount(self.records.attributes["entity"], minlength=len(self.records)) > 0
-        unbound[np.concatenate(ends(others))] = False
+        unbound[np.concatenate(pair_indices(others))] = False
         free = np.flatnonzero(unbound & (not self.one_per_source))
         first = pd.Series(free).groupby(self.records.digests[free]).transform("first")
         copies = pd.DataFrame({"left": first, "right": free}, dtype=np.int64)
@@ -74,7 +74,7 @@ class Constraints:
         return self._forbidden if bound else None
 
     def _forbidden(self, cluster: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        x, y = (cluster[end] for end in ends(self.labels[self.labels["label"] == 0]))
+        x, y = (cluster[end] for end in pair_indices(self.labels[self.labels["label"] == 0]))
         broken = np.isin(pair_keys(a, b), pair_keys(np.minimum(x, y), np.maximum(x, y)))
         for values, strict in self.rules.barring:
             # A record that has the column speaks for its cluster, so that a blank one cannot bridge two values.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from em_dagster.options import Cutting
+from em_dagster.config.matching import Threshold
 from em_dagster.resolving.constraints import Constraints, components
 from em_dagster.resolving.linkage import agglomerate, implied_pairs
 from em_dagster.resolving.matches import Resolution, described_matches
@@ -31,8 +31,8 @@ def group(
     scored: pd.DataFrame,
     constraints: Constraints,
     settled: np.ndarray,
-    spec: Cutting,
-    earlier_cut: float | None,
+    spec: Threshold,
+    previous_cut: float | None,
     reasons: Reasons,
 ) -> Resolution:
     """`settled` has the earlier cluster of each record that keeps it, or -1. Only the others' links are followed."""
@@ -51,7 +51,7 @@ def group(
     # A rule joins whole clusters whatever else they hold, unless that would break a label or another rule.
     start = agglomerate(start, scored[scored["rule"] == 1], _certain, CUT, constraints.forbidden)
     links = scored[(settled[scored["left"]] < 0) | (settled[scored["right"]] < 0)]
-    for cut in [spec.cut or earlier_cut or CUT, *(HIGHER_CUTS if spec.precision and not earlier_cut else ())]:
+    for cut in [spec.cut or previous_cut or CUT, *(HIGHER_CUTS if spec.precision and not previous_cut else ())]:
         cluster = agglomerate(start, links, affinity, cut, constraints.forbidden)
         implied, precision = _estimated(cluster, probability)
         if precision >= (spec.precision or 0):

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from em_dagster.blocking.search import ends, pair_keys
+from em_dagster.blocking.search import pair_indices, pair_keys
 
 DRAWN = 12  # pairs that are scored to judge a merge; all of them if there are no more
 ESTABLISHED = 4  # records from which a cluster may take in several others at once. It keeps the rounds few
@@ -24,7 +24,7 @@ def agglomerate(
 ) -> np.ndarray:
     """From each record's first cluster to its last. `links` has left, right and probability."""
     cluster, refused = start.copy(), np.zeros(0, np.uint64)
-    left, right = ends(links)
+    left, right = pair_indices(links)
     likely = links["probability"].to_numpy()
     while True:
         apart = cluster[left] != cluster[right]

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from em_dagster.blocking.search import ends
-from em_dagster.entities import EntitySet
-from em_dagster.job import Cardinality
-from em_dagster.matrices import incidence
-from em_dagster.options import Cutting
+from em_dagster.blocking.search import pair_indices
+from em_dagster.config.matching import Threshold
+from em_dagster.config.settings import Cardinality
+from em_dagster.core.matrices import incidence
+from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.labels import Labels
 from em_dagster.resolving.assignment import assign, best_cut, cut_for_precision, pooled
 from em_dagster.resolving.reasons import Reasons
@@ -41,8 +41,8 @@ class Resolution:
 
 
 def resolve(
-    earlier_cut: float | None,
-    spec: Cutting,
+    previous_cut: float | None,
+    spec: Threshold,
     left: EntitySet,
     right: EntitySet,
     cardinality: Cardinality,
@@ -52,7 +52,9 @@ def resolve(
     """A reused model keeps its cut, or new records would tip pairs that they have nothing to do with."""
     wanted = scored[left.wanted[scored["left"]] & right.wanted[scored["right"]]]
     belief = wanted["probability"].to_numpy()
-    cut = spec.cut or cut_for_precision(belief[wanted["label"].isna()], spec.precision, earlier_cut or best_cut(belief))
+    cut = spec.cut or cut_for_precision(
+        belief[wanted["label"].isna()], spec.precision, previous_cut or best_cut(belief)
+    )
     if not (left.is_graph or right.is_graph or spec.cut or spec.precision):  # equal values make only records alike
         belief = pooled(wanted, left.records["content"].to_numpy(), right.records["content"].to_numpy())
     above = wanted[belief > cut]
@@ -61,7 +63,7 @@ def resolve(
     cardinality = looser(cardinality, found_in_labels(chosen))
     remark = np.where(chosen["probability"] > cut, "", "; an identical record would do as well")
     matches = described_matches(left, right, chosen, reasons(chosen), remark)
-    (a, b), size = ends(chosen), len(left) + len(right)
+    (a, b), size = pair_indices(chosen), len(left) + len(right)
     groups = connected_components(incidence(a, b + len(left), (size, size)), directed=False)[1]
     pairs = chosen[["left", "right"]].reset_index(drop=True)
     sums = (float(each["probability"].sum()) for each in (chosen, wanted))
@@ -86,7 +88,7 @@ def described_matches(
         reason=opening.astype(object) + reasons + closing.astype(object),
         **named.drop(columns=["left_id", "right_id"]),
     )
-    for side, entities, at in zip(("left", "right"), (left, right), ends(chosen), strict=True):
+    for side, entities, at in zip(("left", "right"), (left, right), pair_indices(chosen), strict=True):
         if entities.records["row"].any():
             matches[f"{side}_row"] = entities.records["row"].to_numpy()[at]
     return matches.iloc[np.lexsort((right.id_order[chosen["right"]], left.id_order[chosen["left"]]))].reset_index(

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from em_dagster.blocking.search import ends
+from em_dagster.blocking.search import pair_indices
 from em_dagster.comparing.columns import compared
 from em_dagster.comparing.levels import level_of
-from em_dagster.entities import EntitySet
+from em_dagster.core.matrices import present, row_of_entry, strongest, weighted
 from em_dagster.fields.catalogue import TYPES
 from em_dagster.graphs.neighbours import adjacency
-from em_dagster.matrices import present, row_of_entry, strongest, weighted
+from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.graphs import local_name
 from em_dagster.scoring.pairs import confident
 from em_dagster.scoring.weights import FieldEvidence
@@ -60,7 +60,9 @@ def column_reasons(
 ) -> np.ndarray:
     """For pairs of graphs, by their aligned columns. `around` has what each pair's neighbours say."""
     facing = zip(columns["left"], columns["right"], strict=True)
-    likeness = np.array([compared(terms, x, y, *ends(pairs))[0] for x, y in facing]).reshape(len(columns), len(pairs))
+    likeness = np.array([compared(terms, x, y, *pair_indices(pairs))[0] for x, y in facing]).reshape(
+        len(columns), len(pairs)
+    )
     verdicts = np.select([likeness == 1, likeness >= SIMILAR, likeness < SIMILAR], [SAME, ALIKE, DIFFERENT])
     return _worded(terms, list(columns["left"]), verdicts.astype(np.int8), pairs, around, "other wording in")
 
@@ -68,9 +70,9 @@ def column_reasons(
 def _worded(
     terms: Terms, columns: list[str], levels: np.ndarray, pairs: pd.DataFrame, around: Sequence[str] | None, unlike: str
 ) -> np.ndarray:
-    (a, b), names = ends(pairs), np.array([local_name(name) for name in columns], object)
-    shared = present(terms.left.words[a]).multiply(terms.right.offers[b])
-    tokens = _named(weighted(shared.tocsr(), terms.rarity), terms.vocabulary)
+    (a, b), names = pair_indices(pairs), np.array([local_name(name) for name in columns], object)
+    shared = present(terms.left.words[a]).multiply(terms.right.token_variants[b])
+    tokens = _named(weighted(shared.tocsr(), terms.idf), terms.vocabulary)
 
     @cache
     def verdicts(pattern: bytes) -> tuple[str, list[str], bool]:
@@ -101,9 +103,9 @@ def _listed(verdict: str, columns: Sequence[str]) -> str:
 
 
 def agreeing_neighbours(left: EntitySet, right: EntitySet, chosen: pd.DataFrame, scored: pd.DataFrame) -> list[str]:
-    mine, theirs = ends(confident(scored))
+    mine, theirs = pair_indices(confident(scored))
     near_left, near_right = adjacency(left), adjacency(right)
-    a, b = ends(chosen)
+    a, b = pair_indices(chosen)
     agreeing = near_left[:, mine][a].multiply(near_right[:, theirs][b]).tocsr()
     specific = 1 / np.maximum(np.diff(near_left.indptr)[mine], 1)
     names = _named(

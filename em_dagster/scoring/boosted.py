@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from em_dagster.blocking.search import ends
-from em_dagster.scoring.competition import lead
+from em_dagster.blocking.search import pair_indices
+from em_dagster.scoring.competition import margin_over_best
 from em_dagster.scoring.linear import Linear, Regression
 from em_dagster.scoring.self_training import SelfTrained
 
@@ -66,11 +66,11 @@ def _in_context(pairs: pd.DataFrame, evidence: pd.DataFrame, base: SelfTrained, 
     """No feature reads a label: who else is labelled says how the labels were picked, not what matches."""
     learned = base.linear.log_odds(evidence)
     scores = [learned, supervised.log_odds(evidence), Linear(base.linear.prior).log_odds(evidence)]
-    leads = [lead(entity, score, -20) for score in scores for entity in ends(pairs)]
+    leads = [margin_over_best(entity, score, -20) for score in scores for entity in pair_indices(pairs)]
     leads += [
-        lead(at, evidence[name].to_numpy(), 0)
+        margin_over_best(at, evidence[name].to_numpy(), 0)
         for name in evidence.columns.intersection(["characters", "words"])
-        for at in ends(pairs)
+        for at in pair_indices(pairs)
     ]
-    balance = base.probability(pairs, learned, np.full(len(pairs), np.nan), base.shape)
+    balance = base.probability(pairs, learned, np.full(len(pairs), np.nan), base.bulk_cardinality)
     return np.column_stack([evidence.fillna(-1), *scores, *leads, balance]).astype(np.float32)

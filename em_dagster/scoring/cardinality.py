@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from em_dagster.errors import InputError
-from em_dagster.job import Cardinality
+from em_dagster.config.settings import Cardinality
+from em_dagster.core.errors import InputError
 from em_dagster.scoring.competition import limits, with_limits
 
 

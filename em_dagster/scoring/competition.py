@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from em_dagster.blocking.search import ends
-from em_dagster.compiled import int32, kernel
-from em_dagster.job import Cardinality
+from em_dagster.blocking.search import pair_indices
+from em_dagster.config.settings import Cardinality
+from em_dagster.core.compiled import int32, kernel
 
 CERTAIN = 25.0  # log-odds that stand for a label; sums of such odds still subtract accurately
 PASSES = 20  # of belief propagation; the marginals barely move after that
@@ -38,7 +38,7 @@ def marginals(pairs: pd.DataFrame, log_odds: np.ndarray, cardinality: Cardinalit
     This is belief propagation over bipartite matchings (Williams and Lau, 2014): like Sinkhorn balancing with a
     slack, but a pair does not compete with itself, so the results are probabilities.
     """
-    left, right = map(int32, ends(pairs))
+    left, right = map(int32, pair_indices(pairs))
     left_has_one, right_has_one = limits(cardinality)
     odds = np.exp(np.clip(log_odds.astype(np.float64), -4 * CERTAIN, CERTAIN))
     left_free = right_free = np.ones(len(odds))
@@ -66,7 +66,11 @@ def _free(entity: np.ndarray, odds: np.ndarray, other_free: np.ndarray) -> np.nd
 
 def capped(pairs: pd.DataFrame, probability: np.ndarray, cardinality: Cardinality) -> np.ndarray:
     """Scaled down where an entity that may have one partner has more than one in all."""
-    totals = [np.bincount(at, probability)[at] for at, one in zip(ends(pairs), limits(cardinality), strict=True) if one]
+    totals = [
+        np.bincount(at, probability)[at]
+        for at, one in zip(pair_indices(pairs), limits(cardinality), strict=True)
+        if one
+    ]
     return probability / np.maximum.reduce([np.ones(len(pairs)), *totals])
 
 
@@ -88,7 +92,7 @@ def _places(entity: np.ndarray, starts: np.ndarray, cost: np.ndarray) -> np.ndar
     return place
 
 
-def lead(entity: np.ndarray, score: np.ndarray, floor: float) -> np.ndarray:
+def margin_over_best(entity: np.ndarray, score: np.ndarray, floor: float) -> np.ndarray:
     """Each score minus that of the entity's best other pair, or minus `floor` if it has no other."""
     place = places(entity, score)
     best = np.full((2, entity.max(initial=0) + 1), floor)
@@ -98,5 +102,5 @@ def lead(entity: np.ndarray, score: np.ndarray, floor: float) -> np.ndarray:
 
 def among_best(pairs: pd.DataFrame, score: np.ndarray, k: int) -> np.ndarray:
     """Whether each pair is among the k best of either of its entities."""
-    left, right = ends(pairs)
+    left, right = pair_indices(pairs)
     return (places(left, score) < k) | (places(right, score) < k)

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 from em_dagster.blocking.candidates import unordered
-from em_dagster.blocking.dense import Meanings
+from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.reading.labels import Labels
 from em_dagster.scoring.competition import among_best
 from em_dagster.scoring.linear import Linear, Regression
@@ -22,22 +22,26 @@ ALL_KEPT = 200_000  # candidates up to which none is dropped
 
 
 def deduplication_training(
-    typed: FieldEvidence, compared: pd.DataFrame, meanings: Meanings, labels: Labels, joined: pd.DataFrame
+    typed: FieldEvidence,
+    compared: pd.DataFrame,
+    dense_neighbours: DenseNeighbours,
+    labels: Labels,
+    joined: pd.DataFrame,
 ) -> Training:
     """`compared` has the candidates with their outcomes, and `joined` the pairs that a rule joins."""
     candidates = compared[["left", "right"]]
     if len(candidates) > ALL_KEPT:
         log_odds = typed.log_odds_of(outcomes_in(compared))
         candidates = candidates[(log_odds > WORTH_KEEPING) | among_best(candidates, log_odds, 1)]
-    pairs = unordered(candidates, meanings.pairs, labels.pairs, joined)
-    evidence = table_evidence(typed, None, NO_COLUMNS, meanings, pairs)
+    pairs = unordered(candidates, dense_neighbours.pairs, labels.pairs, joined)
+    evidence = table_evidence(typed, None, NO_COLUMNS, dense_neighbours, pairs)
 
     held_out, training = (labels.pairs[labels.pairs["held_out"] == held] for held in (True, False))
     searched = ~np.isnan(labels_of(pairs, compared[["left", "right"]].assign(label=1))) if len(held_out) else False
     asked = pairs["left"].isin(held_out["left"]) & searched
     before = _corrected(typed, evidence, labels_of(pairs, training))
-    rehearsal = pairs[asked].assign(probability=expit(before.log_odds(evidence[asked]))).reset_index(drop=True)
-    validation = held_out.merge(rehearsal, how="left")[["left", "right", "label", "probability"]]
+    validation_scores = pairs[asked].assign(probability=expit(before.log_odds(evidence[asked]))).reset_index(drop=True)
+    validation = held_out.merge(validation_scores, how="left")[["left", "right", "label", "probability"]]
 
     model = SelfTrained(_corrected(typed, evidence, labels_of(pairs, labels.pairs)), "many-to-many", [0, 0], 0)
     names = pd.Series(
@@ -52,7 +56,7 @@ def deduplication_training(
         columns,
         pd.DataFrame(),
         validation,
-        rehearsal,
+        validation_scores,
     )
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from em_dagster.blocking.search import ends
+from em_dagster.blocking.search import pair_indices
 from em_dagster.comparing.levels import idf_of, level_of
+from em_dagster.config.settings import Cardinality
 from em_dagster.fields.base import MISSING
-from em_dagster.job import Cardinality
 from em_dagster.scoring.anchors import RARE
 from em_dagster.scoring.competition import limits, places, with_limits
 from em_dagster.scoring.pairs import CONFIDENT
@@ -28,7 +28,7 @@ SELDOM_SHARED = 0.1  # by look-alikes. Duplicates must agree in a field that is 
 def _second_partners(pairs: pd.DataFrame, probability: np.ndarray, side: int, twins: FieldEvidence) -> np.ndarray:
     """Which sure pairs give a record of `side` a partner that is a duplicate of its likeliest one."""
     sure = np.flatnonzero(probability > SURE)
-    own, partner = (ends(pairs)[at][sure] for at in (side, 1 - side))
+    own, partner = (pair_indices(pairs)[at][sure] for at in (side, 1 - side))
     best = places(own, probability[sure]) == 0
     first = np.zeros(own.max(initial=0) + 1, int)
     first[own[best]] = partner[best]
@@ -51,13 +51,13 @@ def _duplicates(twins: FieldEvidence, outcomes: np.ndarray) -> np.ndarray:
     return likely & telling
 
 
-def bulk_shape(pairs: pd.DataFrame, log_odds: np.ndarray, twins: FieldEvidence) -> Cardinality:
+def bulk_cardinality_of(pairs: pd.DataFrame, log_odds: np.ndarray, twins: FieldEvidence) -> Cardinality:
     """A side is "many" if its records commonly have a duplicate with the same partner."""
     has_one = []
     for side in (0, 1):
-        probability = expit(log_odds) * (places(ends(pairs)[1 - side], log_odds) == 0)
+        probability = expit(log_odds) * (places(pair_indices(pairs)[1 - side], log_odds) == 0)
         seconds = _second_partners(pairs, probability, side, twins).sum()
-        has_one.append(bool(seconds <= COMMON * len(np.unique(ends(pairs)[side][probability > SURE]))))
+        has_one.append(bool(seconds <= COMMON * len(np.unique(pair_indices(pairs)[side][probability > SURE]))))
     return with_limits(*has_one)
 
 
@@ -73,7 +73,7 @@ def with_second_partners(
     """The probabilities once duplicates no longer compete for their partner."""
     for side in np.flatnonzero(limits(cardinality)).tolist():
         lifted = model.probability(pairs, log_odds, known, with_limits(side == 1, side == 0))
-        own, seconds = ends(pairs)[side], _second_partners(pairs, lifted, side, twins)
+        own, seconds = pair_indices(pairs)[side], _second_partners(pairs, lifted, side, twins)
         seconds &= np.bincount(own, probability)[own] > CONFIDENT  # the trees may deny that it has any partner
         firsts = np.isin(own, own[seconds]) & (places(own, lifted) == 0)
         probability = np.where(seconds | firsts, np.maximum(lifted, probability), probability)

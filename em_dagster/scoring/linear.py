@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from em_dagster.compiled import in_threads, parts
+from em_dagster.core.compiled import in_threads, parts
 
 BIAS = "bias"
 MISSING = " is missing"

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from em_dagster.comparing.levels import IDF_STEP, IDF_STEPS
-from em_dagster.compiled import in_threads, parts
+from em_dagster.core.compiled import in_threads, parts
 from em_dagster.fields.base import Field
 from em_dagster.fields.catalogue import TYPES
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from em_dagster.blocking.search import ends, pair_keys, union
-from em_dagster.entities import EntitySet
+from em_dagster.blocking.search import pair_indices, pair_keys, union
+from em_dagster.reading.entities import EntitySet
 from em_dagster.scoring.self_training import SelfTrained
 
 CONFIDENT, SETTLED = 0.5, 0.99
@@ -28,8 +28,8 @@ def labels_of(pairs: pd.DataFrame, labels: pd.DataFrame) -> np.ndarray:
     """Each pair's label: 1 for a match, 0 for a non-match, NaN if it is unlabelled."""
     if not len(labels):
         return np.full(len(pairs), np.nan)
-    known = pd.Series(labels["label"].to_numpy(float), pair_keys(*ends(labels)))
-    return known.reindex(pair_keys(*ends(pairs))).to_numpy()
+    known = pd.Series(labels["label"].to_numpy(float), pair_keys(*pair_indices(labels)))
+    return known.reindex(pair_keys(*pair_indices(pairs))).to_numpy()
 
 
 def confident(ranked: pd.DataFrame) -> pd.DataFrame:
@@ -45,7 +45,11 @@ def of_one_kind(pairs: pd.DataFrame, left: EntitySet, right: EntitySet) -> pd.Da
 
 def with_pairs(ranked: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
     """The ranked pairs and more, those at probability 0."""
-    return union(ends(ranked), ends(more)).merge(ranked[["left", "right", "probability"]], how="left").fillna(0.0)
+    return (
+        union(pair_indices(ranked), pair_indices(more))
+        .merge(ranked[["left", "right", "probability"]], how="left")
+        .fillna(0.0)
+    )
 
 
 def with_labels(ranked: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:

@@ -10,15 +10,15 @@ import pandas as pd
 import pyarrow.compute as pc
 from scipy import sparse
 
-from em_dagster.blocking.search import ends, union
-from em_dagster.entities import EntitySet
-from em_dagster.errors import InputError
+from em_dagster.blocking.search import pair_indices, union
+from em_dagster.config.matching import Rules
+from em_dagster.core.errors import InputError
+from em_dagster.core.matrices import column_frequencies, incidence, paired_dot, row_of_entry
+from em_dagster.core.strings import arrow
 from em_dagster.fields.dates import has_time, read_date
 from em_dagster.fields.identifiers import PLACEHOLDER
 from em_dagster.fields.values import Texts
-from em_dagster.matrices import holders_of, incidence, paired_dot, row_of_entry
-from em_dagster.options import Rules
-from em_dagster.strings import arrow
+from em_dagster.reading.entities import EntitySet
 from em_dagster.text.cells import comparable
 from em_dagster.text.normal_forms import BIRTH, normal_cells
 
@@ -36,11 +36,11 @@ class Values:
     texts: np.ndarray
 
     def shared(self, pairs: pd.DataFrame) -> np.ndarray:
-        return paired_dot(self.left, self.right, *ends(pairs)) > 0
+        return paired_dot(self.left, self.right, *pair_indices(pairs)) > 0
 
     def differ(self, pairs: pd.DataFrame, strict: bool) -> np.ndarray:
         """If `strict`, a blank differs from anything."""
-        left, right = ends(pairs)
+        left, right = pair_indices(pairs)
         filled = (np.diff(self.left.indptr)[left] > 0) & (np.diff(self.right.indptr)[right] > 0)
         return ~self.shared(pairs) & (strict | filled)
 
@@ -126,7 +126,9 @@ class BoundRules:
                 following = np.flatnonzero(np.diff(row_of_entry(holders)) == 0)
                 found.append((holders.indices[following], holders.indices[following + 1]))
                 continue
-            for at in np.flatnonzero(holders_of(values.left) * holders_of(values.right) > MOST_JOINED)[:1]:
+            for at in np.flatnonzero(column_frequencies(values.left) * column_frequencies(values.right) > MOST_JOINED)[
+                :1
+            ]:
                 raise InputError(
                     f"must_match would join over {MOST_JOINED:,} pairs on the value '{values.texts[at]}'. "
                     "Blank that value, or name a column that identifies a record."

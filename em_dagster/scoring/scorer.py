@@ -8,8 +8,8 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from em_dagster.blocking.search import ends
-from em_dagster.job import Cardinality
+from em_dagster.blocking.search import pair_indices
+from em_dagster.config.settings import Cardinality
 from em_dagster.reading.labels import Labels
 from em_dagster.scoring.boosted import Boosted, boost, enough_labels
 from em_dagster.scoring.competition import capped, limits
@@ -26,12 +26,12 @@ FULL_ROUNDS, FINAL_ROUNDS = 7, 2  # at most, for graphs; DBP15K gains under .001
 class FirstPass:
     """`ranked` has left, right, probability and unlabelled, which is the probability if no label bound it.
 
-    `shape` is the cardinality of the bulk of the data, and `cardinality` the one that the result keeps to.
+    `bulk_cardinality` is the cardinality of the bulk of the data, and `cardinality` the one that the result keeps to.
     """
 
     ranked: pd.DataFrame
     weights: FieldWeights
-    shape: Cardinality
+    bulk_cardinality: Cardinality
     cardinality: Cardinality
     collective: bool
 
@@ -49,7 +49,7 @@ class Scorer:
             probability = self.boosted.probability(pairs, evidence, self.base)
         else:
             probability = self.base.probability(pairs, self.base.linear.log_odds(evidence), known, self.cardinality)
-        for entity, has_one in zip(ends(pairs), limits(self.cardinality), strict=True):
+        for entity, has_one in zip(pair_indices(pairs), limits(self.cardinality), strict=True):
             if has_one:
                 probability = np.where(np.isin(entity, entity[known == 1]), 0, probability)
         probability = np.where(np.isnan(known), probability, known)
@@ -60,7 +60,7 @@ class Scorer:
 class Training:
     """The scorer and the last round's candidates.
 
-    `validation` is the held-out labels, and `rehearsal` all the candidates of their left entities, both as they were
+    `validation` is the held-out labels, and `validation_scores` all the candidates of their left entities, both as they were
     scored before those labels were used.
     """
 
@@ -70,7 +70,7 @@ class Training:
     columns: pd.DataFrame
     relations: pd.DataFrame
     validation: pd.DataFrame
-    rehearsal: pd.DataFrame
+    validation_scores: pd.DataFrame
 
 
 class Matcher(Protocol):
@@ -82,12 +82,12 @@ class Matcher(Protocol):
 def train(matcher: Matcher, first: FirstPass, ranked: pd.DataFrame, labels: Labels) -> Training:
     held_out, training = (labels.pairs[labels.pairs["held_out"] == held] for held in (True, False))
     result = matcher.rounds(ranked, training, FULL_ROUNDS)
-    scorer, validation, rehearsal = _validated(result, first, training, held_out)
+    scorer, validation, validation_scores = _validated(result, first, training, held_out)
     if len(held_out):
         result = matcher.rounds(with_labels(result.ranked, held_out), labels.pairs, FINAL_ROUNDS)
         scorer = _fitted(result, first, labels.pairs, trees=scorer.boosted is not None)
     pairs, relations = result.ranked[["left", "right"]], matcher.relations(result.ranked)
-    return Training(scorer, pairs, result.evidence, result.columns, relations, validation, rehearsal)
+    return Training(scorer, pairs, result.evidence, result.columns, relations, validation, validation_scores)
 
 
 def revised(matcher: Matcher, first: FirstPass, ranked: pd.DataFrame, labels: Labels, training: Training) -> Training:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from em_dagster.job import Cardinality
+from em_dagster.config.settings import Cardinality
 from em_dagster.scoring.competition import CERTAIN, limits, marginals
 from em_dagster.scoring.linear import Linear, Regression
 
@@ -31,7 +31,7 @@ class SelfTrained:
     """`overlap` is the matched share of each side, and `labelled` the share of the matches that are labels."""
 
     linear: Linear
-    shape: Cardinality
+    bulk_cardinality: Cardinality
     overlap: list[float]
     labelled: float
 
@@ -39,19 +39,21 @@ class SelfTrained:
         self, pairs: pd.DataFrame, log_odds: np.ndarray, known: np.ndarray, allowed: Cardinality
     ) -> np.ndarray:
         """`known` is 1, 0 or NaN for each pair. `allowed` may be looser than the shape that most of the data has."""
-        probability = self._marginals(pairs, log_odds, known, self.shape)
-        if allowed == self.shape:
+        probability = self._marginals(pairs, log_odds, known, self.bulk_cardinality)
+        if allowed == self.bulk_cardinality:
             return probability
         return np.maximum(probability, self._marginals(pairs, log_odds, known, allowed))
 
     def _marginals(
-        self, pairs: pd.DataFrame, log_odds: np.ndarray, known: np.ndarray, shape: Cardinality
+        self, pairs: pd.DataFrame, log_odds: np.ndarray, known: np.ndarray, bulk_cardinality: Cardinality
     ) -> np.ndarray:
         # The more of a side is matched, the less likely it is that one of its entities is alone.
-        crowding = -sum(np.log(1 - share) for share, one in zip(self.overlap, limits(shape), strict=True) if one)
+        crowding = -sum(
+            np.log(1 - share) for share, one in zip(self.overlap, limits(bulk_cardinality), strict=True) if one
+        )
         # Had this pair been a match, it might have been among the labels. Without this, labels inflate every fit.
         free = np.minimum(log_odds + crowding + np.log(1 - self.labelled), CERTAIN - 5)
-        return marginals(pairs, bound(free, known), shape)
+        return marginals(pairs, bound(free, known), bulk_cardinality)
 
 
 def overlaps(matches: float, sizes: Sequence[float]) -> list[float]:
@@ -70,7 +72,7 @@ def self_train(
     start: np.ndarray,
     known: np.ndarray,
     sizes: tuple[int, int],
-    shape: Cardinality,
+    bulk_cardinality: Cardinality,
     iterations: int,
 ) -> SelfTrained:
     """`prior` has the weights that the fit is held to, and `start` is each pair's log-odds before any learning."""
@@ -79,7 +81,7 @@ def self_train(
     if len(matches_start) >= TELLING_LABELS and of_tables and (start > 0).sum() < len(matches_start):
         # The prior sees almost no matches, yet the labels do: these sources share less wording than it expects.
         start = start - min(np.median(matches_start), 0)
-    probability = marginals(pairs, bound(start, known), shape)
+    probability = marginals(pairs, bound(start, known), bulk_cardinality)
     surplus = max(float((known == 1).sum() - (known == 0).sum()), 0)
     last_changed = len(pairs)
     for _ in range(iterations):
@@ -87,8 +89,10 @@ def self_train(
         log_odds = regression.fit(target)
         matches = float(target.sum())
         overlap = overlaps(matches, sizes)
-        fitted = SelfTrained(regression.model, shape, overlap, min(surplus / (matches + OVERLAP_DOUBT), MAX_LABELLED))
-        before, probability = probability > 0.5, fitted.probability(pairs, log_odds, known, shape)
+        fitted = SelfTrained(
+            regression.model, bulk_cardinality, overlap, min(surplus / (matches + OVERLAP_DOUBT), MAX_LABELLED)
+        )
+        before, probability = probability > 0.5, fitted.probability(pairs, log_odds, known, bulk_cardinality)
         changed, likely = int((before != (probability > 0.5)).sum()), before.sum()
         if of_tables and last_changed < min(changed, NEARLY_STILL * likely):
             break

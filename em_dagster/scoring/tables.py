@@ -8,17 +8,17 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from em_dagster.blocking.dense import Meanings
-from em_dagster.blocking.search import ends, union
+from em_dagster.blocking.dense import DenseNeighbours
+from em_dagster.blocking.search import pair_indices, union
 from em_dagster.comparing.columns import align_columns
 from em_dagster.comparing.levels import Comparer
 from em_dagster.comparing.wording import text_evidence
-from em_dagster.job import Cardinality
-from em_dagster.matrices import paired_dot
+from em_dagster.config.settings import Cardinality
+from em_dagster.core.matrices import paired_dot
 from em_dagster.reading.labels import Labels
 from em_dagster.scoring.cardinality import found_in_labels
 from em_dagster.scoring.competition import among_best, looser, tighter
-from em_dagster.scoring.duplicates import COMMON, bulk_shape
+from em_dagster.scoring.duplicates import COMMON, bulk_cardinality_of
 from em_dagster.scoring.linear import BIAS, PRIOR, Linear
 from em_dagster.scoring.pairs import Round, confident, labels_of
 from em_dagster.scoring.scorer import FirstPass
@@ -44,21 +44,23 @@ def first_pass(
     training = labels.pairs[~labels.pairs["held_out"]]
     pairs, outcomes = compared[["left", "right"]], outcomes_in(compared)
     typed = FieldEvidence(comparer, fit_weights(comparer, compared, training, "many-to-many"))
-    shape = bulk_shape(pairs, typed.log_odds_of(outcomes), typed)
-    shape = looser(shape, found_in_labels(training[training["label"] == 1], COMMON))
-    shape = shape if asked == "auto" else tighter(shape, asked)
-    typed = FieldEvidence(comparer, fit_weights(comparer, compared, training, shape))
+    bulk_cardinality = bulk_cardinality_of(pairs, typed.log_odds_of(outcomes), typed)
+    bulk_cardinality = looser(bulk_cardinality, found_in_labels(training[training["label"] == 1], COMMON))
+    bulk_cardinality = bulk_cardinality if asked == "auto" else tighter(bulk_cardinality, asked)
+    typed = FieldEvidence(comparer, fit_weights(comparer, compared, training, bulk_cardinality))
 
     log_odds, known = typed.log_odds_of(outcomes), labels_of(pairs, training)
-    model = _as_fitted(typed, shape)
-    probability, unlabelled = (model.probability(pairs, log_odds, each, shape) for each in (known, known * np.nan))
-    spelling = paired_dot(terms.left.grams, terms.right.grams, *ends(pairs))
+    model = _as_fitted(typed, bulk_cardinality)
+    probability, unlabelled = (
+        model.probability(pairs, log_odds, each, bulk_cardinality) for each in (known, known * np.nan)
+    )
+    spelling = paired_dot(terms.left.grams, terms.right.grams, *pair_indices(pairs))
     kept = (
         among_best(pairs, log_odds, KEPT) | among_best(pairs, spelling, KEPT) | (probability > 0.01) | ~np.isnan(known)
     )
     ranked = pairs.assign(probability=probability, unlabelled=unlabelled)[kept].reset_index(drop=True)
-    cardinality = looser(shape, found_in_labels(labels.matches)) if asked == "auto" else asked
-    return FirstPass(ranked, typed.weights, shape, cardinality, False)
+    cardinality = looser(bulk_cardinality, found_in_labels(labels.matches)) if asked == "auto" else asked
+    return FirstPass(ranked, typed.weights, bulk_cardinality, cardinality, False)
 
 
 def summed(typed: FieldEvidence, trust: float = 1.0) -> Linear:
@@ -67,17 +69,27 @@ def summed(typed: FieldEvidence, trust: float = 1.0) -> Linear:
     return Linear(weights, weights)
 
 
-def _as_fitted(typed: FieldEvidence, shape: Cardinality) -> SelfTrained:
+def _as_fitted(typed: FieldEvidence, bulk_cardinality: Cardinality) -> SelfTrained:
     sizes = typed.comparer.sizes[0], typed.comparer.sizes[-1]
     matches = typed.weights.mixture.shares[0] * sizes[0] * sizes[1]
-    return SelfTrained(summed(typed), shape, overlaps(matches, sizes), 0)
+    return SelfTrained(summed(typed), bulk_cardinality, overlaps(matches, sizes), 0)
 
 
 def table_evidence(
-    typed: FieldEvidence, terms: Terms | None, columns: pd.DataFrame, meanings: Meanings | None, pairs: pd.DataFrame
+    typed: FieldEvidence,
+    terms: Terms | None,
+    columns: pd.DataFrame,
+    dense_neighbours: DenseNeighbours | None,
+    pairs: pd.DataFrame,
 ) -> pd.DataFrame:
     """The fields' weights, the encoder's evidence and, with `terms`, that of the wording."""
-    others = text_evidence(terms, pairs, columns, meanings) if terms else meanings.evidence(pairs) if meanings else None
+    others = (
+        text_evidence(terms, pairs, columns, dense_neighbours)
+        if terms
+        else dense_neighbours.evidence(pairs)
+        if dense_neighbours
+        else None
+    )
     return pd.concat([typed(pairs), others], axis=1, copy=False)
 
 
@@ -87,17 +99,17 @@ class TableMatcher:
 
     typed: FieldEvidence
     terms: Terms | None
-    meanings: Meanings
-    shape: Cardinality
+    dense_neighbours: DenseNeighbours
+    bulk_cardinality: Cardinality
 
     def rounds(self, ranked: pd.DataFrame, labels: pd.DataFrame, most: int) -> Round:
-        pairs = union(ends(ranked), ends(labels))
+        pairs = union(pair_indices(ranked), pair_indices(labels))
         columns = align_columns(self.terms, confident(ranked)) if self.terms else NO_COLUMNS
-        evidence = table_evidence(self.typed, self.terms, columns, self.meanings, pairs)
-        known, model = labels_of(pairs, labels), _as_fitted(self.typed, self.shape)
-        if self.terms or len(labels) >= MANY_LABELS or self.meanings.embeddings.across_scripts:
+        evidence = table_evidence(self.typed, self.terms, columns, self.dense_neighbours, pairs)
+        known, model = labels_of(pairs, labels), _as_fitted(self.typed, self.bulk_cardinality)
+        if self.terms or len(labels) >= MANY_LABELS or self.dense_neighbours.embeddings.across_scripts:
             model = self._trained(pairs, evidence, known)
-        probability = model.probability(pairs, model.linear.log_odds(evidence), known, self.shape)
+        probability = model.probability(pairs, model.linear.log_odds(evidence), known, self.bulk_cardinality)
         return Round(pairs.assign(probability=probability), evidence, model, columns)
 
     def _trained(self, pairs: pd.DataFrame, evidence: pd.DataFrame, known: np.ndarray) -> SelfTrained:
@@ -106,7 +118,9 @@ class TableMatcher:
         prior = {name: share * weight for name, weight in PRIOR.items()} | summed(self.typed, 1 - share).weights
         allowance = (bool(self.terms) and len(used) == 1) * ALLOWANCE / (1 + labels / MANY_LABELS)
         start = Linear(prior).log_odds(evidence) + 2 * allowance
-        model = self_train(pairs, evidence, prior, start, known, (sizes[0], sizes[1]), self.shape, ITERATIONS)
+        model = self_train(
+            pairs, evidence, prior, start, known, (sizes[0], sizes[1]), self.bulk_cardinality, ITERATIONS
+        )
         weights = model.linear.weights | {BIAS: float(model.linear.weights[BIAS] + allowance)}
         return replace(model, linear=Linear(weights, prior))
 

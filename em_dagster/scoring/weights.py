@@ -8,12 +8,12 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from em_dagster.blocking.search import ends, pair_keys
+from em_dagster.blocking.search import pair_indices, pair_keys
 from em_dagster.comparing.levels import Comparer, level_of
 from em_dagster.comparing.tokens import evidence_frame
-from em_dagster.compiled import in_threads, parts
+from em_dagster.config.settings import Cardinality
+from em_dagster.core.compiled import in_threads, parts
 from em_dagster.fields.base import MISSING, Field
-from em_dagster.job import Cardinality
 from em_dagster.scoring.competition import limits
 from em_dagster.scoring.em import Sample, fit_mixture
 from em_dagster.scoring.linear import Linear
@@ -109,22 +109,24 @@ def outcomes_in(compared: pd.DataFrame) -> np.ndarray:
     return compared.iloc[:, 2:].to_numpy(np.int16)
 
 
-def fit_weights(comparer: Comparer, compared: pd.DataFrame, labels: pd.DataFrame, shape: Cardinality) -> FieldWeights:
-    """`compared` is as `with_outcomes` gives it. Unless the `shape` is many-to-many, candidates compete."""
+def fit_weights(
+    comparer: Comparer, compared: pd.DataFrame, labels: pd.DataFrame, bulk_cardinality: Cardinality
+) -> FieldWeights:
+    """`compared` is as `with_outcomes` gives it. Unless the `bulk_cardinality` is many-to-many, candidates compete."""
     sizes, within = comparer.sizes, len(comparer.sizes) == 1
     everyone = sizes[0] * (sizes[0] - 1) / 2 if within else sizes[0] * sizes[1]
     step = len(compared) // MOST_FITTED + 1
     sampled = compared[compared["left"] % step == 0]
     a, b = _random_pairs(sizes[0], sizes[-1], within)
-    unsearched = ~np.isin(pair_keys(a, b), pair_keys(*ends(compared[compared["left"].isin(a)])))
+    unsearched = ~np.isin(pair_keys(a, b), pair_keys(*pair_indices(compared[compared["left"].isin(a)])))
     known, random = labels_of(sampled, labels), comparer.between(a, b + comparer.right_start)
     sample = Sample(outcomes_in(sampled), known, random, unsearched, everyone / step, min(sizes) / step, within)
 
     def compete(log_odds: np.ndarray, share: float) -> np.ndarray:
-        model = SelfTrained(Linear({}), shape, overlaps(share * everyone, sizes), 0)
-        return model.probability(sampled, log_odds, known, shape)
+        model = SelfTrained(Linear({}), bulk_cardinality, overlaps(share * everyone, sizes), 0)
+        return model.probability(sampled, log_odds, known, bulk_cardinality)
 
-    mixture, used = fit_mixture(comparer.fields, sample, compete if any(limits(shape)) else None)
+    mixture, used = fit_mixture(comparer.fields, sample, compete if any(limits(bulk_cardinality)) else None)
     return FieldWeights(mixture, used, _typical(comparer.fields, mixture, sample.candidates))
 
 

@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from em_dagster.entities import EntitySet
-from em_dagster.options import Walks
+from em_dagster.config.encoders import Walks
+from em_dagster.reading.entities import EntitySet
 from em_dagster.serialization import schemes
 from em_dagster.serialization.schemes import Record
 from em_dagster.serialization.values import value_texts

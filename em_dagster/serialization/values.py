@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from em_dagster.entities import NAME, EntitySet
-from em_dagster.strings import arrow, coded, objects
+from em_dagster.core.strings import arrow, coded, objects
+from em_dagster.reading.entities import NAME, EntitySet
 
 MAX_CHARACTERS = 2000  # of one entity's text: more than an encoder reads
 MAX_VALUES = 50  # of one entity; a hub's first few already fill that text

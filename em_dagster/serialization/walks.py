@@ -12,8 +12,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from em_dagster.entities import EntitySet
-from em_dagster.options import Walks
+from em_dagster.config.encoders import Walks
+from em_dagster.reading.entities import EntitySet
 from em_dagster.serialization.values import joined, value_texts
 
 WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[_.]")

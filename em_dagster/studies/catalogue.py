@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from em_dagster.entities import EntitySet
-from em_dagster.errors import InputError
-from em_dagster.job import SIDES
-from em_dagster.options import Reading
+from em_dagster.config.matching import Reading
+from em_dagster.config.settings import SIDES
+from em_dagster.core.errors import InputError
 from em_dagster.reading.documents import Numbered
+from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.graphs import local_name
 from em_dagster.reading.grids import read_grid
 from em_dagster.reading.labels import Labels, read_labels

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from em_dagster.config.settings import Settings
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.checkpoints import Checkpoint, checkpoint
 from em_dagster.encoders.cross import CrossEncoder
 from em_dagster.encoders.examples import for_cross_encoder, for_encoder
-from em_dagster.evaluation.protocols import mean_reciprocal_rank
-from em_dagster.evaluation.ranking import HITS, ranks_in_pool
-from em_dagster.home import Home
-from em_dagster.job import Settings
-from em_dagster.pipeline.matching import matching_steps
-from em_dagster.pipeline.steps import Context, run_steps
+from em_dagster.encoders.validation import mean_reciprocal_rank, ranks_in_pool
+from em_dagster.evaluation.ranking import HITS
+from em_dagster.stages.matching import matching_steps
+from em_dagster.stages.steps import Context, run_steps
+from em_dagster.storage.home import Home
 from em_dagster.studies.catalogue import Dataset
 from em_dagster.studies.corpora import sampled
 from em_dagster.studies.profile import Model

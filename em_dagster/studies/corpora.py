@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import pandas as pd
 
+from em_dagster.config.encoders import Walks
 from em_dagster.encoders.examples import with_texts
-from em_dagster.entities import NAME, EntitySet
 from em_dagster.evaluation.protocols import among_eleven
-from em_dagster.options import Walks
+from em_dagster.reading.entities import NAME, EntitySet
 from em_dagster.reading.layouts import SPLITS
 from em_dagster.serialization.corpus import serialize
 from em_dagster.studies.catalogue import Dataset

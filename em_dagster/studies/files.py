@@ -8,8 +8,8 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
-from em_dagster.errors import InputError
-from em_dagster.home import Home
+from em_dagster.core.errors import InputError
+from em_dagster.storage.home import Home
 
 DATA_VARIABLE, MIRROR_VARIABLE = "EM_DAGSTER_DATA", "EM_DAGSTER_DATA_MIRROR"
 GITHUB = "https://raw.githubusercontent.com"

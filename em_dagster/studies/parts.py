@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from em_dagster.errors import InputError
-from em_dagster.home import Home
+from em_dagster.core.errors import InputError
 from em_dagster.reading.parts import source_digest
+from em_dagster.storage.home import Home
 from em_dagster.studies.catalogue import CATALOGUE, Dataset
 from em_dagster.studies.files import can_be_had, data_root, fetched
 from em_dagster.studies.profile import Profile

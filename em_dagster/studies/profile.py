@@ -7,12 +7,13 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, StringConstraints
 
-from em_dagster.adjudication.options import Judging
+from em_dagster.config.encoders import Embedding, FineTuning, LLM2Vec, Sdea
+from em_dagster.config.judges import Judging
+from em_dagster.config.spec import Spec
 from em_dagster.encoders.choice import open_encoder
 from em_dagster.encoders.cross import CrossEncoder
 from em_dagster.encoders.llm2vec import DecoderEncoder
 from em_dagster.encoders.pretrained import BiEncoder
-from em_dagster.options import Embedding, FineTuning, LLM2Vec, Sdea, Spec
 from em_dagster.studies.catalogue import CATALOGUE
 
 BUILT_IN = ("laptop", "paper")

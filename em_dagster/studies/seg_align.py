@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from em_dagster.adjudication.options import Prompt
+from em_dagster.config.judges import Prompt
+from em_dagster.config.settings import Settings
 from em_dagster.encoders.checkpoints import Checkpoint
-from em_dagster.job import Settings
-from em_dagster.studies import hearings, small_models
+from em_dagster.studies import judge_cells as hearings
+from em_dagster.studies import small_models
 from em_dagster.studies.parts import Part, Plan
 from em_dagster.studies.small_models import POOL, WHOLE, Rankings
 from em_dagster.studies.tables import Cell

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from em_dagster.adjudication.distances import Nearest, by_embedding, by_ranking
-from em_dagster.adjudication.hard_cases import first_is_right, is_hard
-from em_dagster.adjudication.options import Segmenting
-from em_dagster.adjudication.segmenter import train_segmenter
 from em_dagster.comparing.levels import Comparer
+from em_dagster.config.judges import Segmenting
+from em_dagster.config.settings import Settings
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.pretrained import BiEncoder
 from em_dagster.fields.values import Table
-from em_dagster.home import Home
-from em_dagster.job import Settings
+from em_dagster.judging.distances import Nearest, by_embedding, by_ranking
+from em_dagster.judging.hard_cases import first_is_right, is_hard
+from em_dagster.judging.segmenter import train_segmenter
 from em_dagster.scoring.competition import places
 from em_dagster.scoring.scorer import FirstPass
 from em_dagster.scoring.weights import prior_weights
+from em_dagster.storage.home import Home
 from em_dagster.studies.catalogue import Dataset
 from em_dagster.studies.cells import job_values
 
@@ -44,10 +44,10 @@ class Rankings:
 def by_matcher(home: Home, job: Settings, data: Dataset) -> Rankings:
     """The validation entities are ranked as they were before their labels were used."""
     values, test = job_values(home, "scored_pairs", data, job), data.matches("test")
-    rehearsal = values["scorer"].rehearsal
-    scored = values["scored_pairs"][rehearsal.columns]
+    validation_scores = values["scorer"].validation_scores
+    scored = values["scored_pairs"][validation_scores.columns]
     scored = scored[scored["left"].isin(test["left"])]
-    ranked = pd.concat([rehearsal[~rehearsal["left"].isin(test["left"])], scored])
+    ranked = pd.concat([validation_scores[~validation_scores["left"].isin(test["left"])], scored])
     return Rankings(WHOLE, _best(ranked), _best(scored[scored["right"].isin(test["right"])]))
 
 

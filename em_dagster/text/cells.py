@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from em_dagster.entities import NAME, EntitySet
-from em_dagster.strings import arrow, coded
+from em_dagster.core.strings import arrow, coded
+from em_dagster.reading.entities import NAME, EntitySet
 from em_dagster.text.normal_forms import normal_cells
 from em_dagster.text.tokens import tokens
 
@@ -34,7 +34,7 @@ class ColumnStatistics:
     @classmethod
     def of(cls, cells: pd.DataFrame, texts: np.ndarray, filled: dict[str, int]) -> ColumnStatistics:
         kinds = cells.groupby("column", observed=True).agg(short=("short", "any"), numeric=("number", "count"))
-        common = cells.loc[cells["holders"] > 1, ["column", "code", "holders"]].drop_duplicates(["column", "code"])
+        common = cells.loc[cells["frequency"] > 1, ["column", "code", "frequency"]].drop_duplicates(["column", "code"])
         common = common.assign(text=texts[common.pop("code")]).astype({"column": object})
         return cls(kinds.reset_index().astype({"column": object, "numeric": bool}), common, filled)
 
@@ -45,20 +45,20 @@ class ColumnStatistics:
     def describe(self, cells: pd.DataFrame, number: np.ndarray, compared: np.ndarray) -> pd.DataFrame:
         column, text = (cells[name].to_numpy(object) for name in ("column", "text"))
         kind = pd.Index(self.kinds["column"], dtype=object).get_indexer(column)
-        holders = np.append(self.common["holders"], 1)[
+        frequency = np.append(self.common["frequency"], 1)[
             self._common.get_indexer(pd.Index(column + "\0" + text, dtype=object))
         ]
         return cells.assign(
             short=np.append(self.kinds["short"], True)[kind].astype(bool),
             number=np.where(np.append(self.kinds["numeric"], False)[kind], number, np.nan),
-            holders=(holders * compared).astype(np.int32),
+            frequency=(frequency * compared).astype(np.int32),
         )
 
 
 def described_cells(entities: EntitySet, other: EntitySet, known: ColumnStatistics | None = None) -> pd.DataFrame:
     """entity, column, text, short, number and holders, in the order of the entities.
 
-    `holders` counts the cells of the column with the same text. It is 0 for a value that is not compared.
+    `frequency` counts the cells of the column with the same text. It is 0 for a value that is not compared.
     What a column says is counted here, unless it is `known` from the records that a model was fitted on.
     """
     cells = normal_cells(comparable(entities, other).attributes).sort_values("entity", kind="stable", ignore_index=True)
@@ -71,7 +71,7 @@ def described_cells(entities: EntitySet, other: EntitySet, known: ColumnStatisti
     return cells.assign(
         short=_short(cells, column, entities.is_graph and other.is_graph),
         number=np.where(numeric[column], number, np.nan),
-        holders=(np.bincount(value, compared)[value] * compared).astype(np.int32),
+        frequency=(np.bincount(value, compared)[value] * compared).astype(np.int32),
     )
 
 

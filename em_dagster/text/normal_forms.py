@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow.compute as pc
 from anyascii import anyascii
 
-from em_dagster.strings import arrow, categorical, coded, found_in, numbered_texts, objects
+from em_dagster.core.strings import arrow, categorical, coded, found_in, numbered_texts, objects
 
 MAX_CHARACTERS = 2000  # of a cell that are compared; what tells records apart comes early
 NULLS = {

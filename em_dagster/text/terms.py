@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from em_dagster.compiled import in_threads, parts
-from em_dagster.entities import EntitySet
-from em_dagster.matrices import holders_of, incidence, present, unit_rows
-from em_dagster.strings import coded, numbered_texts, objects
+from em_dagster.core.compiled import in_threads, parts
+from em_dagster.core.matrices import column_frequencies, incidence, present, unit_rows
+from em_dagster.core.strings import coded, numbered_texts, objects
+from em_dagster.reading.entities import EntitySet
 from em_dagster.text.cells import ColumnStatistics, described_cells
-from em_dagster.text.tokens import Nearness, counted, grams, kind_of, near_tokens, respacings, tokens
+from em_dagster.text.tokens import FuzzyTokenIndex, counted, grams, kind_of, near_tokens, respacings, tokens
 
 EDIT_CHARACTERS = 120
 MAX_COLUMNS = 20  # on each side that get evidence of their own; the rest count in the whole record
-Rarity = Callable[[np.ndarray, list[sparse.csr_array]], np.ndarray]  # from terms, and each side's counts of them
+IdfFunction = Callable[[np.ndarray, list[sparse.csr_array]], np.ndarray]  # from terms, and each side's counts of them
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Column:
     numbers: np.ndarray  # of each entity; NaN unless the column is a quantity
     starts: np.ndarray
     codes: np.ndarray  # each value's place in `Terms.texts`
-    holders: np.ndarray  # of each value in the whole column
+    frequency: np.ndarray  # of each value in the whole column
 
     @cached_property
     def numeric(self) -> bool:
@@ -46,7 +46,7 @@ class SideTerms:
     words: sparse.csr_array  # token counts over all columns
     short_tokens: sparse.csr_array  # those of the short columns
     column_tokens: sparse.csr_array  # the whole vocabulary once for each of the main columns
-    offers: sparse.csr_array  # the tokens that it has, however it is spaced
+    token_variants: sparse.csr_array  # the tokens that it has, however it is spaced
     grams: sparse.csr_array  # unit TF-IDF of the character n-grams of the short columns
 
     def __len__(self) -> int:
@@ -59,12 +59,12 @@ class SideTerms:
     def column(self, name: str) -> Column:
         if name not in self._columns:
             rows, numbers = np.flatnonzero(self.cells["column"] == name), np.full(len(self), np.nan)
-            entity, number, code, holders = (
-                self.cells[field].to_numpy()[rows] for field in ("entity", "number", "code", "holders")
+            entity, number, code, frequency = (
+                self.cells[field].to_numpy()[rows] for field in ("entity", "number", "code", "frequency")
             )
             numbers[entity[::-1]] = number[::-1]  # the first value is written last
-            starts = np.r_[0, np.cumsum(np.bincount(entity[holders > 0], minlength=len(self)))]
-            self._columns[name] = Column(numbers, starts, code[holders > 0], holders[holders > 0])
+            starts = np.r_[0, np.cumsum(np.bincount(entity[frequency > 0], minlength=len(self)))]
+            self._columns[name] = Column(numbers, starts, code[frequency > 0], frequency[frequency > 0])
         return self._columns[name]
 
     @cached_property
@@ -80,10 +80,10 @@ class Terms:
     texts: np.ndarray  # the distinct values in normal form
     vocabulary: np.ndarray
     kinds: np.ndarray  # each token's place in KINDS
-    rarity: np.ndarray  # each token's inverse document frequency
-    nearness: Nearness
+    idf: np.ndarray  # each token's inverse document frequency
+    fuzzy_index: FuzzyTokenIndex
     grams: np.ndarray
-    gram_rarity: np.ndarray
+    gram_idf: np.ndarray
 
     @property
     def right(self) -> SideTerms:
@@ -95,8 +95,8 @@ class Terms:
 
     @cached_property
     def unit_words(self) -> tuple[sparse.csr_array, sparse.csr_array]:
-        left = unit_rows(present(self.left.words), self.rarity)
-        return left, left if self.within else unit_rows(present(self.right.words), self.rarity)
+        left = unit_rows(present(self.left.words), self.idf)
+        return left, left if self.within else unit_rows(present(self.right.words), self.idf)
 
     @cached_property
     def openings(self) -> np.ndarray:
@@ -118,7 +118,7 @@ class Vocabulary:
     def of(cls, terms: Terms) -> Vocabulary:
         words, grams = (
             pd.DataFrame({"term": names, "idf": idf})
-            for names, idf in ((terms.vocabulary, terms.rarity), (terms.grams, terms.gram_rarity))
+            for names, idf in ((terms.vocabulary, terms.idf), (terms.grams, terms.gram_idf))
         )
         left = ColumnStatistics.of(terms.left.cells, terms.texts, terms.left.filled)
         right = left if terms.within else ColumnStatistics.of(terms.right.cells, terms.texts, terms.right.filled)
@@ -156,13 +156,13 @@ def terms_from(
     sizes: list[int],
     filled: list[dict[str, int]],
     records: int,
-    known: Rarity | None = None,
-    known_grams: Rarity | None = None,
+    known: IdfFunction | None = None,
+    known_grams: IdfFunction | None = None,
 ) -> Terms:
     """Of one side or two. Rarities are counted here, unless they are known from a larger whole."""
 
-    def rarity(_: np.ndarray, counts: list[sparse.csr_array]) -> np.ndarray:
-        return inverse_frequency(sum(map(holders_of, counts)), records)
+    def idf(_: np.ndarray, counts: list[sparse.csr_array]) -> np.ndarray:
+        return inverse_frequency(sum(map(column_frequencies, counts)), records)
 
     own = [coded(side["text"]) for side in cells]
     codes, distinct = numbered_texts(np.concatenate([texts for _, texts in own]))
@@ -170,17 +170,17 @@ def terms_from(
     texts = objects(distinct)
     text_words, vocabulary = counted(map(tokens, texts))
     with ThreadPoolExecutor(1) as beside:  # Arrow leaves the interpreter to the work below
-        respaced, nearness = beside.submit(respacings, texts, vocabulary), beside.submit(near_tokens, vocabulary)
+        respaced, fuzzy_index = beside.submit(respacings, texts, vocabulary), beside.submit(near_tokens, vocabulary)
         owners, shorts, by_column = zip(
             *map(partial(_holdings, text_words), cells, text_of, sizes, filled), strict=True
         )
-        in_short = np.any([*map(holders_of, shorts)], axis=0).tolist()
+        in_short = np.any([*map(column_frequencies, shorts)], axis=0).tolist()
         word_grams, pieces = counted(
             grams(word) if short else () for word, short in zip(vocabulary, in_short, strict=True)
         )
         words = [owner @ text_words for owner in owners]
         gram_counts = [_grams_of(short, word_grams) for short in shorts]
-    gram_rarity = (known_grams or rarity)(pieces, gram_counts)
+    gram_idf = (known_grams or idf)(pieces, gram_counts)
     sides = [
         SideTerms(
             side.drop(columns="text").assign(code=text_of[at]),
@@ -189,7 +189,7 @@ def terms_from(
             shorts[at],
             by_column[at],
             present(words[at] + owners[at] @ respaced.result()).astype(np.int8),
-            unit_rows(gram_counts[at], gram_rarity),
+            unit_rows(gram_counts[at], gram_idf),
         )
         for at, side in enumerate(cells)
     ]
@@ -200,10 +200,10 @@ def terms_from(
         texts,
         vocabulary,
         np.array([kind_of(token) for token in vocabulary], np.int8),
-        (known or rarity)(vocabulary, words),
-        nearness.result(),
+        (known or idf)(vocabulary, words),
+        fuzzy_index.result(),
         pieces,
-        gram_rarity,
+        gram_idf,
     )
 
 
@@ -228,16 +228,16 @@ def _grams_of(held: sparse.csr_array, word_grams: sparse.csr_array) -> sparse.cs
     return sparse.vstack(in_threads(of, parts(held.shape[0])), format="csr")
 
 
-def inverse_frequency(holders: np.ndarray | int, records: int) -> np.ndarray:
+def inverse_frequency(frequency: np.ndarray | int, records: int) -> np.ndarray:
     # A token of one record is no rarer than a token of one pair, or typos would outweigh agreements.
-    return np.log((records + 10) / np.maximum(holders, 2)).astype(np.float32)
+    return np.log((records + 10) / np.maximum(frequency, 2)).astype(np.float32)
 
 
 def _filled(cells: pd.DataFrame) -> dict[str, int]:
     column, names = coded(cells["column"])
     firsts = ~cells.duplicated(["entity", "column"]).to_numpy()
     table = pd.DataFrame(
-        {"entities": np.bincount(column, firsts), "values": np.bincount(column, cells["holders"] > 0)}, names
+        {"entities": np.bincount(column, firsts), "values": np.bincount(column, cells["frequency"] > 0)}, names
     )
     main = table.sort_index().sort_values("entities", ascending=False, kind="stable")[:MAX_COLUMNS]
     return {name: int(count) for name, count in main["values"].sort_index().items()}

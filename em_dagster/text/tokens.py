@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from anyascii import anyascii
 from scipy import sparse
 
-from em_dagster.matrices import holders_of, incidence, present
-from em_dagster.strings import arrow, found_in, joined_with, numbered_texts, objects
+from em_dagster.core.matrices import column_frequencies, incidence, present
+from em_dagster.core.strings import arrow, found_in, joined_with, numbered_texts, objects
 
 KINDS = ("word", "code", "number")
 TYPO, AFFIX, EXACT = 1, 2, 3  # how well one token stands in for another
@@ -86,17 +86,17 @@ def counted(rows: Iterable[Iterable[str]]) -> tuple[sparse.csr_array, np.ndarray
 
 
 @dataclass(frozen=True)
-class Nearness:
-    """Token by key. A token is found in another if it `seeks` a key that the other `gives`, at its entry's level.
+class FuzzyTokenIndex:
+    """Token by key. A token is found in another if it `query_keys` a key that the other `index_keys`, at its entry's level.
 
     Listing the near tokens themselves would take hundreds for each postcode.
     """
 
-    seeks: sparse.csr_array
-    gives: sparse.csr_array
+    query_keys: sparse.csr_array
+    index_keys: sparse.csr_array
 
 
-def near_tokens(vocabulary: np.ndarray) -> Nearness:
+def near_tokens(vocabulary: np.ndarray) -> FuzzyTokenIndex:
     """Tokens one typo apart share a deletion. An affix starts or ends the other token."""
     words, size = arrow(vocabulary), len(vocabulary)
     lengths = np.asarray(pc.utf8_length(words)) * ~np.asarray(pc.match_substring(words, "."))
@@ -113,10 +113,10 @@ def near_tokens(vocabulary: np.ndarray) -> Nearness:
     )
     group, groups = numbered_texts(shortened)
     typos = present(incidence(owner, group, (size, len(groups))))
-    members, part = holders_of(typos), found_in(part, words)
+    members, part = column_frequencies(typos), found_in(part, words)
     typos = typos[:, np.flatnonzero((members > 1) & (members <= NEAR_GROUP))]
     has = present(incidence(whole[part >= 0], part[part >= 0], (size, size)))
-    inner = np.flatnonzero(holders_of(has))
+    inner = np.flatnonzero(column_frequencies(has))
     itself = incidence(inner, inner, (size, size))
-    seeks = sparse.hstack([AFFIX * itself, AFFIX * has, TYPO * typos], format="csr", dtype=np.int8)
-    return Nearness(seeks, sparse.hstack([has, itself, typos], format="csr", dtype=np.int8))
+    query_keys = sparse.hstack([AFFIX * itself, AFFIX * has, TYPO * typos], format="csr", dtype=np.int8)
+    return FuzzyTokenIndex(query_keys, sparse.hstack([has, itself, typos], format="csr", dtype=np.int8))

@@ -3,13 +3,14 @@
 import dagster as dg
 import pytest
 
-from em_dagster import InputError, operation
+from em_dagster import InputError
 from em_dagster.assets.cluster import rebuild
 from em_dagster.assets.definitions import definitions_for
+from em_dagster.config import databases as operation
+from em_dagster.config.job import Job
 from em_dagster.definitions import defs
-from em_dagster.home import Home
-from em_dagster.job import Job
 from em_dagster.resources.instance import instance_folder
+from em_dagster.storage.home import Home
 
 CLUSTER = {"broker": "redis://127.0.0.1:9", "instance": "postgresql://me@127.0.0.1:9/db", "artifacts": "s3://a/b"}
 

@@ -4,18 +4,18 @@ import dagster as dg
 import pandas as pd
 import pytest
 
-from em_dagster import formats
 from em_dagster.assets import checks, frames
 from em_dagster.assets.definitions import definitions_for
 from em_dagster.cli.running import run_job
+from em_dagster.config.job import Job
 from em_dagster.definitions import defs
-from em_dagster.home import Home
-from em_dagster.job import Job
 from em_dagster.resolving.matches import Resolution
 from em_dagster.resources.artifacts import Artifacts
 from em_dagster.resources.instance import LOCK_TAG, close_killed_runs, open_instance
 from em_dagster.resources.stores import FolderStore
 from em_dagster.resources.tracking import open_client
+from em_dagster.storage import formats
+from em_dagster.storage.home import Home
 from tests.worlds import as_labels, two_tables
 
 

@@ -8,17 +8,18 @@ import dagster as dg
 import pandas as pd
 import pytest
 
-from em_dagster import InputError, Linker, formats
+from em_dagster import InputError, Linker
 from em_dagster.assets.definitions import definitions_for
 from em_dagster.cli.forgetting import forget
 from em_dagster.cli.models import list_versions, look_up
+from em_dagster.config.job import Job
 from em_dagster.definitions import job_definitions
 from em_dagster.encoders.pretrained import BiEncoder
-from em_dagster.home import Home
-from em_dagster.job import Job
 from em_dagster.model.champion import is_worse
 from em_dagster.model.contents import Model
 from em_dagster.resources.registry import Registry
+from em_dagster.storage import formats
+from em_dagster.storage.home import Home
 from tests.jobs import A20, LEFT, RIGHT, TRUTH, champion, cluster_ids, run, traces
 from tests.worlds import SMALL_MODEL, as_labels, pairs, read, with_duplicates
 

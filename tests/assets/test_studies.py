@@ -6,9 +6,9 @@ import yaml
 from em_dagster import InputError
 from em_dagster.cli.studies import run_studies
 from em_dagster.definitions import defs
-from em_dagster.home import Home
 from em_dagster.resources.instance import open_instance
 from em_dagster.resources.tracking import open_client
+from em_dagster.storage.home import Home
 from em_dagster.studies import cells
 from tests.worlds import CROSS_ENCODER, DECODER, SMALL_MODEL, deepmatcher_folder, openea_folder
 

@@ -5,12 +5,13 @@ import yaml
 
 from em_dagster import InputError
 from em_dagster.cli.running import run_job
-from em_dagster.database import read_table, write_tables
-from em_dagster.home import Home
-from em_dagster.job import load_job
-from em_dagster.operation import Destination, Table
-from em_dagster.options import Reading
+from em_dagster.config.databases import Destination, Table
+from em_dagster.config.job import load_job
+from em_dagster.config.matching import Reading
+from em_dagster.reading.database import read_table
 from em_dagster.reading.sources import read_source
+from em_dagster.reporting.database import write_tables
+from em_dagster.storage.home import Home
 from tests.servers import postgres_server
 from tests.worlds import contents, pairs, two_tables
 

@@ -2,13 +2,13 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from em_dagster import formats
 from em_dagster.blocking.dense import Indexes, build_indexes
+from em_dagster.config.matching import Reading
 from em_dagster.encoders.embeddings import Embeddings
-from em_dagster.options import Reading
 from em_dagster.reading.sources import read_source
 from em_dagster.scoring.boosted import Boosted
 from em_dagster.scoring.linear import Linear
+from em_dagster.storage import formats
 from em_dagster.text.terms import Terms, terms_of
 from tests.worlds import two_graphs
 
@@ -25,7 +25,7 @@ def test_graphs_and_their_terms(tmp_path):
     terms = terms_of(graph, graph)
     loaded = round_trip(terms, Terms, tmp_path / "terms")
     assert list(loaded.vocabulary) == list(terms.vocabulary)
-    assert (loaded.left.offers != terms.left.offers).nnz == 0
+    assert (loaded.left.token_variants != terms.left.token_variants).nnz == 0
 
 
 def test_trees_score_the_same_after_loading(tmp_path):

@@ -4,15 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from em_dagster import compiled, dedupe, match
+from em_dagster import dedupe, match
 from em_dagster.blocking import search
 from em_dagster.comparing import fitted, tokens
-from em_dagster.home import Home
-from em_dagster.job import Settings
-from em_dagster.pipeline.deduplication import dedupe_steps
-from em_dagster.pipeline.matching import match_steps
-from em_dagster.pipeline.steps import Context, run_steps
+from em_dagster.config.settings import Settings
+from em_dagster.core import compiled
 from em_dagster.scoring import deduplication, linear, weights
+from em_dagster.stages.deduplication import dedupe_steps
+from em_dagster.stages.matching import match_steps
+from em_dagster.stages.steps import Context, run_steps
+from em_dagster.storage.home import Home
 from tests.worlds import SMALL_MODEL, f1, groups, pairs, two_graphs, two_tables, with_duplicates
 
 

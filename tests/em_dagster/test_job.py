@@ -1,7 +1,7 @@
 import pytest
 
 from em_dagster import InputError
-from em_dagster.job import Job, load_job
+from em_dagster.config.job import Job, load_job
 
 FILES = "left: a.csv\nright: data/b.csv\nout: out\n"
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from em_dagster import compiled, matrices
+from em_dagster.core import compiled, matrices
 
 
 @pytest.mark.parametrize("seed", range(5))

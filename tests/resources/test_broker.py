@@ -4,7 +4,7 @@ import pytest
 from celery import Celery
 
 from em_dagster import InputError
-from em_dagster.operation import Broker
+from em_dagster.config.cluster import Broker
 from em_dagster.resources.broker import celery_arguments
 from tests.servers import free_port, program, serving
 

@@ -6,11 +6,11 @@ import pytest
 
 from em_dagster import InputError
 from em_dagster.cli.running import run_job
+from em_dagster.config.job import Job
 from em_dagster.encoders.pretrained import BiEncoder
-from em_dagster.home import Home
-from em_dagster.job import Job
 from em_dagster.resources.registry import Registry
 from em_dagster.resources.tracking import open_client, store_uri
+from em_dagster.storage.home import Home
 from tests.worlds import SMALL_MODEL, as_labels, code_book
 
 URI = "models:/codes_encoder@champion"

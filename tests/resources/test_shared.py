@@ -2,10 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from em_dagster import InputError, formats
+from em_dagster import InputError
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.resources.shared import SharedStore
 from em_dagster.resources.stores import Manifest
+from em_dagster.storage import formats
 
 ASSET = "job/step"
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from em_dagster.config.encoders import FineTuning
 from em_dagster.encoders.checkpoints import checkpoint
 from em_dagster.encoders.cross import CrossEncoder
-from em_dagster.options import FineTuning
 from tests.worlds import CROSS_ENCODER, SMALL_MODEL
 
 pytestmark = pytest.mark.usefixtures("float32")

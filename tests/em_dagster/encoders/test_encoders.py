@@ -3,11 +3,12 @@ import pandas as pd
 import pytest
 
 from em_dagster import InputError, match
+from em_dagster.config.encoders import Embedding, Walks
+from em_dagster.config.matching import Reading
 from em_dagster.encoders import choice, embeddings
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.embeddings import embed
 from em_dagster.encoders.pretrained import BiEncoder
-from em_dagster.options import Embedding, Reading, Walks
 from em_dagster.reading.sources import read_source
 from em_dagster.serialization.corpus import serialize
 from tests.worlds import EXAMPLES, SMALL_MODEL, pairs

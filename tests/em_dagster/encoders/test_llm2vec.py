@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from em_dagster import InputError, match
+from em_dagster.config.encoders import Embedding, FineTuning, LLM2Vec
 from em_dagster.encoders.checkpoints import checkpoint
 from em_dagster.encoders.choice import open_encoder
 from em_dagster.encoders.llm2vec import DecoderEncoder
-from em_dagster.options import Embedding, FineTuning, LLM2Vec
 from tests.worlds import DECODER, EXAMPLES, code_book, pairs, two_tables
 
 TEXTS = [

@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 
 from em_dagster import InputError, match
-from em_dagster.encoders.sdea import HIDDEN, with_neighbours
-from em_dagster.evaluation.ranking import ranks_in_pool
-from em_dagster.options import FineTuning, Reading
+from em_dagster.config.encoders import FineTuning
+from em_dagster.config.matching import Reading
+from em_dagster.encoders.validation import ranks_in_pool
+from em_dagster.graphs.sdea import HIDDEN, with_neighbours
 from em_dagster.reading.labels import read_labels
 from em_dagster.reading.sources import read_source
 from tests.worlds import SMALL_MODEL, as_labels, code_book, f1, pairs, two_graphs

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from em_dagster import InputError, match
+from em_dagster.config.encoders import FineTuning
 from em_dagster.encoders import training
 from em_dagster.encoders.pretrained import BiEncoder
-from em_dagster.options import FineTuning
 from tests.worlds import SMALL_MODEL, code_book, two_tables
 
 pytestmark = pytest.mark.usefixtures("float32")

@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from em_dagster.evaluation.ranking import ranking_metrics, ranks_in_pool
+from em_dagster.encoders.validation import ranks_in_pool
+from em_dagster.evaluation.ranking import ranking_metrics
 
 SCORED = pd.DataFrame(
     [(0, 0, 0.9), (0, 1, 0.1), (1, 1, 0.5), (1, 2, 0.5), (2, 0, 0.7), (2, 2, 0.2), (3, 0, 0.4)],

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from em_dagster import dedupe, match
 from em_dagster.comparing.fitted import fit_fields
 from em_dagster.comparing.levels import level_of
+from em_dagster.config.matching import ColumnType, FieldSetting, Reading
 from em_dagster.fields.catalogue import TYPES
 from em_dagster.fields.dates import read_date
-from em_dagster.options import ColumnType, FieldSetting, Reading
 from em_dagster.reading.sources import read_source
 from tests.worlds import pairs, two_graphs
 

@@ -17,7 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from em_dagster import InputError, Linker, dedupe, match
-from em_dagster.options import Reading
+from em_dagster.config.matching import Reading
 from em_dagster.reading.sources import read_source
 from tests.worlds import contents, two_tables
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from em_dagster import InputError
-from em_dagster.job import load_job
-from em_dagster.options import Reading
+from em_dagster.config.job import load_job
+from em_dagster.config.matching import Reading
 from em_dagster.reading.labels import read_labels, read_labels_within
 from em_dagster.reading.sources import read_source
 from em_dagster.text.terms import terms_within

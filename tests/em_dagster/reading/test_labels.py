@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from em_dagster import InputError
-from em_dagster.options import Reading
+from em_dagster.config.matching import Reading
 from em_dagster.reading.labels import read_labels
 from em_dagster.reading.sources import read_source
 

@@ -1,7 +1,7 @@
 import pytest
 
 from em_dagster import InputError, match
-from em_dagster.options import Reading
+from em_dagster.config.matching import Reading
 from em_dagster.reading.labels import read_labels
 from em_dagster.reading.sources import read_source
 from tests.worlds import contents, deepmatcher_folder, pairs

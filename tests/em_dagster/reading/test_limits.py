@@ -11,16 +11,16 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from em_dagster.limits import MAX_CELL, MAX_COLUMNS, MAX_DEPTH
-from em_dagster.options import Reading
+from em_dagster.config.matching import Reading
+from em_dagster.core.limits import MAX_CELL, MAX_COLUMNS, MAX_DEPTH
 from em_dagster.reading.sources import read_source
 
 READER = """
 import sys
 from pathlib import Path
 from em_dagster import InputError
-from em_dagster.job import load_job
-from em_dagster.options import Reading
+from em_dagster.config.job import load_job
+from em_dagster.config.matching import Reading
 from em_dagster.reading.sources import read_source
 for path in map(Path, sys.argv[1:]):
     try:

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from em_dagster import InputError
-from em_dagster.options import Reading
+from em_dagster.config.matching import Reading
 from em_dagster.reading.sources import read_source
 from tests.worlds import contents
 

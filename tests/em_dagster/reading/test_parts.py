@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from em_dagster import InputError
-from em_dagster.options import Reading
+from em_dagster.config.matching import Reading
 from em_dagster.reading.sources import read_source
 from tests.worlds import contents
 

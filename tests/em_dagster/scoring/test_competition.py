@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from em_dagster.scoring.competition import lead, marginals
+from em_dagster.scoring.competition import margin_over_best, marginals
 
 PATH = pd.DataFrame({"left": [0, 0, 1, 1, 2], "right": [0, 1, 1, 2, 2]})
 
@@ -20,4 +20,4 @@ def test_without_cycles_balancing_gives_the_exact_marginals(cardinality, seed):
 
 
 def test_lead_is_the_margin_over_the_best_other_pair():
-    assert list(lead(np.array([0, 0, 0, 1]), np.array([5.0, 3, 1, 2]), -1)) == [2, -2, -4, 3]
+    assert list(margin_over_best(np.array([0, 0, 0, 1]), np.array([5.0, 3, 1, 2]), -1)) == [2, -2, -4, 3]

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from em_dagster.options import Reading, Rules
+from em_dagster.config.matching import Reading, Rules
 from em_dagster.reading.sources import read_source
 from em_dagster.scoring.rules import BoundRules, resolved
 

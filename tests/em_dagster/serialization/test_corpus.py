@@ -1,6 +1,7 @@
 import pandas as pd
 
-from em_dagster.options import Reading, Walks
+from em_dagster.config.encoders import Walks
+from em_dagster.config.matching import Reading
 from em_dagster.reading.sources import read_source
 from em_dagster.serialization.corpus import serialize
 from tests.worlds import two_graphs

@@ -4,13 +4,15 @@ import pandas as pd
 import pytest
 
 from em_dagster import match
-from em_dagster.evaluation.protocols import among_eleven, mean_reciprocal_rank
-from em_dagster.options import Embedding, Reading, Walks
+from em_dagster.config.encoders import Embedding, Walks
+from em_dagster.config.matching import Reading
+from em_dagster.encoders.validation import mean_reciprocal_rank
+from em_dagster.evaluation.protocols import among_eleven
 from em_dagster.reading.labels import read_labels
 from em_dagster.reading.sources import read_source
 from em_dagster.serialization import schemes
-from em_dagster.serialization.choice import compare_schemes
 from em_dagster.serialization.corpus import serialize
+from em_dagster.stages.scheme_choice import compare_schemes
 from em_dagster.text.terms import terms_of
 from tests.worlds import SMALL_MODEL, as_labels, pairs, two_tables
 

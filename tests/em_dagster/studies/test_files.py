@@ -6,7 +6,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from em_dagster import InputError
-from em_dagster.home import Home
+from em_dagster.storage.home import Home
 from em_dagster.studies import files
 from em_dagster.studies.parts import Plan
 from em_dagster.studies.profile import load_profile

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from em_dagster.core.spreadsheets import escaped, unescaped
 from em_dagster.text.normal_forms import normal_cells
-from em_dagster.text.spreadsheets import escaped, unescaped
 from em_dagster.text.tokens import AFFIX, TYPO, near_tokens, respacings, tokens
 
 
@@ -56,7 +56,7 @@ def test_punctuation_splits_words_and_joins_codes():
 def test_near_tokens():
     words = ["muller", "mueller", "books", "bookshop", "fern"]
     near = near_tokens(np.array(words, object))
-    level = (near.seeks.toarray()[:, None] * near.gives.toarray()).max(axis=2)
+    level = (near.query_keys.toarray()[:, None] * near.index_keys.toarray()).max(axis=2)
     assert [level[0, 1], level[1, 0], level[3, 2], level[2, 3], level[0, 4]] == [TYPO, TYPO, AFFIX, AFFIX, 0]
 
 

@@ -1,0 +1,65 @@
+"""Settings for running a job on a Celery cluster."""
+
+from __future__ import annotations
+
+import re
+from importlib.util import find_spec
+from typing import Any, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from em_dagster.config.databases import Database
+from em_dagster.config.spec import Spec
+from em_dagster.core.errors import InputError
+
+CPU, GPU, COORDINATOR = "cpu", "gpu", "coordinator"  # a cluster's queues; the last one's steps are sent nowhere
+
+
+class Server(Database):
+    EXAMPLE: ClassVar[str]
+    PATTERN: ClassVar[str]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _of_its_kind(cls, values: Any) -> Any:
+        values = {"url": values} if isinstance(values, str) else values
+        if isinstance(values, dict) and not re.fullmatch(cls.PATTERN, str(values.get("url"))):
+            raise ValueError(f"give a URL such as {cls.EXAMPLE}")
+        return values
+
+
+class Broker(Server):
+    EXAMPLE = "redis://host:6379/0"
+    PATTERN = r"rediss?://[^/?]+(/\d*)?(\?.*)?"
+
+
+class Instance(Server):
+    EXAMPLE = "postgresql://me@host:5432/dagster"
+    PATTERN = r"postgresql://[^/@]+@(\[[\w:]+\]|[^/:]+)(:\d{1,5})?/[^/?]+(\?.*)?"
+
+
+class Cluster(Spec):
+    """`artifacts` is an fsspec URL, whose keys its driver reads from the environment.
+
+    A step fails once no worker has answered for it in `patience` seconds.
+    """
+
+    broker: Broker
+    instance: Instance
+    artifacts: str
+    s3_endpoint: str | None = Field(default=None, pattern=r"^https?://[^@?]+$")
+    shards: int = Field(default=4, ge=1, le=1000)
+    patience: int = Field(default=60, ge=10)
+
+    @model_validator(mode="after")
+    def _a_place_and_no_secret(self) -> Self:
+        if not re.fullmatch(r"file:///[^?]+|(?!file:)\w+://([^/:@?]+@)?[^/@?]+(/[^@?]*)?", self.artifacts):
+            raise ValueError("artifacts should be a URL with no key in it, such as s3://bucket/path or file:///mnt/x")
+        if self.s3_endpoint and not self.artifacts.startswith("s3://"):
+            raise ValueError("s3_endpoint is for artifacts at an s3:// URL")
+        return self
+
+    @staticmethod
+    def check_installed() -> None:
+        if not all(map(find_spec, ("dagster_celery", "dagster_postgres", "redis"))):
+            raise InputError("A cluster needs more packages. In a checkout, run: pip install '.[cluster]'")

@@ -1,0 +1,71 @@
+"""Settings for serializing entities as text, embedding them and fine-tuning the encoder."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from em_dagster.config.spec import Spec
+
+Objective = Literal["mntp", "simcse", "supervised"]
+
+
+class Walks(Spec):
+    """The paper's M walks of L steps from each entity. `count: all` takes its whole neighbourhood."""
+
+    count: int | Literal["all"] = 10
+    length: int = Field(default=1, ge=1, le=10)
+    seed: int = Field(default=0, ge=0)
+
+    @field_validator("count")
+    @classmethod
+    def _in_range(cls, count: int | str) -> int | str:
+        if isinstance(count, int) and not 1 <= count <= 1000:
+            raise ValueError("give a number from 1 to 1000, or all")
+        return count
+
+
+class LLM2Vec(Spec):
+    """Use the encoder, a decoder, by the LLM2Vec recipe. Its LoRA adapters are merged in the order given."""
+
+    adapters: tuple[str, ...] = ()
+    instruction: str = (  # that of Yin et al., appendix B.2
+        "Given a description of a real-world entity, "
+        "retrieve the most relevant entities that match or align with the given entity."
+    )
+
+
+class FineTuning(Spec):
+    """How to train. The defaults are sentence-transformers' usual ones."""
+
+    objectives: tuple[Objective, ...] = Field(default=("supervised",), min_length=1)
+    epochs: int = Field(default=3, ge=1)
+    steps: int | None = Field(default=None, ge=1)
+    patience: int = Field(default=2, ge=1)
+    pairs: int = Field(default=2000, ge=10)
+    batch_size: int = Field(default=16, ge=1)
+    accumulation: int = Field(default=1, ge=1)
+    learning_rate: float = Field(default=5e-5, gt=0, lt=1)
+    warm_up: float = Field(default=0.1, ge=0)  # a share of the steps or, from 1 up, their number
+    scale: float = Field(default=20.0, gt=0)  # of the cosines in the cross-entropy
+    word_embeddings: bool = False  # they are most of a multilingual model, and a few pairs touch few of them
+    gradient_checkpointing: bool = False
+    seed: int = Field(default=0, ge=0, lt=2**31)
+
+
+class Sdea(Spec):
+    """The training of SDEA's two stages. `first_token` pools as SDEA does, which takes far more training."""
+
+    first_token: bool = False
+    text: FineTuning = FineTuning()
+    neighbours: FineTuning = FineTuning(epochs=4, batch_size=64, learning_rate=3e-3, pairs=10_000)
+
+
+class Embedding(Spec):
+    """How to embed."""
+
+    encoder: str = "auto"
+    limit: int | None = None
+    llm2vec: LLM2Vec | None = None
+    max_tokens: int | None = None

@@ -1,0 +1,1 @@
+"""Errors, limits, files, and the array helpers that every stage uses."""

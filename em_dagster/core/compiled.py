@@ -1,0 +1,60 @@
+"""Compiled loops, and running them on all cores."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from scipy import sparse
+
+from em_dagster.core.errors import InputError
+
+T = TypeVar("T")
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# Whether a library may start its own OpenMP beside PyTorch's. On macOS a second one ends the process.
+SECOND_OPENMP = sys.platform != "darwin"
+PART = 50_000  # rows or pairs that one thread takes at a time: their arrays stay small, and the calls few
+WHOLE = slice(0, None, 1)  # the shard of a step that is not split
+Rows = tuple[np.ndarray, np.ndarray]  # row r of a matrix has the columns rows[1][rows[0][r] : rows[0][r + 1]]
+
+
+def kernel(function: Callable[..., T]) -> Callable[..., T]:
+    """Compiled on first use, and kept on disk for later runs."""
+    compiled: Any = numba.njit(nogil=True)(function)
+    with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
+        compiled.enable_caching()
+    return compiled
+
+
+def int32(values: np.ndarray) -> np.ndarray:
+    """A kernel is compiled once more for each type of array that it meets."""
+    return np.require(values, np.int32, ["C", "W"])
+
+
+def entries_of(matrix: sparse.csr_array) -> np.ndarray:
+    return np.require(matrix.data, np.float32, ["C", "W"])
+
+
+def rows_of(matrix: sparse.csr_array) -> Rows:
+    if max(matrix.nnz, *matrix.shape) > np.iinfo(np.int32).max:
+        raise InputError("The job has over 2 billion words or n-grams. Split it by a column that always agrees.")
+    return int32(matrix.indptr), int32(matrix.indices)
+
+
+def parts(count: int) -> list[slice]:
+    """At least one, even of nothing."""
+    return [slice(start, start + PART) for start in range(0, max(count, 1), PART)]
+
+
+def in_threads(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    first, *others = items
+    if not others:
+        return [work(first)]
+    with ThreadPoolExecutor(CORES) as pool:
+        return list(pool.map(work, [first, *others]))

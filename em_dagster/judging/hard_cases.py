@@ -1,0 +1,112 @@
+"""A job's segmenter, and the left entities that it calls hard."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.config.judges import Segmenting
+from em_dagster.core.errors import InputError
+from em_dagster.encoders.embeddings import Embeddings
+from em_dagster.judging.distances import Nearest, by_embedding, by_ranking
+from em_dagster.judging.segmenter import Segmenter, separation, train_segmenter
+from em_dagster.reading.entities import EntitySet
+from em_dagster.reading.labels import Labels
+from em_dagster.scoring.pairs import labels_of
+from em_dagster.scoring.scorer import Training
+
+FEWEST_HELD_OUT = 100  # entities: fewer have too few errors to learn from, and their quantiles are noise
+# Quantiles take a fixed share of any job for hard. Probabilities say more, so past these they overrule the SVM.
+BEYOND_DOUBT, IN_DOUBT = 0.001, 0.2
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """`trial` lists the held-out left entities that were hard before their labels were used."""
+
+    segmenter: Segmenter
+    over: str
+    trained_on: str
+    trial: np.ndarray
+    validation: dict[str, Any]
+
+    def figures(self) -> dict[str, Any]:
+        hard, simple = self.segmenter.examples
+        own = {"over": self.over, "trained_on": self.trained_on, "hard_examples": hard, "simple_examples": simple}
+        return own | ({"validation": self.validation} if self.validation["cases"] else {})
+
+
+def segment(
+    training: Training, scored: pd.DataFrame, embeddings: Embeddings, labels: Labels, spec: Segmenting
+) -> Segmentation:
+    """Learns from the held-out labels as they were ranked before use or, with too few, from the gaps of all."""
+    if spec.over == "embeddings" and not len(embeddings):
+        raise InputError(
+            "The segmenter is over embeddings, but nothing was embedded. Name an encoder, or leave it out."
+        )
+    held_out = labels.pairs[labels.pairs["held_out"]]
+    before = _nearest(training.validation_scores, embeddings, spec)
+    right = first_is_right(before, held_out, training.validation_scores if spec.over == "ranking" else None)
+    if len(right) >= FEWEST_HELD_OUT:
+        segmenter, trained_on = train_segmenter(before.distances, right, spec), "labels"
+    else:
+        segmenter, trained_on = train_segmenter(_nearest(_open(scored), embeddings, spec).distances, None, spec), "gaps"
+    hard = is_hard(segmenter, before, training.validation_scores if spec.over == "ranking" else None)
+    return Segmentation(segmenter, spec.over, trained_on, before.left[hard], separation(hard, right))
+
+
+def hard_cases(
+    left: EntitySet, segmentation: Segmentation, scored: pd.DataFrame, embeddings: Embeddings, spec: Segmenting
+) -> pd.DataFrame:
+    """left and doubt, the most doubtful first. Doubt is the chance that its least certain pair is misjudged."""
+    ranked = _open(scored[left.wanted[scored["left"]]])
+    nearest = _nearest(ranked, embeddings, spec)
+    hard = nearest.left[is_hard(segmentation.segmenter, nearest, ranked if spec.over == "ranking" else None)]
+    return (
+        _doubt(ranked)[hard].sort_values(ascending=False, kind="stable").rename_axis("left").reset_index(name="doubt")
+    )
+
+
+def is_hard(segmenter: Segmenter, nearest: Nearest, ranked: pd.DataFrame | None) -> np.ndarray:
+    hard = segmenter.hardness(nearest.distances) > 0
+    if ranked is None:
+        return hard
+    doubt = _doubt(ranked)[nearest.left].to_numpy()
+    return (hard & (doubt > BEYOND_DOUBT)) | (doubt > IN_DOUBT)
+
+
+def first_is_right(nearest: Nearest, known: pd.DataFrame, ranked: pd.DataFrame | None) -> np.ndarray:
+    """Whether an entity with a known partner has one first. One with none is right unless a non-match is likely."""
+    first = labels_of(pd.DataFrame({"left": nearest.left, "right": nearest.first}), known)
+    partnered = np.isin(nearest.left, known["left"][known["label"] == 1])
+    if ranked is None:
+        return np.where(partnered, first == 1, first != 0)
+    misled = ranked["left"][(labels_of(ranked, known) == 0) & (ranked["probability"] > 0.5)]
+    return np.where(partnered, first == 1, True) & ~np.isin(nearest.left, misled)
+
+
+def measured_separation(hard: pd.DataFrame, scored: pd.DataFrame, truth: pd.DataFrame) -> dict[str, Any]:
+    """On the left entities of the truth that no label settles."""
+    ranked = _open(scored[scored["left"].isin(truth["left"])])
+    nearest = by_ranking(ranked, 2)
+    return separation(np.isin(nearest.left, hard["left"]), first_is_right(nearest, truth, ranked))
+
+
+def _open(scored: pd.DataFrame) -> pd.DataFrame:
+    """The pairs that labels have not decided."""
+    return scored[scored["label"].isna() & (scored["probability"] > 0)]
+
+
+def _doubt(ranked: pd.DataFrame) -> pd.Series:
+    return np.minimum(ranked["probability"], 1 - ranked["probability"]).groupby(ranked["left"]).max()
+
+
+def _nearest(ranked: pd.DataFrame, embeddings: Embeddings, spec: Segmenting) -> Nearest:
+    if spec.over == "ranking":
+        return by_ranking(ranked, spec.k)
+    rows = np.isin(embeddings.left, ranked["left"])
+    vectors = embeddings.left_vectors[rows], embeddings.right_vectors
+    return by_embedding(embeddings.left[rows], vectors[0], embeddings.right, vectors[1], spec.k)[0]

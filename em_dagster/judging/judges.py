@@ -1,0 +1,85 @@
+"""A judge gives each option of a docket a score from -1, surely no match, to 1. An abstention is NaN."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from em_dagster.config.judges import Judging
+from em_dagster.encoders.cross import CrossEncoder
+from em_dagster.encoders.examples import with_texts
+from em_dagster.judging.chat import UNASKED, Chat, Reply, ask_all
+from em_dagster.judging.endpoint import Endpoint
+from em_dagster.judging.local import LocalModel
+from em_dagster.judging.replies import chosen
+from em_dagster.judging.requests import questions
+from em_dagster.reading.entities import EntitySet
+
+SURE_LOG_ODDS = 5.0  # of a cross-encoder that count as a full verdict
+
+
+class Judge(Protocol):
+    def scores(self, rows: pd.DataFrame) -> np.ndarray: ...
+
+    def usage(self) -> dict[str, int]:
+        """What all its questions so far have cost, and how many failed in each way."""
+
+
+def open_chat(spec: Judging) -> Chat:
+    return LocalModel(spec.local) if spec.local else Endpoint(spec)
+
+
+@dataclass
+class LanguageJudge:
+    left: EntitySet
+    right: EntitySet
+    spec: Judging
+    chat: Chat
+    cache: Path
+    replies: list[Reply] = field(default_factory=list)
+    unreadable: int = 0
+
+    def scores(self, rows: pd.DataFrame) -> np.ndarray:
+        asked, scores = questions(self.left, self.right, rows, self.spec), np.full(len(rows), np.nan)
+        allowance = (self.spec.max_tokens or np.inf) - sum(reply.tokens for reply in self.replies)
+        replies = ask_all(self.chat, [question for _, question in asked], self.cache, allowance)
+        self.replies += replies
+        for (places, question), reply in zip(asked, replies, strict=True):
+            answer = None if reply.fault else chosen(reply.text, question)
+            if answer is None:
+                self.unreadable += not reply.fault
+            elif self.spec.pair_by_pair:
+                scores[places] = 1 - 2 * answer
+            elif answer == len(places):  # none of these
+                scores[places] = -1
+            else:  # the paper's prompt forces a choice, so it says less of whether there is a partner at all
+                scores[places] = (np.arange(len(places)) == answer) - 0.5 * (self.spec.prompt == "paper")
+        return scores
+
+    def usage(self) -> dict[str, int]:
+        paid = [reply for reply in self.replies if not reply.cached and reply.fault != UNASKED]
+        counts = Counter(reply.fault for reply in self.replies if reply.fault)
+        counts.update(retries=sum(reply.retries for reply in paid), unreadable=self.unreadable)
+        cached = sum(reply.cached for reply in self.replies)
+        return {"calls": len(paid), "tokens": sum(reply.tokens for reply in paid), "cached": cached, **+counts}
+
+
+@dataclass
+class PairJudge:
+    encoder: CrossEncoder
+    left_corpus: pd.DataFrame
+    right_corpus: pd.DataFrame
+    calls: int = 0
+
+    def scores(self, rows: pd.DataFrame) -> np.ndarray:
+        self.calls += len(rows)
+        log_odds = self.encoder.scores(with_texts(rows, self.left_corpus, self.right_corpus))
+        return np.clip(log_odds / SURE_LOG_ODDS, -1, 1)
+
+    def usage(self) -> dict[str, int]:
+        return {"calls": self.calls}

@@ -1,0 +1,37 @@
+"""Reading a reply strictly: it names one option, or it is an abstention."""
+
+from __future__ import annotations
+
+import json
+import re
+from contextlib import suppress
+
+from em_dagster.judging.prompts import Question
+
+OPENING = re.compile(r"the (?:option|answer) is\s*:?\s*", re.IGNORECASE)
+LETTER = re.compile(r"\(?([A-U])(?:\Z|[.:)\n]|(_))(.*)", re.DOTALL)
+YES_NO = re.compile(r"(yes|no)(?:\Z|[.,!\n])", re.IGNORECASE)
+
+
+def chosen(reply: str, question: Question) -> int | None:
+    """The place of the answer among the question's."""
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        return question.answers.index(json.loads(reply)["answer"])
+    text = reply.replace("*", "").strip()
+    if question.answers == ["Yes", "No"]:
+        return question.answers.index(found[1].title()) if (found := YES_NO.match(text)) else None
+    text = text[opening.end() :] if (opening := OPENING.match(text)) else text
+    names = [_bare(option) for option in question.options]
+    readings = {at for at, name in enumerate(names) if name and name == _bare(text)}
+    found = LETTER.fullmatch(text)
+    if found and found[1] in question.answers and not (readings and _bare(found[3])):
+        own, rest = question.answers.index(found[1]), _bare(found[3])
+        # "D_Never" is a letter only if option D goes on so, and "A. J. Cronin, surely" may be a name.
+        others = any(name and said.startswith(name) for name in names for said in (rest, _bare(text)))
+        if rest == names[own] or not rest or not (found[2] or (others and not rest.startswith(names[own]))):
+            readings.add(own)
+    return readings.pop() if len(readings) == 1 else None
+
+
+def _bare(text: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", text.casefold()))

@@ -1,0 +1,67 @@
+"""Algorithm 1 of Seg-Align (Yang et al.): a linear SVM on an entity's k nearest distances says if it is a hard case."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from em_dagster.config.judges import Segmenting
+
+MOST = 5000  # hard examples; an SVM's time grows faster than their number
+FEWEST = 3  # examples of each class; with fewer, the gap alone decides
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    """A case is hard if `distances @ weights + bias` is positive. `examples` counts the hard and the simple ones."""
+
+    weights: np.ndarray
+    bias: float
+    examples: list[int]
+
+    def hardness(self, distances: np.ndarray) -> np.ndarray:
+        return distances @ self.weights + self.bias
+
+
+def train_segmenter(distances: np.ndarray, right: np.ndarray | None, spec: Segmenting) -> Segmenter:
+    """`right` says whether each row's first answer is the true one. Without it, the gaps alone label the examples."""
+    gap = distances[:, 1] - distances[:, 0]
+    alpha, beta = (_level(gap, setting) for setting in (spec.alpha, spec.beta))
+    simple, hard = gap > alpha, gap <= beta
+    simple, hard = (simple & ~hard, hard) if right is None else (simple & right, hard & ~right)
+    rows = [np.flatnonzero(hard)[:MOST], np.flatnonzero(simple)[: spec.theta]]
+    counts = [len(chosen) for chosen in rows]
+    if min(counts) < FEWEST:
+        return Segmenter(np.r_[1.0, -1.0, np.zeros(distances.shape[1] - 2)], beta + 1e-9, counts)
+
+    from sklearn.preprocessing import StandardScaler
+    from sklearn.svm import SVC
+
+    examples = distances[np.concatenate(rows)]
+    scaler = StandardScaler().fit(examples)
+    svm = SVC(kernel="linear", C=1).fit(scaler.transform(examples), np.repeat([1, 0], counts))
+    weights = svm.coef_[0] / scaler.scale_
+    return Segmenter(weights, float(svm.intercept_[0] - weights @ scaler.mean_), counts)
+
+
+def _level(gap: np.ndarray, setting: float | str) -> float:
+    if isinstance(setting, str):
+        return float(np.percentile(gap, float(setting.rstrip("% ")))) if len(gap) else 0.0
+    return setting
+
+
+def separation(hard: np.ndarray, right: np.ndarray) -> dict[str, float | None]:
+    """As the paper scores it: a case should be hard just when its first answer is wrong."""
+
+    def share(these: np.ndarray, among: np.ndarray) -> float | None:
+        return float(these[among].mean()) if among.any() else None
+
+    return {
+        "cases": len(hard),
+        "hard_share": share(hard, np.ones(len(hard), bool)),
+        "hard_precision": share(~right, hard),
+        "hard_recall": share(hard, ~right),
+        "simple_precision": share(right, ~hard),
+        "simple_recall": share(~hard, right),
+    }

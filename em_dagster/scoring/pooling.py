@@ -1,0 +1,59 @@
+"""Several sources as one set of records, with the columns that hold the same thing under one name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from em_dagster.blocking.lexical import lexical_candidates
+from em_dagster.comparing.columns import align_columns
+from em_dagster.comparing.tokens import record_evidence
+from em_dagster.core.errors import InputError
+from em_dagster.reading.entities import EntitySet, in_canonical_order
+from em_dagster.scoring.linear import TEXT_START, Linear
+from em_dagster.scoring.pairs import confident
+from em_dagster.text.terms import terms_of
+
+PROBES = 2000  # records of a source that are matched with the earlier ones, to see which columns correspond
+
+
+def pooled(names: Sequence[str], *sources: EntitySet) -> EntitySet:
+    """Its records also have `source`. A column keeps the name that it has in the first source with it."""
+    for source in sources:
+        if len(source.edges):
+            raise InputError(f"{source.source} is a graph with edges, and dedupe takes tables. Use em-dagster match.")
+    parts = [source.records.assign(source=name) for name, source in zip(names, sources, strict=True)]
+    first = sources[0]
+    aliases: dict[str, str] = {}
+    whole = EntitySet(first.source, False, parts[0], first.attributes, first.edges, first.columns)
+    for records, source in zip(parts[1:], sources[1:], strict=True):
+        cells, renamed = source.attributes, _renames(source, whole)
+        cells = cells.assign(entity=cells["entity"] + len(whole), column=cells["column"].map(renamed))
+        whole = in_canonical_order(
+            f"{whole.source}, {source.source}",
+            list(dict.fromkeys([*whole.columns, *source.columns])),
+            pd.concat([whole.records, records]),
+            pd.concat([whole.attributes, cells]),
+        )
+        aliases |= renamed
+    return replace(whole, aliases=aliases, skipped_lines=sum(source.skipped_lines for source in sources))
+
+
+def _renames(source: EntitySet, earlier: EntitySet) -> dict[str, str]:
+    """By the header in any letter case, and for the rest by the values."""
+    known = {name.casefold(): name for name in earlier.attributes["column"].unique()}
+    names = {name: known.get(name.casefold(), name) for name in source.attributes["column"].unique()}
+    free = set(known.values()) - set(names.values())
+    if free and any(name.casefold() not in known for name in names):
+        terms = terms_of(source, earlier)
+        pairs = lexical_candidates(terms, np.arange(min(len(source), PROBES)), np.arange(0))
+        likely = pairs.assign(probability=expit(Linear(TEXT_START).log_odds(record_evidence(terms, pairs))))
+        aligned = align_columns(terms, confident(likely))
+        aligned = aligned[~aligned["left"].str.casefold().isin(known) & aligned["right"].isin(free)]
+        aligned = aligned.drop_duplicates("left").drop_duplicates("right")
+        names |= dict(zip(aligned["left"], aligned["right"], strict=True))
+    return names

@@ -1,0 +1,109 @@
+"""Fine-tuning a job's encoder or cross-encoder on its labels, or on its own confident pairs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from em_dagster.config.encoders import Embedding, FineTuning, Sdea
+from em_dagster.core.errors import InputError
+from em_dagster.encoders.checkpoints import Checkpoint, Trainable, checkpoint
+from em_dagster.encoders.choice import open_encoder
+from em_dagster.encoders.examples import for_cross_encoder, for_encoder, with_texts
+from em_dagster.encoders.pretrained import BiEncoder
+from em_dagster.evaluation.protocols import among_eleven
+from em_dagster.graphs.sdea import TextStage, text_examples
+from em_dagster.reading.labels import VALIDATION_FOLDS, Labels
+from em_dagster.scoring.scorer import FirstPass
+from em_dagster.text.terms import Terms
+
+FEWEST = 10  # matches to train on, and again to validate on
+MOST_VALIDATED = 200  # each costs twelve texts an epoch
+NEGATIVES = 2  # for each match that a cross-encoder learns from
+CONFIDENT = 0.9  # the first pass's probability from which a pair stands in for a label
+
+
+def fine_tune(
+    left: pd.DataFrame,
+    right: pd.DataFrame,
+    terms: Terms,
+    labels: Labels,
+    ranked: pd.DataFrame,
+    encoder: Embedding,
+    spec: FineTuning,
+    store: Path,
+) -> Checkpoint:
+    """`left` and `right` are corpora, and `ranked` the first pass."""
+
+    def opened(folder: str) -> Trainable:
+        return open_encoder(encoder.but(encoder=folder) if folder else encoder, left, right)
+
+    trained_on, *lists = _ranked_lists(terms, labels, ranked, spec.pairs)
+    training, validation = (with_texts(part, left, right) for part in lists)
+    examples = for_encoder(training, pd.concat([left["text"], right["text"]]), spec)
+    return checkpoint(opened, examples, validation, trained_on, spec, store)
+
+
+def tune_cross_encoder(
+    left: pd.DataFrame,
+    right: pd.DataFrame,
+    terms: Terms,
+    labels: Labels,
+    first: FirstPass,
+    opened: Callable[[str], Trainable],
+    spec: FineTuning,
+    store: Path,
+) -> Checkpoint:
+    """On each match and its hardest non-matches: the labelled ones first, and then those that BM25 finds."""
+    trained_on, *lists = _ranked_lists(terms, labels, first.ranked, spec.pairs)
+    told = labels.pairs[(labels.pairs["label"] == 0) & ~labels.pairs["held_out"]].merge(first.ranked)
+    told = with_texts(told.nlargest(NEGATIVES * lists[0]["query"].nunique(), "unlabelled"), left, right)
+    training, validation = (with_texts(part, left, right) for part in lists)
+    mined = for_cross_encoder(training, 1 if len(told) >= training["query"].nunique() else NEGATIVES)["supervised"]
+    examples = pd.concat([mined, told[mined.columns]]).drop_duplicates()
+    return checkpoint(opened, {"supervised": examples}, validation, trained_on, spec, store)
+
+
+def tune_text_stage(
+    left: pd.DataFrame,
+    right: pd.DataFrame,
+    terms: Terms,
+    labels: Labels,
+    ranked: pd.DataFrame,
+    encoder: Embedding,
+    spec: Sdea,
+    store: Path,
+) -> Checkpoint:
+    name = open_encoder(encoder, left, right).name
+    trained_on, *lists = _ranked_lists(terms, labels, ranked, spec.text.pairs)
+    training, validation = (with_texts(part, left, right) for part in lists)
+    a, b = training.loc[training["label"] == 1, ["a", "b"]].to_numpy().T
+    examples = text_examples(BiEncoder(name), a, b, spec.text.seed)
+    stage = TextStage(name, spec.first_token)
+    return checkpoint(lambda _: stage, {"supervised": examples}, validation, trained_on, spec.text, store)
+
+
+def _ranked_lists(
+    terms: Terms, labels: Labels, ranked: pd.DataFrame, most: int
+) -> tuple[str, pd.DataFrame, pd.DataFrame]:
+    """Where the matches come from, then those to train on and those to validate on, each among ten non-matches."""
+    trained_on, matches = known_matches(labels, ranked)
+    known = pd.concat([matches, ranked[ranked["probability"] > 0.5]])[["left", "right"]].drop_duplicates()
+    training = among_eleven(terms, matches[~matches["held_out"]].head(most), known)
+    return trained_on, training, among_eleven(terms, matches[matches["held_out"]].head(MOST_VALIDATED), known)
+
+
+def known_matches(labels: Labels, ranked: pd.DataFrame) -> tuple[str, pd.DataFrame]:
+    """The labelled matches if there are enough, else the confident pairs; with a column held_out."""
+    confident = ranked[ranked["probability"] > CONFIDENT]
+    confident = confident[~confident["left"].isin(labels.pairs["left"][labels.pairs["held_out"]])]
+    confident = confident.assign(held_out=confident["left"] % VALIDATION_FOLDS == 0)
+    for name, matches in (("labels", labels.matches), ("confident pairs", confident)):
+        if min(matches["held_out"].sum(), (~matches["held_out"]).sum()) >= FEWEST:
+            return name, matches
+    raise InputError(
+        f"Fine-tuning needs about {FEWEST * VALIDATION_FOLDS} matches, but the job has {len(labels.matches)} labelled "
+        f"and {len(confident)} confident ones. Add labels, or leave the training out."
+    )

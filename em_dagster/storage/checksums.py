@@ -1,0 +1,46 @@
+"""Telling whether a stored folder is still as it was written."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from pathlib import Path
+
+from em_dagster.core.errors import DamagedError
+
+CHECKSUMS = "checksums.json"
+BLOCK = 2**22  # bytes that are read at once
+
+
+def seal(folder: Path) -> None:
+    files = [path for path in folder.rglob("*") if path.is_file() and path != folder / CHECKSUMS]
+    (folder / CHECKSUMS).write_text(json.dumps({path.relative_to(folder).as_posix(): _crc(path) for path in files}))
+
+
+def damaged_file(folder: Path) -> Path | None:
+    """The first that is missing or changed. A folder that was never sealed has none."""
+    try:
+        sums = dict(json.loads((folder / CHECKSUMS).read_bytes()))
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError):
+        return folder / CHECKSUMS
+    changed = (name for name in sums if not (folder / name).is_file() or _crc(folder / name) != sums[name])
+    return next((folder / name for name in changed), None)
+
+
+def check_whole(folder: Path) -> None:
+    if path := damaged_file(folder):
+        raise damaged(path)
+
+
+def damaged(path: Path) -> DamagedError:
+    return DamagedError(f"{path} is missing or damaged. Restore it, or run the job again to make its model anew.")
+
+
+def _crc(path: Path) -> int:
+    crc = 0
+    with path.open("rb") as file:
+        while block := file.read(BLOCK):
+            crc = zlib.crc32(block, crc)
+    return crc

@@ -1,4 +1,3 @@
 load_from:
   - python_module:
       module_name: em_dagster.definitions
-      location_name: em_dagster

@@ -11,7 +11,7 @@ from em_dagster.reading.entities import EntitySet
 from em_dagster.resolving.clusters import read_ledger, renamed
 from em_dagster.resolving.matches import Resolution
 from em_dagster.scoring.competition import limits
-from em_dagster.scoring.scorer import Training
+from em_dagster.stages.scored_pairs import ScoredPairs
 
 GOOD_RECALL = 0.95  # below this, search rather than scoring is what limits the result
 
@@ -51,9 +51,10 @@ def cardinality(resolution: Resolution) -> dg.AssetCheckResult:
     )
 
 
-def candidate_recall(training: Training) -> dg.AssetCheckResult:
+def candidate_recall(scored: ScoredPairs) -> dg.AssetCheckResult:
     """Search finds the held-out labelled matches without being told of them."""
-    found = training.validation["probability"][training.validation["label"] == 1].notna()
+    held_out = scored.training.validation
+    found = held_out["probability"][held_out["label"] == 1].notna()
     if not len(found):
         return dg.AssetCheckResult(passed=True, description="Too few labelled matches to hold any out.")
     recall = float(found.mean())

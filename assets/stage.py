@@ -1,124 +1,157 @@
-"""Turns a step into an asset that is recomputed only when its inputs, settings or code change."""
+"""`@dagster.asset` with what all of a job's assets share: keys, resources, versions, metadata and placement."""
 
-import errno
-import gc
+import inspect
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, TypeVar
 
 import dagster as dg
-import pandas as pd
 
-from em_dagster.assets.frames import SHAPES
+from em_dagster.assets.previews import ROWS, preview, with_ids
+from em_dagster.assets.value_types import ValueType
+from em_dagster.config.cluster import CPU, GPU, coordinator_queue
+from em_dagster.config.job import Job
 from em_dagster.core.errors import InputError
 from em_dagster.core.progress import working
-from em_dagster.resources.artifacts import code_version
-from em_dagster.resources.stores import Manifest
+from em_dagster.judging.chat import Chat
+from em_dagster.resources.artifacts import ArtifactIOManager
+from em_dagster.resources.code_versions import code_version
+from em_dagster.resources.failures import as_failure
+from em_dagster.resources.registry import Registry
 from em_dagster.resources.tracking import TrackedRun
-from em_dagster.stages.steps import SECONDS, Step
+from em_dagster.stages.context import Context
 
-PREVIEW_ROWS, PREVIEW_CHARACTERS = 40, 200
-LARGE_ROWS = 100_000  # after a value this long, a garbage collection costs less than the frames it may free
-REMEDY = "remedy"  # metadata of a failure that is the user's to mend
-Check = Callable[[Any], dg.AssetCheckResult]
-Log = Callable[[TrackedRun, Any, Path], dict[str, Any] | None]  # takes a value and where it is stored; gives metadata
-
-
-def as_asset(
-    job: str,
-    step: Step,
-    shapes: Mapping[str, str],
-    readers: Mapping[dg.AssetKey, list[dg.AssetKey]],
-    checks: list[Check],
-    log: Log | None,
-    lent: list[str],
-    deps: list[dg.AssetKey],
-    queue: str | None,
-) -> dg.AssetsDefinition:
-    """The step takes the resources in `lent` after its inputs."""
-    key, shape = dg.AssetKey([job, step.name]), SHAPES[step.shape]
-    upstream = {name: dg.AssetKey([job, name]) for name in step.inputs if name != SECONDS}
-
-    @dg.asset(
-        key=key,
-        description=step.description,
-        # Not `ins`, which Dagster would load and check even for a step whose own value is stored.
-        deps=deps,
-        dagster_type=shape.dagster_type,
-        check_specs=[dg.AssetCheckSpec(c.__name__, asset=key, description=c.__doc__, blocking=True) for c in checks],
-        io_manager_key=f"{job}_artifacts",
-        **common_options(job, step.gpu, *lent, queue=queue),
-    )
-    def run(context: dg.AssetExecutionContext) -> Iterator[dg.Output[Manifest] | dg.AssetCheckResult]:
-        artifacts, tracked, *others = resources(context, job, "artifacts", "tracking", *lent)
-
-        def value(name: str = step.name) -> Any:
-            return artifacts.value(dg.AssetKey([job, name]), SHAPES[shapes[name]].dagster_type.typing_type)
-
-        def compute(seconds: dict[str, float]) -> Any:
-            return step.compute(*(seconds if name == SECONDS else value(name) for name in step.inputs), *others)
-
-        with as_failure(), working(step.name.replace("_", " ")):
-            reused = artifacts.resolve(key, list(upstream.values()), step.settings, compute, step.digest)
-            if not reused:
-                artifacts.describe(key, shape.checked_rows(value()), _as_text(shape.preview(value())[:PREVIEW_ROWS]))
-            artifacts.keep(key)
-            logged = log(tracked, value(), artifacts.stem(key)) if log else None
-            results = [check(value()) for check in checks]
-        manifest = artifacts.manifest(key)
-        artifacts.release(key, readers)
-        if manifest.rows > LARGE_ROWS:
-            gc.collect()
-        metadata = {
-            "dagster/row_count": manifest.rows,
-            "preview": preview(pd.DataFrame(manifest.preview)),
-            "mlflow": dg.MetadataValue.url(tracked.url),
-            "seconds": manifest.seconds[step.name],
-            "reused": reused,
-            **(logged or {}),
-        }
-        with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # data versions are beta
-            output = dg.Output(manifest, data_version=dg.DataVersion(manifest.version), metadata=metadata)
-        yield output
-        yield from results
-
-    return run
+T = TypeVar("T")
+Metadata = Mapping[str, Any]
+# A step runs at home if it needs the user's files, databases or keys, or the home's cluster ids.
+Placement = Literal["cpu", "gpu", "home"]
 
 
-def resources(context: dg.AssetExecutionContext, group: str, *kinds: str) -> list[Any]:
-    return [context.resources.original_resource_dict[f"{group}_{kind}"] for kind in kinds]
+@dataclass(frozen=True)
+class JobRun:
+    """What an asset gets of the run, by a parameter named `run`. `seconds` has the time of each stage upstream."""
+
+    tracked: TrackedRun
+    chat: Chat | None
+    seconds: dict[str, float]
 
 
-def common_options(group: str, gpu: bool, *lent: str, queue: str | None = None) -> dict[str, Any]:
-    """On a cluster, a step has a `queue`, and its workers take the place of the pool."""
-    needed = {f"{group}_{kind}" for kind in ("artifacts", "tracking", "lock", *lent)}
-    options = {"group_name": group, "code_version": code_version(), "required_resource_keys": needed}
+@dataclass
+class JobAssets:
+    """Collects one job's assets, upstream first."""
+
+    job: Job
+    context: Context
+    registry: Registry
+    definitions: list[dg.AssetsDefinition | dg.AssetSpec] = field(default_factory=list)
+    types: dict[str, ValueType[Any]] = field(default_factory=dict)
+
+    def key(self, name: str) -> dg.AssetKey:
+        return dg.AssetKey([self.job.name, name])
+
+    @cached_property
+    def resource_keys(self) -> set[str]:
+        judge = ["judge"] if self.job.judge and self.job.judge.endpoint else []
+        return {f"{self.job.name}_{kind}" for kind in ("artifacts", "tracking", "guard", *judge)}
+
+    def asset(
+        self,
+        output: ValueType[T],
+        code: Callable[..., object],
+        *,
+        name: str = "",
+        settings: Callable[[], object] = tuple,
+        fingerprint: Callable[[T], object] | None = None,
+        gathers: Mapping[str, Sequence[str]] | None = None,
+        deps: Sequence[dg.AssetKey] = (),
+        checks: Sequence[Callable[[T], dg.AssetCheckResult]] = (),
+        log: Callable[[TrackedRun, T], Metadata | None] | None = None,
+        on: Placement = "cpu",
+    ) -> Callable[[Callable[..., T]], None]:
+        """Make a function an asset. Each parameter takes the job's asset of that name, or its default if there is none.
+
+        The function is skipped if its inputs, its `settings` and the module of `code` are as they were for a stored
+        value. With a `fingerprint` it always runs, and that digest of its value tells whether it changed. A parameter
+        in `gathers` takes a list of the named assets. `log` runs in either case, and may return links.
+        """
+
+        def define(function: Callable[..., T]) -> None:
+            own, parameters, lists = name or function.__name__, inspect.signature(function).parameters, gathers or {}
+            single = [each for each in parameters if each in self.types and each not in lists]
+            inputs = [*single, *(each for listed in lists.values() for each in listed)]
+            key, keys, version = self.key(own), [*map(self.key, inputs)], code_version(code.__module__)
+
+            @dg.asset(
+                key=key,
+                description=inspect.getdoc(function),
+                ins={each: dg.AssetIn(self.key(each), dagster_type=self.types[each].python_type) for each in inputs},
+                deps=deps,
+                dagster_type=output.dagster_type,
+                code_version=version,
+                check_specs=[
+                    dg.AssetCheckSpec(c.__name__, asset=key, description=c.__doc__, blocking=True) for c in checks
+                ],
+                group_name=self.job.name,
+                io_manager_key=f"{self.job.name}_artifacts",
+                required_resource_keys=self.resource_keys,
+                **self._placed(on),
+            )
+            def stage(context: dg.AssetExecutionContext, **values: Any) -> Iterator[dg.Output[T] | dg.AssetCheckResult]:
+                artifacts: ArtifactIOManager = resource(context, self.job.name, "artifacts")
+                tracked: TrackedRun = resource(context, self.job.name, "tracking")
+                arguments = {each: values[each] for each in single}
+                arguments |= {parameter: [values[each] for each in listed] for parameter, listed in lists.items()}
+                if "run" in parameters:
+                    arguments["run"] = JobRun(
+                        tracked, resource(context, self.job.name, "judge"), artifacts.seconds(keys)
+                    )
+                with as_failure(), working(own.replace("_", " ")):
+                    recipe = version, settings()
+                    made = artifacts.versioned(
+                        key, output.python_type, keys, recipe, lambda: function(**arguments), fingerprint
+                    )
+                    if not inputs and not made.reused and settings() != recipe[1]:
+                        raise InputError(
+                            f"The file behind {own} changed while it was being read. Run again once it is complete."
+                        )
+                    links = log(tracked, made.value) if log else None
+                    results = [check(made.value) for check in checks]
+                shown = output.preview(made.value)[:ROWS]
+                metadata = {
+                    **(links or {}),
+                    "mlflow": dg.MetadataValue.url(tracked.url),
+                    "dagster/row_count": len(output.frame(made.value)),
+                    "seconds": made.seconds,
+                    "reused": made.reused,
+                    "preview": preview(with_ids(shown, values["records"]) if "records" in values else shown),
+                }
+                with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # data versions are beta
+                    result = dg.Output(made.value, data_version=dg.DataVersion(made.version), metadata=metadata)
+                yield result
+                yield from results
+
+            self.definitions.append(stage)
+            self.types[own] = output
+
+        return define
+
+    def _placed(self, on: Placement) -> dict[str, Any]:
+        """On one machine the GPU is a pool of one slot. On a cluster, the workers of each queue take its place."""
+        if not self.job.cluster:
+            return gpu_options(on == "gpu")
+        queue = {"cpu": CPU, "gpu": GPU, "home": coordinator_queue(self.job.name)}[on]
+        tags = gpu_options(on == "gpu")["tags"]
+        return {"tags": tags, "op_tags": tags | {"dagster-celery/queue": queue}}
+
+
+def gpu_options(gpu: bool) -> dict[str, Any]:
+    """The tags and the pool of an asset that runs a neural model, or of one that does not."""
     tags = {"compute": "gpu"} if gpu else {}
-    placed = {"op_tags": tags | {"dagster-celery/queue": queue}} if queue else {"pool": "gpu" if gpu else None}
-    return options | {"tags": tags, "op_tags": tags} | placed
+    return {"tags": tags, "op_tags": tags, "pool": "gpu" if gpu else None}
 
 
-@contextmanager
-def as_failure() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise dg.Failure(str(error), {REMEDY: str(error)}, allow_retries=False) from None
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        remedy = f"The disk is full ({error}). Make room, as with em-dagster prune, and run again."
-        raise dg.Failure(remedy, {REMEDY: remedy}) from None
-
-
-def _as_text(frame: pd.DataFrame) -> dict[str, list[str]]:
-    return {name: [cell[:PREVIEW_CHARACTERS] for cell in cells.astype(str)] for name, cells in frame.items()}
-
-
-def preview(frame: pd.DataFrame) -> dg.MetadataValue[Any]:
-    """As a table and not as Markdown, so that users' text stays text."""
-    rows = pd.DataFrame(_as_text(frame)).to_dict("records")
-    schema = dg.TableSchema([dg.TableColumn(name) for name in frame.columns])
-    return dg.MetadataValue.table([dg.TableRecord(row) for row in rows], schema)
+def resource(context: dg.AssetExecutionContext, group: str, kind: str) -> Any:
+    """Each job's resources start with its name, so that several jobs fit in one set of definitions."""
+    return getattr(context.resources, f"{group}_{kind}", None)

@@ -9,12 +9,16 @@ from typing import Any
 import dagster as dg
 import pandas as pd
 
+from em_dagster.assets.previews import preview
 from em_dagster.assets.registering import register_checkpoint
-from em_dagster.assets.stage import as_failure, common_options, preview, resources
+from em_dagster.assets.stage import gpu_options, resource
 from em_dagster.core.progress import progress
-from em_dagster.resources.artifacts import Artifacts
+from em_dagster.resources.artifacts import ArtifactIOManager, Artifacts
+from em_dagster.resources.code_versions import code_version
+from em_dagster.resources.failures import as_failure
+from em_dagster.resources.instance import JobLock
 from em_dagster.resources.registry import Registry
-from em_dagster.resources.tracking import TrackedRun
+from em_dagster.resources.tracking import TrackedRun, Tracking
 from em_dagster.storage.home import Home
 from em_dagster.studies.catalogue import CATALOGUE
 from em_dagster.studies.charts import chart
@@ -26,6 +30,18 @@ from em_dagster.studies.tables import NOT_RUN, as_markdown
 def study_assets(parts: Iterable[Part | None], home: Home) -> list[dg.AssetsDefinition]:
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # backfill policies are beta
         return [_asset(own, home) for own in upstream_first(filter(None, parts))]
+
+
+def study_definitions(parts: Iterable[Part | None], home: Home) -> dg.Definitions:
+    assets = study_assets(parts, home)
+    resources: dict[str, object] = {}
+    for group in {asset.key.path[0] for asset in assets}:
+        resources |= {
+            f"{group}_artifacts": Artifacts.of(home, None),
+            f"{group}_tracking": Tracking(folder=str(home.folder("mlflow")), experiment=group),
+            f"{group}_guard": JobLock(home=str(home.root), name=group),
+        }
+    return dg.Definitions(assets, resources=resources)
 
 
 def results_folder(table: Part, home: Home) -> Path:
@@ -47,10 +63,13 @@ def _asset(parts: list[Part], home: Home) -> dg.AssetsDefinition:
         deps=_dependencies(parts),
         partitions_def=dg.StaticPartitionsDefinition(list(by_key)) if first.key else None,
         backfill_policy=dg.BackfillPolicy.single_run() if first.key else None,  # imports cost more than a cell
-        **common_options(first.group, first.gpu),
+        group_name=first.group,
+        code_version=code_version("em_dagster.studies.index"),
+        required_resource_keys={f"{first.group}_{kind}" for kind in ("artifacts", "tracking", "guard")},
+        **gpu_options(first.gpu),
     )
     def run(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
-        artifacts, tracked = resources(context, first.group, "artifacts", "tracking")
+        artifacts, tracked = (resource(context, first.group, kind) for kind in ("artifacts", "tracking"))
         for key in progress(context.partition_keys if first.key else [""], first.asset.replace("_", " ")):
             part = by_key[key]
             with as_failure():
@@ -75,23 +94,23 @@ def _dependencies(parts: list[Part]) -> list[dg.AssetDep]:
     return [dg.AssetDep(list(asset), partition_mapping=mapping(fed)) for asset, fed in feeds.items()]
 
 
-def _materialized(part: Part, artifacts: Artifacts, tracked: TrackedRun, home: Home) -> dict[str, Any]:
+def _materialized(part: Part, artifacts: ArtifactIOManager, tracked: TrackedRun, home: Home) -> dict[str, Any]:
     """Each part is stored as soon as it is done, so a killed study resumes at the next."""
 
-    def compute(_: object) -> Any:
-        return part.compute(*(artifacts.value(_key(earlier), earlier.kind) for earlier in part.inputs))
+    def compute() -> Any:
+        return part.compute(*(artifacts.load(_key(earlier), earlier.kind) for earlier in part.inputs))
 
-    reused = artifacts.resolve(_key(part), [*map(_key, part.inputs)], part.settings, compute)
-    artifacts.keep(_key(part))
-    manifest = artifacts.manifest(_key(part))
-    metadata = {"reused": reused, "seconds": manifest.seconds["/".join(part.path[1:])], "version": manifest.version}
+    recipe = code_version("em_dagster.studies.index"), part.settings()
+    made = artifacts.versioned(_key(part), part.kind, [*map(_key, part.inputs)], recipe, compute)
+    artifacts.save(_key(part), made.value)
+    metadata: dict[str, Any] = {"reused": made.reused, "seconds": made.seconds, "version": made.version}
     if part.registered:
         name = f"{part.group}_{part.key}".replace(".", "_")
-        register_checkpoint(Registry(home), name, part.registered, tracked, artifacts.value(_key(part), part.kind))
+        register_checkpoint(Registry(home), name, part.registered, tracked, made.value)
     elif part.asset.endswith("cells"):
-        metadata["figures"] = preview(artifacts.value(_key(part), part.kind))
+        metadata["figures"] = preview(made.value)
     elif part.asset in STUDIES:
-        metadata |= _published(part, artifacts.value(_key(part), part.kind), tracked, results_folder(part, home))
+        metadata |= _published(part, made.value, tracked, results_folder(part, home))
     return metadata
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike, fspath
@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 
 from em_dagster.config.job import named_sources
-from em_dagster.config.settings import Settings
+from em_dagster.config.settings import Settings, Side
 from em_dagster.core.errors import InputError
 from em_dagster.model.contents import SETTINGS_FILE, settings_of, write_settings
 from em_dagster.model.explaining import explain
@@ -27,11 +27,15 @@ from em_dagster.reading.frames import ArrowTable, from_arrow, numbered
 from em_dagster.reading.ids import FrameIds, own_ids
 from em_dagster.reading.sources import Source
 from em_dagster.reporting.result import Result
+from em_dagster.resolving.clusters import read_ledger
 from em_dagster.scoring.explanation import Explanation
-from em_dagster.stages.deduplication import dedupe_steps
-from em_dagster.stages.matching import match_steps
+from em_dagster.stages.context import Context
+from em_dagster.stages.matches import assign_cluster_ids
 from em_dagster.stages.migration import migrated
-from em_dagster.stages.steps import Context, Step, run_steps
+from em_dagster.stages.model import build_model
+from em_dagster.stages.records import labelled_records, pooled_records, read_pairs, read_records
+from em_dagster.stages.report import gather_result, measure_job
+from em_dagster.stages.run import Stopwatch, run_stages
 from em_dagster.storage import formats
 from em_dagster.storage.checksums import check_whole, seal
 from em_dagster.storage.home import Home
@@ -55,7 +59,7 @@ class Linker:
         self, left: Sources, right: Given | None = None, *, labels: Given | None = None, truth: Given | None = None
     ) -> Self:
         """Match `left` with `right` or, with no `right`, deduplicate one source, a list or a mapping of them."""
-        self._run = self._ran(Context(Home.find()), left, right, labels, truth)
+        self._run = self._ran(Context(Home.find()), left, right, labels, truth, read_ledger(None))
         return self
 
     def update(
@@ -73,7 +77,7 @@ class Linker:
             self.save(folder := Path(scratch, "model"))
             pinned = not parts.serving.fields.graphs and not self._settings.works_on_the_whole
             context = Context(Home.find(), model=folder.__str__, pinned=pinned)
-            run = self._ran(context, left, right, labels, truth, earlier_clusters=parts.run.clusters)
+            run = self._ran(context, left, right, labels, truth, parts.run.clusters)
             run.parts = Parts(parts.folder, **vars(run.parts.whole()) | {"checkpoint": parts.part("checkpoint")})
         self._run = run
         return self
@@ -81,9 +85,9 @@ class Linker:
     @property
     def result(self) -> Result:
         """The matches, clusters and figures of the last `fit` or `update`."""
-        if "result" not in self._fitted.values:
+        if not self._fitted.result:
             raise InputError("A Linker that was loaded has no result yet. Call update with the records.")
-        return replace(self._fitted.values["result"], explainer=self._fitted.explain, ids=self._fitted.ids)
+        return replace(self._fitted.result, explainer=self._fitted.explain, ids=self._fitted.ids)
 
     def predict(
         self, rows: pd.DataFrame | Mapping[str, Any] | Iterable[Mapping[str, Any]], top: int = SHOWN
@@ -128,8 +132,7 @@ class Linker:
         check_whole(path)
         parts = migrated(path) if stored["format"] == 1 else Parts(path)
         linker = cls(**parts.run.settings)
-        linker._run = _Run([], {}, FrameIds({}))
-        linker._run.parts = parts
+        linker._run = _Run(lambda: parts, None, FrameIds({}))
         return linker
 
     @property
@@ -138,23 +141,35 @@ class Linker:
             raise InputError("This Linker has no model yet. Call fit, or Linker.load.")
         return self._run
 
-    def _ran(self, context: Context, left: Sources, right: Given | None, *pairs: Given | None, **known: Any) -> _Run:
-        job = self._settings
+    def _ran(
+        self,
+        context: Context,
+        left: Sources,
+        right: Given | None,
+        labels: Given | None,
+        truth: Given | None,
+        ledger: pd.DataFrame,
+    ) -> _Run:
+        """Run the whole job. `ledger` has the cluster ids to keep."""
+        job, timed = self._settings, Stopwatch()
         job.check_kind(dedupe=right is None)
-        labels, truth = (None if given is None else _source(given) for given in pairs)
-        if right is not None:
-            sources = {"left": _source(left), "right": _source(right)}
-            steps = match_steps(job, context, sources["left"], sources["right"], labels, truth)
-        else:
-            if isinstance(left, Mapping):
-                sources = named_sources({str(name): _source(given) for name, given in left.items()})
+        label_source, truth_source = (None if given is None else _source(given) for given in (labels, truth))
+        sources = _dedupe_sources(left) if right is None else {"left": _source(left), "right": _source(right)}
+        sides: dict[str, Side] = dict.fromkeys(sources, "left") if right is None else {"left": "left", "right": "right"}
+        with timed("records"):
+            read = {name: read_records(job, sides[name], source) for name, source in sources.items()}
+            if right is None:
+                records = pooled_records(job, read, label_source)
             else:
-                several = isinstance(left, Iterable) and not isinstance(left, str | pd.DataFrame | ArrowTable)
-                sources = named_sources([*map(_source, left if several else [left])])  # type: ignore[arg-type]
-            steps = dedupe_steps(job, context, sources, labels, truth)
-        values = run_steps(steps, "result", **known)
-        columns = {name: job.reading("right" if name == "right" else "left").id for name in sources}
-        return _Run(steps, values, FrameIds({name: own_ids(sources[name], columns[name]) for name in sources}))
+                records = labelled_records(job, read["left"], read["right"], label_source)
+        true_pairs = read_pairs(job, truth_source, records.left, records.other)
+        outputs = run_stages(job, context, records, timed)
+        clusters = assign_cluster_ids(records, outputs.resolution, ledger)
+        joined = sources if job.joined else {}
+        originals = {name: read_records(job, sides[name], source, all_columns=True) for name, source in joined.items()}
+        result = gather_result(outputs, clusters, measure_job(outputs, true_pairs, timed.seconds), originals)
+        ids = FrameIds({name: own_ids(source, job.reading(sides[name]).id) for name, source in sources.items()})
+        return _Run(lambda: Parts(None, **vars(build_model(outputs, clusters))), result, ids)
 
 
 def match(
@@ -179,14 +194,14 @@ def dedupe(sources: Sources, *, labels: Given | None = None, truth: Given | None
 
 
 class _Run:
-    """The values of a job's steps. Its model is gathered from them only when something needs it."""
+    """A fitted Linker's state. Its model is built only when something needs it."""
 
-    def __init__(self, steps: list[Step], values: dict[str, Any], ids: FrameIds) -> None:
-        self.steps, self.values, self.ids = steps, values, ids
+    def __init__(self, build: Callable[[], Parts], result: Result | None, ids: FrameIds) -> None:
+        self._build, self.result, self.ids = build, result, ids
 
     @cached_property
     def parts(self) -> Parts:
-        return Parts(None, **vars(run_steps(self.steps, "model", **self.values)["model"]))
+        return self._build()
 
     @cached_property
     def lookup(self) -> Lookup:
@@ -194,6 +209,13 @@ class _Run:
 
     def explain(self, left_id: object, right_id: object) -> Explanation:
         return explain(self.parts, as_text(left_id), as_text(right_id))
+
+
+def _dedupe_sources(given: Sources) -> dict[str, Source]:
+    if isinstance(given, Mapping):
+        return named_sources({str(name): _source(each) for name, each in given.items()})
+    several = isinstance(given, Iterable) and not isinstance(given, str | pd.DataFrame | ArrowTable)
+    return named_sources([*map(_source, given if several else [given])])  # type: ignore[arg-type]
 
 
 def _source(given: Any) -> Source:

@@ -1,140 +1,135 @@
-"""The artifact store: each asset's value under its data version."""
+"""The IO manager. It stores each asset's value under its data version, so an unchanged asset is not computed again."""
 
 import hashlib
 import time
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
-from functools import cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import dagster as dg
 
-import em_dagster
 from em_dagster.config.cluster import Cluster
 from em_dagster.core.errors import InputError
-from em_dagster.resources.shared import SharedStore
-from em_dagster.resources.stores import FolderStore, Manifest
+from em_dagster.resources.failures import as_failure
+from em_dagster.resources.mirror import Mirror
+from em_dagster.resources.store import Manifest, Store
 from em_dagster.storage import formats
 from em_dagster.storage.home import Home
 
-
-@cache
-def code_version() -> str:
-    package, here = Path(em_dagster.__file__).parent, Path(__file__).parent
-    files = sorted(
-        {
-            *package.rglob("*.py"),
-            *package.rglob("*.html"),
-            *package.rglob("*.tsv"),
-            *here.with_name("assets").glob("*.py"),
-        }
-    )
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
+T = TypeVar("T")
 
 
-class Artifacts(dg.IOManager):
-    """One run's view of the store. It keeps to the first version that it saw of each asset."""
+@dataclass(frozen=True)
+class Versioned(Generic[T]):
+    """An asset's value, with its data version, the seconds that it took, and whether it was stored already."""
 
-    def __init__(self, store: FolderStore) -> None:
+    value: T
+    version: str
+    seconds: float
+    reused: bool
+
+
+class ArtifactIOManager(dg.IOManager):
+    """One run's view of the store. It keeps to the first version that it saw of each asset.
+
+    Steps in one process get each other's values from memory, with all that they have cached.
+    """
+
+    def __init__(self, store: Store) -> None:
         self._store = store
         self._manifests: dict[dg.AssetKey, Manifest] = {}
         self._values: dict[dg.AssetKey, Any] = {}
-        self._done: set[dg.AssetKey] = set()
 
-    def stored(self, key: dg.AssetKey, version: str) -> Manifest | None:
-        return self._store.manifest(key.to_user_string(), version)
+    def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
+        with as_failure():
+            self.save(context.asset_key, obj)
 
-    def manifest(self, key: dg.AssetKey) -> Manifest:
+    def load_input(self, context: dg.InputContext) -> Any:
+        with as_failure():
+            return self.load(context.asset_key, context.dagster_type.typing_type)
+
+    def save(self, key: dg.AssetKey, value: Any) -> None:
+        """Store the value under the version that `versioned` gave it, and make that the latest."""
+        self._values[key] = value
+        self._store.put(key.to_user_string(), self._manifests[key], partial(formats.save, value))
+
+    def load(self, key: dg.AssetKey, kind: type[T]) -> T:
+        if key not in self._values:
+            self._values[key] = formats.load(kind, self._store.stem(key.to_user_string(), self._manifest(key).version))
+        return self._values[key]
+
+    def versioned(
+        self,
+        key: dg.AssetKey,
+        kind: type[T],
+        inputs: Sequence[dg.AssetKey],
+        recipe: object,
+        compute: Callable[[], T],
+        fingerprint: Callable[[T], object] | None = None,
+    ) -> Versioned[T]:
+        """The stored value for these inputs and this `recipe` of code version and settings, or else a computed one.
+
+        With a `fingerprint`, the value is always computed, and is part of its own version.
+        """
+        own, lineage, started = "/".join(key.path[1:]), self._lineage(key, inputs), time.monotonic()
+        computed = cache(compute)
+        made_of = (
+            own,
+            recipe,
+            fingerprint and fingerprint(computed()),
+            [self._manifest(each).version for each in inputs],
+        )
+        version = hashlib.sha256(repr(made_of).encode()).hexdigest()[:24]
+        if stored := self._store.manifest(key.to_user_string(), version):
+            self._manifests[key] = stored
+            return Versioned(computed() if fingerprint else self.load(key, kind), version, stored.seconds[own], True)
+        value, spent = computed(), round(time.monotonic() - started, 2)
+        self._manifests[key] = Manifest(version, lineage | {own: version}, self.seconds(inputs) | {own: spent})
+        return Versioned(value, version, spent, False)
+
+    def seconds(self, keys: Sequence[dg.AssetKey]) -> dict[str, float]:
+        """The time of these assets and of all upstream of them, each when it was last computed."""
+        return {name: spent for key in keys for name, spent in self._manifest(key).seconds.items()}
+
+    def _manifest(self, key: dg.AssetKey) -> Manifest:
         if key not in self._manifests:
-            latest = self._store.latest(key.to_user_string())
-            found = self.stored(key, latest) if latest else None
-            if found is None:
-                raise InputError(f"{key.to_user_string()} has not been materialized. Materialize what is upstream.")
+            asset = key.to_user_string()
+            latest = self._store.latest(asset)
+            if not (found := self._store.manifest(asset, latest) if latest else None):
+                raise InputError(f"{asset} has not been materialized. Materialize what is upstream.")
             self._manifests[key] = found
         return self._manifests[key]
 
-    def resolve(
-        self,
-        key: dg.AssetKey,
-        inputs: list[dg.AssetKey],
-        settings: Callable[[], object],
-        compute: Callable[[dict[str, float]], Any],
-        digest: Callable[[Any], object] | None = None,
-    ) -> bool:
-        """Settle this run's value of the asset, and say whether it was stored. `compute` takes the seconds upstream.
-
-        With a `digest`, the value is always computed, and its version comes from the value.
-        """
-        upstream, own = [self.manifest(earlier) for earlier in inputs], "/".join(key.path[1:])
+    def _lineage(self, key: dg.AssetKey, inputs: Sequence[dg.AssetKey]) -> dict[str, str]:
+        """Pairs refer to records by position, so inputs that stem from different versions of one asset are refused."""
         lineage: dict[str, str] = {}
-        for name, version in (item for manifest in upstream for item in manifest.lineage.items()):
+        for name, version in (item for upstream in inputs for item in self._manifest(upstream).lineage.items()):
             if lineage.setdefault(name, version) != version:
                 raise InputError(
-                    f"The inputs of {own} come from different versions of {name}. Materialize the whole job."
+                    f"The inputs of {key.path[-1]} come from different versions of {name}. Materialize the whole job."
                 )
-        seconds = {name: spent for manifest in upstream for name, spent in manifest.seconds.items()}
-        before, started = settings(), time.monotonic()
-        if digest:
-            self._values[key] = compute(seconds)
-        recipe = code_version(), own, before, digest and digest(self._values[key]), [each.version for each in upstream]
-        version = hashlib.sha256(repr(recipe).encode()).hexdigest()[:24]
-        if stored := self.stored(key, version):
-            self._manifests[key] = stored
-            return True
-        if not digest:
-            self._values[key] = compute(seconds)
-        if not inputs and settings() != before:
-            raise InputError(f"The file behind {own} changed while it was being read. Run again once it is complete.")
-        spent = round(time.monotonic() - started, 2)
-        self._manifests[key] = Manifest(version, lineage | {own: version}, seconds | {own: spent})
-        return False
-
-    def stem(self, key: dg.AssetKey) -> Path:
-        return self._store.stem(key.to_user_string(), self.manifest(key))
-
-    def value(self, key: dg.AssetKey, kind: Any) -> Any:
-        if key not in self._values:
-            self._values[key] = formats.load(kind, self.stem(key))
-        return self._values[key]
-
-    def describe(self, key: dg.AssetKey, rows: int, preview: dict[str, list[str]]) -> None:
-        self._manifests[key] = replace(self._manifests[key], rows=rows, preview=preview)
-
-    def keep(self, key: dg.AssetKey) -> None:
-        """Store the resolved value, and make it the latest."""
-        self._store.put(key.to_user_string(), self._manifests[key], lambda stem: formats.save(self._values[key], stem))
-
-    def release(self, done: dg.AssetKey, readers: Mapping[dg.AssetKey, Collection[dg.AssetKey]]) -> None:
-        """Free the values whose readers have all run, now that `done` has."""
-        self._done.add(done)
-        self._values = {key: value for key, value in self._values.items() if not self._done.issuperset(readers[key])}
-
-    def load_input(self, context: dg.InputContext) -> Any:
-        """For an asset of the user's that takes one of the job's."""
-        return formats.load(context.dagster_type.typing_type, self.stem(context.asset_key))
-
-    def handle_output(self, context: dg.OutputContext, obj: Manifest) -> None:
-        """A step stores its value itself, and outputs the manifest: Dagster holds each output until the run ends."""
+        return lineage
 
 
-class ArtifactStore(dg.ConfigurableIOManagerFactory[Artifacts]):
-    """With a `url`, the folder only holds copies of what is there."""
+class Artifacts(dg.ConfigurableIOManagerFactory[ArtifactIOManager]):
+    """With a `url`, the folder holds this machine's copies of what is there."""
 
     folder: str
     url: str | None = None
     s3_endpoint: str | None = None
 
     @classmethod
-    def of(cls, home: Home, cluster: Cluster | None) -> "ArtifactStore":
+    def of(cls, home: Home, cluster: Cluster | None) -> "Artifacts":
         shared = {"url": cluster.artifacts, "s3_endpoint": cluster.s3_endpoint} if cluster else {}
         return cls(folder=str(home.folder("artifacts")), **shared)
 
-    def opened(self, wanted: Callable[[], bool] = lambda: True) -> Artifacts:
-        folder = Path(self.folder)
-        return Artifacts(SharedStore(folder, self.url, self.s3_endpoint, wanted) if self.url else FolderStore(folder))
+    def opened(self, wanted: Callable[[], bool] = lambda: True) -> ArtifactIOManager:
+        mirror = Mirror(self.url, self.s3_endpoint, wanted) if self.url else None
+        return ArtifactIOManager(Store(Path(self.folder), mirror))
 
-    def create_io_manager(self, context: dg.InitResourceContext) -> Artifacts:
+    def create_io_manager(self, context: dg.InitResourceContext) -> ArtifactIOManager:
         def wanted() -> bool:
             run = context.instance and context.run and context.instance.get_run_by_id(context.run.run_id)
             return bool(run and not run.is_finished)

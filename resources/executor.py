@@ -1,111 +1,115 @@
-"""dagster-celery's executor, with steps that stay on the coordinator, and an end to waiting for a lost worker.
+"""dagster-celery's executor, with a watch on its workers. On its own it would wait for ever for one that is lost."""
 
-It extends that executor the way that dagster-celery-k8s does, which takes a few of Dagster's private names.
-"""
-
+import os
+import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
-from functools import cache
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import dagster as dg
-from dagster._core.execution.plan.objects import StepFailureData
-from dagster._core.execution.retries import RetryMode
-from dagster._grpc.types import ExecuteStepArgs
-from dagster_celery import core_execution_loop
-from dagster_celery.executor import CeleryExecutor
-from dagster_celery.tasks import create_task
-from dagster_shared.error import SerializableErrorInfo
-from dagster_shared.serdes import pack_value, serialize_value
+from celery import Celery
+from celery.signals import before_task_publish
+from dagster_celery import celery_executor
 
-from em_dagster.config.cluster import COORDINATOR, Cluster
-from em_dagster.resources.broker import celery_arguments
+from em_dagster.config.cluster import Cluster
+from em_dagster.core.errors import InputError
+from em_dagster.resources.broker import celery_app, celery_arguments, queues_by_worker
 
-core_execution_loop.TICK_SECONDS = 0.2  # at its 1 s, a small job would mostly wait
-ROLL_CALL_SECONDS = 3  # between two, each of which waits a second for the answers
+ROLL_CALL_SECONDS = 2  # between two, each of which waits a second for the answers
 
 
-class Workers:
-    """Which workers answer, and the queues that each takes."""
+class ClusterExecutor(dg.Executor):
+    """`coordinating` holds what the coordinator needs while a run lasts. It takes the run's id and the instance."""
 
-    def __init__(self, app: Any) -> None:
-        self._app, self._asked = app, time.monotonic()
-        self._queues: dict[str, list[Any]] = {}
+    def __init__(
+        self,
+        context: dg.InitExecutorContext,
+        cluster: Cluster,
+        coordinating: Callable[[str, dg.DagsterInstance], AbstractContextManager[None]],
+    ) -> None:
+        self._cluster, self._coordinating = cluster, coordinating
+        config: dict[str, Any] = celery_arguments(cluster.broker) | {"retries": {"disabled": {}}}
+        create: Any = celery_executor.executor_creation_fn
+        self._celery = create(dg.InitExecutorContext(context.job, celery_executor, config, context.instance))
 
-    def attend(self, queue: str, worker: str | None) -> bool:
-        """Whether that worker or, with none named, any worker on the queue is alive."""
-        if time.monotonic() - self._asked > ROLL_CALL_SECONDS:
-            self._queues, self._asked = self._app.control.inspect().active_queues() or {}, time.monotonic()
-        if worker:
-            return worker in self._queues
-        return any(each["name"] == queue for queues in self._queues.values() for each in queues)
+    @property
+    def retries(self) -> Any:
+        return self._celery.retries
 
-
-class Sent:
-    """A step's task, as the executor's loop polls it. Any fault becomes the step's failure.
-
-    The loop would wait for ever for the task of a killed worker, and does not end after a task that raised.
-    """
-
-    def __init__(self, result: Any, context: Any, queue: str, workers: Workers, patience: int) -> None:
-        self._result, self._context, self._queue = result, context, queue
-        self._workers, self._patience = workers, patience
-        self._attended, self._fault = time.monotonic(), ""
-
-    def ready(self) -> bool:
-        if self._result.ready():
-            self._fault = str(self._result.result) if self._result.failed() else ""
-            return True
-        started = self._result.info
-        worker = started.get("hostname") if isinstance(started, dict) else None
-        if self._workers.attend(self._queue, worker):
-            self._attended = time.monotonic()
-        elif time.monotonic() - self._attended > self._patience:
-            self._fault = (
-                f"its worker, {worker}, has not answered for {self._patience} s. Run the job again: what is done stays."
-                if worker
-                else f"no worker takes the queue {self._queue}. Start one: em-dagster worker --queue {self._queue}"
-            )
-            self.revoke()
-        return bool(self._fault)
-
-    def get(self) -> list[str]:
-        """The step's events, serialized."""
-        if self._fault:
-            failure = StepFailureData(SerializableErrorInfo(self._fault, [], None), None)
-            return [serialize_value(dg.DagsterEvent.step_failure_event(self._context, failure))]
-        events: list[str] = self._result.get()
-        self._result.forget()  # they hold previews of the records
-        return events
-
-    def revoke(self) -> None:
-        self._result.revoke(terminate=True, signal="SIGKILL")
-
-
-class ClusterExecutor(CeleryExecutor):
-    """`rebuilt` gives the job as a step's process makes it again: the coordinator's, or else a worker's."""
-
-    def __init__(self, cluster: Cluster, rebuilt: Callable[[bool], Any]) -> None:
-        super().__init__(RetryMode.DISABLED, **celery_arguments(cluster.broker))
-        self._patience, self._rebuilt = cluster.patience, cache(rebuilt)
+    def app_args(self) -> Any:
+        """dagster-celery asks a run's executor for its Celery settings."""
+        return self._celery.app_args()
 
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
-        run, task_of, workers_of = plan_context.dagster_run, cache(create_task), cache(Workers)
+        watch = WorkerWatch(celery_app(self._cluster.broker), self._cluster.patience)
+        try:
+            with self._coordinating(plan_context.run_id, plan_context.instance), watch.running():
+                yield from self._celery.execute(plan_context, execution_plan)
+        finally:
+            if watch.faults:  # they are the cause of whatever else went wrong
+                raise InputError(" ".join(watch.faults)) from None
 
-        def submit(app: Any, _: object, step: Any, queue: str, priority: int, known: Any) -> Sent:
-            job = self._rebuilt(queue == COORDINATOR).get_subset(
-                asset_selection=run.asset_selection, asset_check_selection=run.asset_check_selection
-            )
-            arguments = ExecuteStepArgs(
-                job_origin=job.get_python_origin(),
-                run_id=run.run_id,
-                step_keys_to_execute=[step.key],
-                instance_ref=plan_context.instance.get_ref(),
-                retry_mode=self.retries.for_inner_plan(),
-                known_state=known,
-            )
-            call = task_of(app).si(pack_value(arguments), job.to_dict())
-            result = call.apply() if queue == COORDINATOR else call.apply_async(queue=queue, priority=priority)
-            return Sent(result, plan_context.for_step(step), queue, workers_of(app), self._patience)
 
-        yield from core_execution_loop.core_celery_execution_loop(plan_context, execution_plan, submit)
+@dataclass
+class _Task:
+    """A step that was sent. `attended` is when a worker last answered for it."""
+
+    result: Any
+    queue: str
+    attended: float = field(default_factory=time.monotonic)
+
+
+class WorkerWatch:
+    """Revokes each step for which no worker has answered in `patience` seconds, which fails it. `faults` says why."""
+
+    def __init__(self, app: Celery, patience: int) -> None:
+        self._app, self._patience = app, patience
+        self._tasks: list[_Task] = []
+        self.faults: dict[str, None] = {}
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        ended = threading.Event()
+        watcher = threading.Thread(target=self._watch, args=(ended,), daemon=True)
+        before_task_publish.connect(self._sent)
+        watcher.start()
+        try:
+            yield
+        finally:
+            before_task_publish.disconnect(self._sent)
+            ended.set()
+            watcher.join()
+            for task in self._tasks:
+                task.result.forget()  # a step's events hold previews of the records
+
+    def _sent(self, headers: dict[str, Any], declare: list[Any], **_: Any) -> None:
+        self._tasks.append(_Task(self._app.AsyncResult(headers["id"]), declare[0].name))
+
+    def _watch(self, ended: threading.Event) -> None:
+        while not ended.wait(ROLL_CALL_SECONDS):
+            if pending := [task for task in self._tasks if not task.result.ready()]:
+                queues = queues_by_worker(self._app)
+                for task in pending:
+                    self._check(task, queues)
+            elif crashed := [task for task in self._tasks if task.result.failed()]:
+                self.faults |= dict.fromkeys(f"A step ended with: {task.result.result}." for task in crashed)
+                if not ended.wait(2 * ROLL_CALL_SECONDS):  # dagster-celery stalls if steps are left after a crash
+                    os.kill(os.getpid(), signal.SIGINT)
+                return
+
+    def _check(self, task: _Task, queues: dict[str, list[str]]) -> None:
+        """`queues` has those of each worker that answered."""
+        worker = task.result.info.get("hostname") if isinstance(task.result.info, dict) else None
+        if worker in queues if worker else any(task.queue in own for own in queues.values()):
+            task.attended = time.monotonic()
+        elif time.monotonic() - task.attended > self._patience and not task.result.ready():
+            lost = (
+                f"The worker {worker} has not answered for {self._patience} s. Run the job again: what is done stays."
+            )
+            absent = f"No worker takes the queue {task.queue}. Start one: em-dagster worker --queue {task.queue}"
+            self.faults[lost if worker else absent] = None
+            task.result.revoke(terminate=True, signal="SIGKILL")
+            self._app.backend.mark_as_revoked(task.result.id)

@@ -19,7 +19,7 @@ from em_dagster.config.cluster import Cluster
 from em_dagster.core.errors import InputError
 from em_dagster.resources.creation import creating
 from em_dagster.resources.sqlite import is_damaged
-from em_dagster.storage.commit import write_whole
+from em_dagster.storage.atomic import write_whole
 from em_dagster.storage.home import Home
 
 SETTINGS = """\
@@ -39,6 +39,11 @@ compute_logs:  # capturing output would hide the terminal from the progress bars
 DATABASES = ("history/runs.db", "history/runs/index.db", "schedules/schedules.db")
 WATCH_SECONDS = 5
 LOCK_TAG = "em-dagster/lock"  # names the lock that a run holds for as long as its process lives
+
+
+def ui_tags(job: str) -> dict[str, str]:
+    """For a run that a command starts. The UI lists under a job only the runs that name its code location."""
+    return {LOCK_TAG: job, ".dagster/repository": "__repository__@em_dagster.definitions"}
 
 
 def instance_folder(home: Home, cluster: Cluster | None = None) -> Path:

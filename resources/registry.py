@@ -81,15 +81,22 @@ class Registry:
         sharing = [both for both in others if self.client.get_model_version_download_uri(*both) == found.source]
         return sorted(f"models:/{name}/{number}" for name, number in {*sharing} - {(found.name, found.version)})
 
+    def find(self, job: str, name: str, key: str) -> str | None:
+        """The job's whole version with this key, if it has one."""
+        return next(
+            (str(each.version) for each in self.owned(job, name) if each.tags["key"] == key and self._is_whole(each)),
+            None,
+        )
+
     def register(self, run: str, name: str, key: str, folders: Mapping[str, Path], settings: dict[str, Any]) -> str:
         """The version that holds the files of `folders`, each at its place. A `key` is registered once."""
         client, info = self.client, self.client.get_run(run).info
-        owned = self.owned(client.get_experiment(info.experiment_id).name, name)
+        job = client.get_experiment(info.experiment_id).name
+        owned = self.owned(job, name)
         if not owned and self.versions(name):
             raise InputError(f"The registry has a model {name} that is not this job's. Give the job another name.")
-        for known in owned:
-            if known.tags["key"] == key and self._is_whole(known):
-                return str(known.version)
+        if number := self.find(job, name, key):
+            return number
         import mlflow.pyfunc
 
         place = f"{name}-{key}" if any(known.run_id == run for known in owned) else name

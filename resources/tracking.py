@@ -51,8 +51,8 @@ class TrackedRun:
             self.id = (
                 begun[0] if begun else client.create_run(experiment, tags={"dagster.run_id": dagster_run})
             ).info.run_id
-        server = uri or f"http://127.0.0.1:{os.environ.get(MLFLOW_PORT_VARIABLE, MLFLOW_PORT)}"
-        self.url = f"{server.rstrip('/')}/#/experiments/{experiment}/runs/{self.id}"
+        self.server = (uri or f"http://127.0.0.1:{os.environ.get(MLFLOW_PORT_VARIABLE, MLFLOW_PORT)}").rstrip("/")
+        self.url = f"{self.server}/#/experiments/{experiment}/runs/{self.id}"
 
     def log_settings(self, settings: Mapping[str, object]) -> None:
         from mlflow.entities import Param

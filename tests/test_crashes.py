@@ -10,8 +10,8 @@ import pytest
 from em_dagster.config.settings import Settings
 from em_dagster.resolving.clusters import read_ledger
 from em_dagster.resources.instance import open_instance
+from em_dagster.stages.context import Context
 from em_dagster.stages.matching import match_steps
-from em_dagster.stages.steps import Context
 from em_dagster.storage.home import Home
 from tests import crashes
 from tests.crashes import MESSAGE, exit_code, started

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -93,10 +91,3 @@ def pair_keys(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def pair_indices(pairs: pd.DataFrame) -> Found:
     return pairs["left"].to_numpy(), pairs["right"].to_numpy()
-
-
-def stacked(shards: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Tables of different pairs as one, sorted as `union` sorts."""
-    if len(shards) == 1:
-        return shards[0]
-    return pd.concat(shards).sort_values(["left", "right"], ignore_index=True)

@@ -20,14 +20,14 @@ from em_dagster.core.errors import InputError
 from em_dagster.model.contents import Run
 from em_dagster.model.reuse import unusable
 from em_dagster.resolving.clusters import RECORD, read_ledger, renamed, write_ledger
-from em_dagster.resources.artifacts import code_version
+from em_dagster.resources.code_versions import training_version
 from em_dagster.resources.instance import job_lock
 from em_dagster.resources.registry import Registry
 from em_dagster.resources.tracking import TrackedRun
+from em_dagster.stages.context import Context
 from em_dagster.stages.refitting import refitted, without
-from em_dagster.stages.steps import Context
 from em_dagster.storage import formats
-from em_dagster.storage.commit import commit
+from em_dagster.storage.atomic import move_into_place
 from em_dagster.storage.home import Home
 from em_dagster.storage.saved_jobs import saved_jobs, undated
 
@@ -93,7 +93,7 @@ def _erase(job: Job, records: pd.DataFrame, home: Home) -> str:
     _drop_worded_replies(home.replies)
     if fitted := not unusable(champion := registry.champion(job.name)):
         run = without(formats.load(Run, Path(champion, "run")), records)
-        model = refitted(run, Context(home, registry.locate, release=code_version()))
+        model = refitted(run, Context(home, registry.locate, release=training_version()))
         tracked = TrackedRun(home.folder("mlflow"), job.tracking_uri, job.name, f"erase-{uuid.uuid4()}")
         number = register_version(registry, job, tracked.id, model)
         registry.promote(job.name, number)
@@ -104,7 +104,7 @@ def _erase(job: Job, records: pd.DataFrame, home: Home) -> str:
     forget_runs(job.name, home)
     ledger = _ledger(job, home).merge(records.assign(erased=True), how="left")
     write_ledger(ledger[ledger.pop("erased").isna()], draft := home.ledger.with_suffix(".new"))
-    commit({draft: home.ledger})
+    move_into_place({draft: home.ledger})
     state = "Its model was fitted anew without them." if fitted else "It has no model until its next run."
     pinned = f" Take {job.model} out of the job, if that was one of its own." * bool(job.model)
     return f"Erased {len(records):,} records of {job.name}, with its earlier models and runs. {state}{pinned}"

@@ -266,8 +266,8 @@ def ui(port: int, mlflow_port: int, job: Path | None) -> None:
 @click.option("--processes", type=click.IntRange(1), default=1, show_default=True, help="Steps to run at once.")
 def worker(queues: tuple[str, ...], processes: int, **broker: str | None) -> None:
     """Run the steps of a cluster's jobs, until Ctrl-C."""
-    from em_dagster.cli.worker import work
     from em_dagster.config.cluster import CPU, Broker
+    from em_dagster.resources.worker import work
 
     work(Broker.checked(broker, "em-dagster worker"), queues or [CPU], processes, Home.find())
 

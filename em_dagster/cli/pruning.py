@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from em_dagster.resources.instance import job_lock
-from em_dagster.resources.stores import MANIFEST
+from em_dagster.resources.store import MANIFEST
 from em_dagster.storage.home import Home
 
 DAY = 86_400  # seconds

@@ -2,33 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 import dagster as dg
-import pandas as pd
 
-from em_dagster.assets.cluster import reconstructable
 from em_dagster.assets.definitions import definitions_for
-from em_dagster.assets.stage import REMEDY
+from em_dagster.assets.launching import launch
 from em_dagster.config.job import Job
 from em_dagster.core.errors import InputError
 from em_dagster.reading.parts import check_exists
 from em_dagster.reporting.folder import check_free
 from em_dagster.reporting.result import ALWAYS_WRITTEN
 from em_dagster.reporting.summary import summary
-from em_dagster.resources.artifacts import ArtifactStore
-from em_dagster.resources.instance import LOCK_TAG, close_killed_runs, job_lock, open_instance
+from em_dagster.resources.artifacts import Artifacts
+from em_dagster.resources.failures import RunResult, cause_of, remedy_of
+from em_dagster.resources.instance import close_killed_runs, job_lock, open_instance, ui_tags
 from em_dagster.resources.sqlite import quick_sqlite
 from em_dagster.resources.tracking import open_client
+from em_dagster.stages.records import Records
+from em_dagster.stages.scored_pairs import ScoredPairs
+from em_dagster.stages.segmenter import Segments
+from em_dagster.stages.verdicts import plan_requests
 from em_dagster.storage.home import Home
 from em_dagster.storage.saved_jobs import save_job, saved_jobs
 
-NO_CONSOLE_LOG = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}  # the UI still has every event
-Ran = dg.ExecuteInProcessResult | dg.JobExecutionResult
+T = TypeVar("T")
 
 
 def run_job(job: Job, home: Home, **once: Any) -> str:
@@ -83,8 +83,12 @@ def dry_run(job: Job, home: Home, **once: Any) -> str:
     if not job.judge:
         raise InputError("A dry run counts a judge's calls, and this job has no judge. Run it without --dry-run.")
     with job_lock(home, job.name):
-        _materialized(job, home, once, "docket")
-        rows, hard = (_stored(job, home, name, pd.DataFrame) for name in ("docket", "hard_cases"))
+        _materialized(job, home, once, "segmenter")
+        segments, scored = _stored(job, home, "segmenter", Segments), _stored(job, home, "scored_pairs", ScoredPairs)
+        rows, hard = (
+            plan_requests(job.judge, _stored(job, home, "records", Records), scored, segments),
+            segments.hard_cases,
+        )
     asked = rows[rows["purpose"] == "hard"]
     return (
         f"{job.judge.name} would get at most {rows['calls'].sum():,} calls and about {rows['tokens'].sum():,} tokens: "
@@ -93,49 +97,30 @@ def dry_run(job: Job, home: Home, **once: Any) -> str:
     )
 
 
-def _stored(job: Job, home: Home, name: str, kind: type) -> Any:
-    return ArtifactStore.of(home, job.cluster).opened().value(dg.AssetKey([job.name, name]), kind)
+def _stored(job: Job, home: Home, name: str, kind: type[T]) -> T:
+    return Artifacts.of(home, job.cluster).opened().load(dg.AssetKey([job.name, name]), kind)
 
 
-def _materialized(job: Job, home: Home, once: dict[str, Any], last: str | None = None) -> Ran:
+def _materialized(job: Job, home: Home, once: dict[str, Any], last: str | None = None) -> RunResult:
     for path in job.files:
         check_exists(path)
-    definitions, keys = definitions_for(job.but(**once), home), None
+    definitions, keys = definitions_for(job.but(**once), home), None  # a job that cannot be defined is not saved
     if last:
-        keys = list(dg.AssetSelection.assets([job.name, last]).upstream().resolve(definitions.resolve_asset_graph()))
+        selection = dg.AssetSelection.assets([job.name, last]).upstream().materializable()
+        keys = list(selection.resolve(definitions.resolve_asset_graph()))
     with quick_sqlite(home.folder("dagster"), home.folder("mlflow")), open_instance(home, job.cluster) as instance:
         if not last:  # a job that was only tried must not be run from the UI, or by its schedule
             save_job(job, home)
         if not job.tracking_uri:  # so that a fault of the store is told in its own words
             open_client(home.folder("mlflow"))
         close_killed_runs(home, instance, job.name if job.cluster else None)
-        options: dict[str, Any] = {"run_config": NO_CONSOLE_LOG, "tags": {LOCK_TAG: job.name}, "asset_selection": keys}
-        execute: Callable[..., Ran] = (
-            partial(dg.execute_job, reconstructable(job.but(**once), home))
-            if job.cluster
-            else definitions.resolve_job_def(job.name).execute_in_process
-        )
-        result = execute(instance=instance, raise_on_error=False, **options)
+        result = launch(job.but(**once), home, instance, keys, ui_tags(job.name))
     if not result.success:
         raise failure(result)
     return result
 
 
-def failure(result: Ran) -> Exception:
-    for check in result.get_asset_check_evaluations():
-        if not check.passed and check.description and check.severity == dg.AssetCheckSeverity.ERROR:
-            return InputError(check.description)
-    for event in result.get_step_failure_events():
-        data = event.step_failure_data
-        if data.user_failure_data and REMEDY in data.user_failure_data.metadata:
-            return InputError(data.user_failure_data.metadata[REMEDY].value)
-    for event in result.all_events:
-        if error := getattr(event.event_specific_data, "error", None):
-            while error.cause:
-                error = error.cause
-            return click.ClickException(
-                f"{event.step_key or 'The run'} failed: {error.message.strip()}\nThe run's log is in: em-dagster ui"
-            )
-    return click.ClickException(
-        f"The run did not finish: {result.all_events[-1].message}\nIts log is in: em-dagster ui"
-    )
+def failure(result: RunResult) -> Exception:
+    if remedy := remedy_of(result):
+        return InputError(remedy)
+    return click.ClickException(f"{cause_of(result)}\nThe run's log is in: em-dagster ui")

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 
 import dagster as dg
 
-from em_dagster.assets.definitions import IN_PROCESS, study_definitions
-from em_dagster.assets.studies import results_folder
-from em_dagster.cli.running import NO_CONSOLE_LOG, failure
+from em_dagster.assets.definitions import IN_PROCESS
+from em_dagster.assets.studies import results_folder, study_definitions
+from em_dagster.cli.running import failure
 from em_dagster.core.errors import InputError
+from em_dagster.resources.failures import NO_CONSOLE_LOG
 from em_dagster.resources.instance import LOCK_TAG, close_killed_runs, job_lock, open_instance
-from em_dagster.storage.commit import write_whole
+from em_dagster.storage.atomic import write_whole
 from em_dagster.storage.home import Home
 from em_dagster.studies.index import PAPERS, STUDIES, missing_sets, study, title
 from em_dagster.studies.parts import Part, Plan, upstream_first

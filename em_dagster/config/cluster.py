@@ -12,7 +12,12 @@ from em_dagster.config.databases import Database
 from em_dagster.config.spec import Spec
 from em_dagster.core.errors import InputError
 
-CPU, GPU, COORDINATOR = "cpu", "gpu", "coordinator"  # a cluster's queues; the last one's steps are sent nowhere
+CPU, GPU = "cpu", "gpu"  # the queues of a cluster's workers
+
+
+def coordinator_queue(job: str) -> str:
+    """The queue of the job's steps that stay on the machine that started it."""
+    return f"coordinator-{job}"
 
 
 class Server(Database):

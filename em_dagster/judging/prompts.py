@@ -23,7 +23,7 @@ CONTROL = re.compile(r"<|\[(?=/?[A-Z_]+\])|[\x7f-\x9f\u2028\u2029]")  # as in <|
 
 @dataclass(frozen=True)
 class Question:
-    """`answers` are the allowed replies, and `options` what each stands for. A local model continues from `margin_over_best`."""
+    """`answers` are the allowed replies, and `options` what each stands for. A local model continues from `lead`."""
 
     system: str
     user: str

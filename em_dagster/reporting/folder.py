@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from em_dagster.core.errors import InputError
 from em_dagster.core.files import content_digest
-from em_dagster.storage.commit import commit
+from em_dagster.storage.atomic import move_into_place
 
 RECEIPT = ".em-dagster-outputs"  # the hashes of the files that the product wrote here
 LINE = re.compile(r"([0-9a-f]{64})  (.+)\n")
@@ -62,10 +62,12 @@ def staged(out: Path, beside: Mapping[Path, Path]) -> Iterator[Path]:
             yield stage
             new = {path.name: content_digest(path) for path in stage.iterdir()}
             old = check_free(out, new)
-            # The receipt covers both runs, so that not even a power cut leaves a file unclaimed.
+            # The receipt covers both runs, so that a crash among the renames leaves no file unclaimed.
             (stage / RECEIPT).write_text("".join(f"{h}  {n}\n" for n, h in sorted({*old.items(), *new.items()})))
             moves = {stage / name: out / name for name in (RECEIPT, *new)}
-            commit(moves | dict(beside), [out / name for name in old.keys() - new.keys()])
+            move_into_place(moves | dict(beside))
+            for name in old.keys() - new.keys():
+                (out / name).unlink(missing_ok=True)
     except OSError as error:
         raise InputError(
             f"Could not write to {out}: {error.strerror or error}. Make room, close its files, or change --out."

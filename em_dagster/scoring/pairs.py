@@ -12,6 +12,7 @@ from em_dagster.reading.entities import EntitySet
 from em_dagster.scoring.self_training import SelfTrained
 
 CONFIDENT, SETTLED = 0.5, 0.99
+NO_PAIRS = pd.DataFrame({"left": [], "right": []}, dtype=np.int32)
 
 
 @dataclass(frozen=True)

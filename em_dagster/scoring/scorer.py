@@ -60,8 +60,8 @@ class Scorer:
 class Training:
     """The scorer and the last round's candidates.
 
-    `validation` is the held-out labels, and `validation_scores` all the candidates of their left entities, both as they were
-    scored before those labels were used.
+    `validation` is the held-out labels, and `validation_scores` all the candidates of their left entities, both
+    as they were scored before those labels were used.
     """
 
     scorer: Scorer

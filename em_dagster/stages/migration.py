@@ -16,15 +16,18 @@ import pandas as pd
 from em_dagster.config.matching import Rules
 from em_dagster.config.settings import Settings
 from em_dagster.encoders.embeddings import Embeddings
-from em_dagster.model.contents import Model, Outcome
+from em_dagster.model.contents import Outcome
 from em_dagster.model.parts import Parts
 from em_dagster.reading.entities import EntitySet
-from em_dagster.reading.labels import read_labels_within
+from em_dagster.resolving.clusters import read_ledger
 from em_dagster.scoring.mixture import MATCH
 from em_dagster.scoring.self_training import overlaps
 from em_dagster.scoring.tables import ACROSS_SCRIPTS
-from em_dagster.stages.deduplication import grouping_steps
-from em_dagster.stages.steps import Context, run_steps
+from em_dagster.stages.context import Context
+from em_dagster.stages.matches import assign_cluster_ids
+from em_dagster.stages.model import build_model
+from em_dagster.stages.records import labelled_records
+from em_dagster.stages.run import run_stages
 from em_dagster.storage import formats
 from em_dagster.storage.home import Home
 
@@ -43,9 +46,8 @@ def migrated(folder: Path) -> Parts:
             must_not_differ=tuple(name for name, strict in rules if not strict),
         )
     )
-    nothing = read_labels_within(None, records)
-    steps = grouping_steps(job, Context(Home.find()))
-    model: Model = run_steps(steps, "model", records=records, labels=nothing, truth=nothing)["model"]
+    outputs = run_stages(job, Context(Home.find()), labelled_records(job, records, None, None))
+    model = build_model(outputs, assign_cluster_ids(outputs.comparison.records, outputs.resolution, read_ledger(None)))
 
     # A query has the left side's columns, each of which stands for the right one that it was aligned with.
     facing = dict(stored("serving/aligned").drop_duplicates("left")[["left", "right"]].to_numpy())

@@ -10,25 +10,18 @@ import pandas as pd
 
 from em_dagster.config.settings import Settings
 from em_dagster.model.contents import Model, Run
-from em_dagster.reading.labels import read_labels, read_labels_within
 from em_dagster.resolving.clusters import Clusters
-from em_dagster.stages.deduplication import grouping_steps
-from em_dagster.stages.matching import matching_steps
-from em_dagster.stages.steps import Context, run_steps
+from em_dagster.stages.context import Context
+from em_dagster.stages.model import build_model
+from em_dagster.stages.records import labelled_records
+from em_dagster.stages.run import run_stages
 
 
 def refitted(run: Run, context: Context) -> Model:
     """The records keep their cluster ids. No judge is asked, since a model holds no verdict."""
     job, labels = Settings(**run.settings).but(judge=None), run.labels if len(run.labels) else None
-    known: dict[str, Any] = {"clusters": Clusters(run.clusters.query("present"), pd.DataFrame(), run.clusters)}
-    if run.right is None:
-        steps = grouping_steps(job, context)
-        known |= {"records": run.left, "labels": read_labels_within(labels, run.left)}
-    else:
-        steps = matching_steps(job, context)
-        known |= {"left_records": run.left, "right_records": run.right}
-        known["labels"] = read_labels(labels, run.left, run.right)
-    model: Model = run_steps(steps, "model", **known)["model"]
+    outputs = run_stages(job, context, labelled_records(job, run.left, run.right, labels))
+    model = build_model(outputs, Clusters(run.clusters.query("present"), pd.DataFrame(), run.clusters))
     groups = pd.factorize(model.index.records["cluster_id"])[0] if run.right is None else model.outcome.groups
     return replace(model, outcome=replace(model.outcome, groups=groups), run=replace(model.run, settings=run.settings))
 

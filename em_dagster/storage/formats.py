@@ -1,4 +1,4 @@
-"""The engine's values as a folder of Parquet, NumPy, FAISS, skops and JSON files. Nothing is pickled."""
+"""The engine's values as a folder of Parquet, NumPy, skops and JSON files. Nothing is pickled."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from em_dagster.storage.checksums import damaged
 
+PART_ROWS = 1_000_000  # of one part of a data set: some tens of megabytes of pairs
 # All that a fitted HistGradientBoostingClassifier holds beyond what skops trusts already.
 TRUSTED = [
     "functools.partial",
@@ -34,9 +36,7 @@ def save(value: Any, stem: Path) -> None:
         for field in fields(value):
             save(getattr(value, field.name), stem / field.name)
     elif isinstance(value, pd.DataFrame):
-        # In one group, or each would repeat a categorical's values. Trying a dictionary on the rest costs time.
-        options = {"use_dictionary": [*value.select_dtypes("category")], "row_group_size": max(len(value), 1)}
-        value.to_parquet(stem.with_suffix(".parquet"), write_statistics=False, **options)
+        _save_frame(value, stem.with_suffix(".parquet"))
     elif isinstance(value, np.ndarray) and value.dtype != object:
         np.save(stem.with_suffix(".npy"), value, allow_pickle=False)
     elif isinstance(value, np.ndarray):
@@ -45,16 +45,31 @@ def save(value: Any, stem: Path) -> None:
         with stem.with_suffix(".csr").open("wb") as file:  # four arrays in a row; a .npz spends its time on checksums
             for array in (value.data, value.indices, value.indptr, value.shape):
                 np.save(file, array, allow_pickle=False)
-    elif type(value).__module__.startswith("faiss"):
-        import faiss
-
-        faiss.serialize_index(value).tofile(stem.with_suffix(".faiss"))
     elif type(value).__module__.startswith("sklearn."):  # without importing it, which takes half a second
         import skops.io
 
         skops.io.dump(value, stem.with_suffix(".skops"))
     else:
         stem.with_suffix(".json").write_text(json.dumps(value, indent=1, default=asdict))
+
+
+def _save_frame(frame: pd.DataFrame, path: Path) -> None:
+    """A long frame becomes a Parquet data set: a folder of parts, in order, that any engine can read one at a time.
+
+    A frame with categoricals stays one file and one row group, since each part would repeat their values.
+    """
+    categoricals = [*frame.select_dtypes("category")]
+    options = {"use_dictionary": categoricals, "write_statistics": False}  # trying a dictionary on the rest costs time
+    if categoricals or len(frame) <= PART_ROWS:
+        frame.to_parquet(path, row_group_size=max(len(frame), 1), **options)
+        return
+    path.mkdir()
+    indexed = not frame.index.equals(pd.RangeIndex(len(frame)))
+    schema = pa.Schema.from_pandas(frame, preserve_index=indexed)  # or a part of only blanks would have its own
+    for at, start in enumerate(range(0, len(frame), PART_ROWS)):
+        frame[start : start + PART_ROWS].to_parquet(
+            path / f"part-{at:05}.parquet", index=indexed, schema=schema, **options
+        )
 
 
 def load(kind: Any, stem: Path) -> Any:
@@ -81,10 +96,6 @@ def _read(kind: Any, path: Path) -> Any:
             with path.open("rb") as file:
                 *arrays, shape = (np.load(file, allow_pickle=False) for _ in range(4))
             return sparse.csr_array(tuple(arrays), shape=tuple(shape))
-        case ".faiss":
-            import faiss
-
-            return faiss.deserialize_index(np.fromfile(path, np.uint8))
         case ".skops":
             import skops.io
 

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from em_dagster.core.errors import InputError
-from em_dagster.storage.commit import write_whole
+from em_dagster.storage.atomic import write_whole
 
 FORMAT_VERSION, PLACE_FILE = 2, "home.json"  # a home of version 1 has no such file
 LOCK_SECONDS = 60

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from em_dagster.config.job import Job, load_job
 from em_dagster.core.errors import InputError
-from em_dagster.storage.commit import write_whole
+from em_dagster.storage.atomic import write_whole
 from em_dagster.storage.home import Home
 
 YEAR, MONTH, DAY = (

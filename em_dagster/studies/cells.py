@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,8 +15,10 @@ from em_dagster.encoders.cross import CrossEncoder
 from em_dagster.encoders.examples import for_cross_encoder, for_encoder
 from em_dagster.encoders.validation import mean_reciprocal_rank, ranks_in_pool
 from em_dagster.evaluation.ranking import HITS
-from em_dagster.stages.matching import matching_steps
-from em_dagster.stages.steps import Context, run_steps
+from em_dagster.stages.context import Context
+from em_dagster.stages.records import Records
+from em_dagster.stages.run import run_stages
+from em_dagster.stages.scored_pairs import ScoredPairs
 from em_dagster.storage.home import Home
 from em_dagster.studies.catalogue import Dataset
 from em_dagster.studies.corpora import sampled
@@ -80,14 +81,17 @@ def timing_cell(model: Model, rows: list[str], *corpora: pd.DataFrame) -> pd.Dat
     return figures(found)
 
 
-def job_values(home: Home, last: str, data: Dataset, job: Settings, **known: object) -> dict[str, Any]:
-    """A job on the training and validation labels, as far as the step `last`. `known` stands in for steps."""
-    known |= {"left_records": data.left, "right_records": data.right, "labels": data.labels("train", "valid")}
-    return run_steps(matching_steps(job, Context(home)), last, **known)
+def records_of(data: Dataset) -> Records:
+    """The set as a job has it, with the training and validation labels."""
+    return Records(data.left, data.right, data.labels("train", "valid"))
+
+
+def scored_pairs(home: Home, data: Dataset, job: Settings) -> ScoredPairs:
+    return run_stages(job, Context(home), records_of(data)).scored
 
 
 def matcher_cell(home: Home, data: Dataset, lists: pd.DataFrame) -> pd.DataFrame:
     """A pair that the job's search did not find scores 0."""
-    test, scored = lists[lists["split"] == "test"], job_values(home, "scored_pairs", data, Settings())["scored_pairs"]
+    test, scored = lists[lists["split"] == "test"], scored_pairs(home, data, Settings()).pairs
     scores = test.merge(scored, on=["left", "right"], how="left")["probability"].fillna(0).to_numpy()
     return figures([("default matcher", "MRR", mean_reciprocal_rank(test, scores), test["query"].nunique())])

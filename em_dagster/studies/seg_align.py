@@ -50,7 +50,7 @@ class Run:
             return part(partial(small_models.by_bi_encoder, home, spec.bi_encoder), [self.raw], spec.bi_encoder)
         stages = {name: getattr(spec.sdea, name).but(seed=self.seed) for name in ("text", "neighbours")}
         job = Settings(encoder=spec.backbone, sdea=spec.sdea.but(**stages))
-        tune = partial(small_models.sdea_values, home, job, "encoder_checkpoint")
+        tune = partial(small_models.tune_sdea, home, job)
         tuned = self.plan.part(
             "sdea_checkpoint",
             self.key[:3],

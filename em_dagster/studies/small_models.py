@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,9 +20,15 @@ from em_dagster.judging.segmenter import train_segmenter
 from em_dagster.scoring.competition import places
 from em_dagster.scoring.scorer import FirstPass
 from em_dagster.scoring.weights import prior_weights
+from em_dagster.stages.candidate_index import embed_sides, tune_encoder
+from em_dagster.stages.comparison import Comparison
+from em_dagster.stages.context import Context
+from em_dagster.stages.corpora import Corpora, write_corpora
+from em_dagster.stages.fields import fit_features
+from em_dagster.stages.previous_model import find_previous_model
 from em_dagster.storage.home import Home
 from em_dagster.studies.catalogue import Dataset
-from em_dagster.studies.cells import job_values
+from em_dagster.studies.cells import records_of, scored_pairs
 
 MOST_OPTIONS = 20
 POOL, WHOLE = "test targets", "whole graph"
@@ -43,23 +48,32 @@ class Rankings:
 
 def by_matcher(home: Home, job: Settings, data: Dataset) -> Rankings:
     """The validation entities are ranked as they were before their labels were used."""
-    values, test = job_values(home, "scored_pairs", data, job), data.matches("test")
-    validation_scores = values["scorer"].validation_scores
-    scored = values["scored_pairs"][validation_scores.columns]
+    values, test = scored_pairs(home, data, job), data.matches("test")
+    validation_scores = values.training.validation_scores
+    scored = values.pairs[validation_scores.columns]
     scored = scored[scored["left"].isin(test["left"])]
     ranked = pd.concat([validation_scores[~validation_scores["left"].isin(test["left"])], scored])
     return Rankings(WHOLE, _best(ranked), _best(scored[scored["right"].isin(test["right"])]))
 
 
-def sdea_values(home: Home, job: Settings, last: str, data: Dataset, **known: object) -> Any:
-    """With labels alone: no pass of the matcher goes before it."""
+def tune_sdea(home: Home, job: Settings, data: Dataset) -> Checkpoint:
+    own, corpora, first = _before_sdea(home, job, data)
+    return tune_encoder(job, Context(home), own.records, own.previous, own.features, corpora, first)
+
+
+def _before_sdea(home: Home, job: Settings, data: Dataset) -> tuple[Comparison, Corpora, FirstPass]:
+    """SDEA learns from labels alone, so its first pass is empty."""
+    context, records = Context(home), records_of(data)
+    previous = find_previous_model(job, context, records)
+    comparison = Comparison(job, records, previous, fit_features(job, records, previous))
     nothing = pd.DataFrame({"left": [], "right": [], "probability": []}).astype({"left": int, "right": int})
     first = FirstPass(nothing, prior_weights(Comparer([], [Table(0, {})])), "one-to-one", "one-to-one", collective=True)
-    return job_values(home, last, data, job, first_pass=first, **known)[last]
+    return comparison, write_corpora(job, context, records, comparison.features), first
 
 
 def by_sdea(home: Home, job: Settings, data: Dataset, tuned: Checkpoint) -> Rankings:
-    embeddings = sdea_values(home, job, "embeddings", data, encoder_checkpoint=tuned)
+    own, corpora, first = _before_sdea(home, job, data)
+    embeddings = embed_sides(job, Context(home), own.records, own.previous, corpora, first, tuned)
     return _by_vectors(data, embeddings.left_vectors, embeddings.right_vectors)
 
 

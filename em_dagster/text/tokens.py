@@ -87,7 +87,7 @@ def counted(rows: Iterable[Iterable[str]]) -> tuple[sparse.csr_array, np.ndarray
 
 @dataclass(frozen=True)
 class FuzzyTokenIndex:
-    """Token by key. A token is found in another if it `query_keys` a key that the other `index_keys`, at its entry's level.
+    """Token by key. A token is found in another if one of its `query_keys` is among the other's `index_keys`.
 
     Listing the near tokens themselves would take hundreds for each postcode.
     """

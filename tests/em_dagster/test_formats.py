@@ -1,10 +1,9 @@
 import numpy as np
 import pandas as pd
+import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from em_dagster.blocking.dense import Indexes, build_indexes
 from em_dagster.config.matching import Reading
-from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.reading.sources import read_source
 from em_dagster.scoring.boosted import Boosted
 from em_dagster.scoring.linear import Linear
@@ -36,7 +35,9 @@ def test_trees_score_the_same_after_loading(tmp_path):
     np.testing.assert_array_equal(loaded.trees.predict_proba(x), model.trees.predict_proba(x))
 
 
-def test_faiss_indexes(tmp_path):
-    vectors = np.eye(4, dtype=np.float32)
-    indexes = build_indexes(Embeddings("made up", "values", False, np.arange(4), np.arange(4), vectors, vectors))
-    assert list(round_trip(indexes, Indexes, tmp_path).left.search(vectors, 1)[1].ravel()) == [0, 1, 2, 3]
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
+def test_a_long_frame_is_a_parquet_data_set_that_keeps_its_order_and_index(order, tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "PART_ROWS", 4)
+    frame = pd.DataFrame({"left": np.arange(45, dtype=np.int32), "id": [None] * 5 + ["a"] * 40})[order]
+    pd.testing.assert_frame_equal(round_trip(frame, pd.DataFrame, tmp_path), frame)
+    assert len(list((tmp_path / "value.parquet").glob("part-*.parquet"))) == 12

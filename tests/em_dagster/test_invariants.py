@@ -7,14 +7,9 @@ import pytest
 from em_dagster import dedupe, match
 from em_dagster.blocking import search
 from em_dagster.comparing import fitted, tokens
-from em_dagster.config.settings import Settings
 from em_dagster.core import compiled
 from em_dagster.scoring import deduplication, linear, weights
-from em_dagster.stages.deduplication import dedupe_steps
-from em_dagster.stages.matching import match_steps
-from em_dagster.stages.steps import Context, run_steps
-from em_dagster.storage.home import Home
-from tests.worlds import SMALL_MODEL, f1, groups, pairs, two_graphs, two_tables, with_duplicates
+from tests.worlds import f1, groups, pairs, two_graphs, two_tables, with_duplicates
 
 
 def world(kind, seed):
@@ -38,21 +33,6 @@ def test_renaming_the_entities_of_a_graph_changes_no_match(seed):
     names = {f"l:{n}": f"x:{new}" for n, new in enumerate(np.random.default_rng(seed).permutation(120))}
     renamed = match(left.map(lambda cell: names.get(cell, cell)), right, encoder="none")
     assert pairs(renamed.matches) == {(names[a], b) for a, b in pairs(match(left, right, encoder="none").matches)}
-
-
-@pytest.mark.parametrize("encoder", ["none", SMALL_MODEL])
-def test_shards_change_nothing(encoder, tmp_path):
-    left, right, _ = world("one-to-one", 0)
-    job, found = Settings(encoder=encoder), []
-    for shards in (1, 3):
-        first, second = (Context(Home(tmp_path / f"{kind}{shards}"), shards=shards) for kind in "ab")
-        jobs = (
-            match_steps(job, first, left, right, None, None),
-            dedupe_steps(job, second, {"a": with_duplicates(40)}, None, None),
-        )
-        found.append([run_steps(steps, "result")["result"].candidates for steps in jobs])
-    for whole, split in zip(*found, strict=True):
-        pd.testing.assert_frame_equal(whole, split)
 
 
 def test_parts_and_threads_change_nothing(monkeypatch):

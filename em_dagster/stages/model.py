@@ -1,4 +1,4 @@
-"""Gathering a run's values into a model."""
+"""The model stage: all that a later run reuses and a lookup needs."""
 
 from __future__ import annotations
 
@@ -8,43 +8,28 @@ import pandas as pd
 from em_dagster.blocking.keys import KeyIndex
 from em_dagster.blocking.lexical import bm25_weights
 from em_dagster.blocking.search import postings_of
-from em_dagster.comparing.fitted import Fields
 from em_dagster.config.settings import Settings
 from em_dagster.core.strings import found_in, joined_with
-from em_dagster.encoders.checkpoints import Checkpoint
-from em_dagster.encoders.embeddings import Embeddings
-from em_dagster.judging.hard_cases import Segmentation
 from em_dagster.model.contents import Index, Model, Outcome, Run, Serving
-from em_dagster.model.reuse import PreviousModel
 from em_dagster.reading.entities import EntitySet
-from em_dagster.reading.labels import Labels
 from em_dagster.resolving.clusters import Clusters
-from em_dagster.resolving.matches import Resolution, labels_by_id
+from em_dagster.resolving.matches import labels_by_id
 from em_dagster.scoring.rules import resolved
-from em_dagster.scoring.scorer import Training
 from em_dagster.serialization.values import column_order
+from em_dagster.stages.run import StageOutputs
 from em_dagster.text.cells import comparable
 from em_dagster.text.terms import Terms, Vocabulary
 
 LIKELY = 0.01  # a pair below this is left out of a model's outcome, and so counts as 0
 
 
-def build_model(
-    job: Settings,
-    left: EntitySet,
-    right: EntitySet,
-    fields: Fields,
-    terms: Terms,
-    labels: Labels,
-    previous: PreviousModel,
-    embeddings: Embeddings,
-    training: Training,
-    scored: pd.DataFrame,
-    segmentation: Segmentation,
-    resolution: Resolution,
-    clusters: Clusters,
-    checkpoint: Checkpoint | None = None,
-) -> Model:
+def build_model(outputs: StageOutputs, clusters: Clusters) -> Model:
+    """A model holds no verdict, so it has the pairs as they were scored before any judge."""
+    comparison, resolution = outputs.comparison, outputs.resolution
+    embeddings, checkpoint = outputs.embeddings, outputs.checkpoint
+    job, previous, fields, terms = comparison.job, comparison.previous, comparison.fields, comparison.features.terms
+    left, right, labels = comparison.records.left, comparison.records.right, comparison.records.labels
+    training, scored = outputs.scored.training, outputs.scored.pairs
     held_out = labels.pairs[labels.pairs["held_out"]]
     blind = scored[training.validation_scores.columns]
     if scored["rule"].notna().any():
@@ -69,7 +54,7 @@ def build_model(
         fields,
         previous.stored(Vocabulary, "serving/vocabulary") if previous.folder else Vocabulary.of(terms),
         training.scorer,
-        segmentation.segmenter,
+        outputs.segments.segmentation.segmenter,
         training.columns,
         list(training.evidence),
         resolved(job.rules, left, right).model_dump(),
@@ -82,7 +67,7 @@ def build_model(
     run = Run(
         settings, left, None if terms.within else right, labels_by_id(left, right, labels), scored, clusters.ledger
     )
-    index = _index(right, terms, fields.blocks(fields.comparer(*[left, right][terms.within :])), clusters)
+    index = _index(right, terms, fields.blocks(comparison.comparer), clusters)
     return Model(previous.origin, outcome, training, embeddings, checkpoint, serving, index, run)
 
 

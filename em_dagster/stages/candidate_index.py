@@ -1,0 +1,91 @@
+"""The encoder_checkpoint and candidate_index stages: tuning the encoder, embedding, and searching the vectors."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from em_dagster.blocking.dense import DenseNeighbours, build_indexes, search_indexes
+from em_dagster.config.encoders import Embedding, FineTuning, Sdea
+from em_dagster.config.settings import Settings
+from em_dagster.core.compiled import WHOLE
+from em_dagster.encoders.cache import cached_vectors
+from em_dagster.encoders.checkpoints import Checkpoint
+from em_dagster.encoders.choice import open_encoder, scripts_differ
+from em_dagster.encoders.embeddings import Embeddings, embed, embed_chosen, embed_more, embeddings_from
+from em_dagster.graphs.sdea import with_neighbours
+from em_dagster.model.reuse import PreviousModel
+from em_dagster.scoring.scorer import FirstPass
+from em_dagster.stages.context import Context
+from em_dagster.stages.corpora import Corpora, encoder_of
+from em_dagster.stages.fields import Features
+from em_dagster.stages.records import Records
+from em_dagster.stages.tuning import fine_tune, known_matches, tune_text_stage
+
+
+def tune_encoder(
+    job: Settings,
+    context: Context,
+    records: Records,
+    previous: PreviousModel,
+    features: Features,
+    corpora: Corpora,
+    first: FirstPass,
+) -> Checkpoint:
+    """For a job with `fine_tune` or `sdea`. A reused model brings its own checkpoint."""
+    if previous.folder and (tuned := previous.checkpoint()):
+        return tuned
+    given = corpora.left, corpora.right, features.terms, records.labels, first.ranked, encoder_of(job, context)
+    if job.sdea:
+        return tune_text_stage(*given, job.sdea, context.home.checkpoints)
+    return fine_tune(*given, job.fine_tune or FineTuning(), context.home.checkpoints)
+
+
+def embed_sides(
+    job: Settings,
+    context: Context,
+    records: Records,
+    previous: PreviousModel,
+    corpora: Corpora | None,
+    first: FirstPass,
+    tuned: Checkpoint | None,
+    shard: slice = WHOLE,
+) -> Embeddings:
+    """A match job's vectors: for every entity or, on large inputs, for those that the first pass leaves in doubt."""
+    if job.left_vectors and job.right_vectors:
+        return embeddings_from(job.left_vectors, job.right_vectors, records.left, records.right)
+    if corpora is None or (previous.folder and shard.start):  # the new records are few, so the first shard has them
+        return Embeddings.none()
+    if job.sdea and tuned:
+        return _embed_by_sdea(job.sdea, context, records, corpora, first, tuned)
+    encoder, cache = encoder_of(job, context), context.home.vectors
+    encoder = tuned.applied_to(encoder) if tuned else encoder
+    if previous.folder:
+        return embed_more(corpora.left, corpora.right, previous.embedded(), previous.fresh, encoder, cache)
+    graphs = records.left.is_graph and records.right.is_graph
+    return embed(corpora.left, corpora.right, first.ranked, first.collective, graphs, encoder, cache, shard)
+
+
+def embed_within(job: Settings, context: Context, corpora: Corpora, shard: slice = WHOLE) -> Embeddings:
+    """A vector for every record of a dedupe job."""
+    everyone = np.arange(2 * len(corpora.left))
+    return embed_chosen(corpora.left, corpora.right, everyone, encoder_of(job, context), context.home.vectors, shard)
+
+
+def search_vectors(*shards: Embeddings) -> DenseNeighbours:
+    """Index each side's vectors, and find each entity's nearest on the other side. With no vectors, there are none."""
+    embeddings = Embeddings.of_shards(shards)
+    return search_indexes(embeddings, build_indexes(embeddings))
+
+
+def _embed_by_sdea(
+    spec: Sdea, context: Context, records: Records, corpora: Corpora, first: FirstPass, tuned: Checkpoint
+) -> Embeddings:
+    """SDEA's vectors: each entity's text, and its neighbours if they help on validation."""
+    encoder, texts = open_encoder(Embedding(encoder=tuned.model)), (corpora.left["text"], corpora.right["text"])
+    vectors = [cached_vectors(encoder, list(side), context.home.vectors) for side in texts]
+    if first.collective:
+        matches = known_matches(records.labels, first.ranked)[1]
+        vectors = with_neighbours((records.left, records.right), vectors, matches, spec.neighbours)
+    everyone = np.arange(len(records.left)), np.arange(len(records.right))
+    name, scheme = f"SDEA on {tuned.base}", corpora.left["scheme"][0]
+    return Embeddings(name, scheme, scripts_differ(*texts), *everyone, vectors[0], vectors[1])

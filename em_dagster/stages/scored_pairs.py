@@ -1,0 +1,79 @@
+"""The scored_pairs stage: training the scorer on all the evidence, and giving each candidate its probability."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pandas as pd
+
+from em_dagster.blocking.dense import DenseNeighbours
+from em_dagster.blocking.search import pair_indices
+from em_dagster.comparing.columns import align_columns
+from em_dagster.scoring.deduplication import deduplication_training
+from em_dagster.scoring.pairs import confident, of_one_kind, with_pairs
+from em_dagster.scoring.scorer import FirstPass, Training, score, train
+from em_dagster.scoring.weights import FieldWeights, fit_weights
+from em_dagster.stages.candidate_index import search_vectors
+from em_dagster.stages.comparison import Comparison, informative
+from em_dagster.text.terms import terms_of
+
+ALIGNING = 300  # matches that are enough to see which columns correspond
+
+
+@dataclass(frozen=True)
+class ScoredPairs:
+    """`pairs` has left, right, probability, label, rule and verdict: a row for each of the training's pairs."""
+
+    training: Training
+    pairs: pd.DataFrame
+
+
+def score_across(comparison: Comparison, first: FirstPass, dense: DenseNeighbours | None) -> ScoredPairs:
+    """For a match job. On graphs, the training runs over collective rounds."""
+    records, previous = comparison.records, comparison.previous
+    dense, joined = dense or search_vectors(), comparison.rules.joined_pairs()
+    if previous.folder:
+        nearest = of_one_kind(previous.touching_fresh(dense.pairs), records.left, records.right)
+        found = pd.concat([first.ranked, nearest, records.labels.pairs, joined], join="inner")
+        training = previous.extended(found, partial(comparison.evidence, first.weights, dense))
+        return scored_by(comparison, replace(training, scorer=replace(training.scorer, cardinality=first.cardinality)))
+    dense = informative(dense, first)
+    ranked = with_pairs(first.ranked, of_one_kind(dense.pairs, records.left, records.right))
+    training = train(comparison.matcher(first, dense), first, with_pairs(ranked, joined), records.labels)
+    if not comparison.wording:
+        training = replace(training, columns=_aligned_columns(comparison, first.ranked))
+    return scored_by(comparison, training)
+
+
+def scored_by(comparison: Comparison, training: Training) -> ScoredPairs:
+    """Apply a match job's trained scorer, its labels and its rules."""
+    open_ended = comparison.job.cardinality == "auto" and not comparison.fields.graphs
+    twins = comparison.field_evidence(training.scorer.weights) if open_ended else None
+    return ScoredPairs(training, score(training, comparison.records.labels, comparison.rules, twins))
+
+
+def score_within(comparison: Comparison, compared: pd.DataFrame, dense: DenseNeighbours | None) -> ScoredPairs:
+    """For a dedupe job, whose candidates do not compete."""
+    previous, labels, constraints = comparison.previous, comparison.records.labels, comparison.constraints
+    if previous.folder:
+        weights: FieldWeights = previous.stored(FieldWeights, "training/scorer/weights")
+    else:
+        weights = fit_weights(comparison.comparer, compared, comparison.training_labels, "many-to-many")
+    dense, joined = dense or search_vectors(), constraints.rules.joined_pairs()
+    training = deduplication_training(comparison.field_evidence(weights), compared, dense, labels, joined)
+    if previous.folder:
+        extended = previous.extended(training.pairs, partial(comparison.evidence, weights, dense))
+        training = replace(extended, columns=training.columns)
+    pairs = score(training, labels, constraints.rules)
+    barred = constraints.barred(pairs) & pairs["label"].isna()
+    pairs = pairs.assign(probability=pairs["probability"].mask(barred, 0), rule=pairs["rule"].mask(barred, 0))
+    return ScoredPairs(training, pairs)
+
+
+def _aligned_columns(comparison: Comparison, ranked: pd.DataFrame) -> pd.DataFrame:
+    """The columns that correspond, to show records side by side where no token evidence has aligned them."""
+    sure, records, fields = confident(ranked), comparison.records, comparison.fields
+    a, b = pair_indices(sure.iloc[:: len(sure) // ALIGNING + 1])
+    left, right = fields.worded(records.left.take(a)), fields.worded(records.right.take(b), 1)
+    return align_columns(terms_of(left, right), pd.DataFrame({"left": range(len(a)), "right": range(len(b))}))

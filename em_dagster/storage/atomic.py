@@ -1,0 +1,23 @@
+"""Replacing files so that a reader, or the run after a crash, finds each one whole."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+
+def write_whole(path: Path, text: str) -> None:
+    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+        Path(folder, path.name).write_text(text, "utf-8")
+        Path(folder, path.name).replace(path)
+
+
+def move_into_place(moves: Mapping[Path, Path]) -> None:
+    """Rename finished drafts over their targets, in order. All are flushed first, so the renames take an instant."""
+    for draft in moves:
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+    for draft, target in moves.items():
+        draft.replace(target)

@@ -33,11 +33,13 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# mypy does not follow the mapping of assets/ and resources/ into the package, so it reads a copy laid out as installed.
+# mypy and import-linter do not follow the mapping of assets/ and resources/ into the package, so they read a copy
+# laid out as installed.
 types: install
 	rm -rf build/types && mkdir -p build/types
 	cp -Rp em_dagster build/types/ && cp -Rp assets resources build/types/em_dagster/
 	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache em_dagster
+	cd build/types && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
 
 # Both UIs in a real browser. Needs chromium on PATH.
 test-ui: install

@@ -23,12 +23,12 @@ ALL = [
     *(f"{kind}:100000" for kind in ("one-town", "identical", "hub")),
     "historical:50578",
 ]
-STAGES = {  # by the start of a step's name; the rest is the report, the model, storing, Dagster and MLflow
+STAGES = {  # by the start of a stage's name; the rest is the report, the model, storing, Dagster and MLflow
     "read": ("source", "left_records", "right_records", "records"),
-    "terms": ("fields", "terms"),
-    "search": ("lexical",),
-    "encode": ("left_values", "right_values", "seeds", "embeddings", "candidate_index", "dense"),
-    "score": ("first_pass", "evidence", "weights", "scorer", "scored_pairs", "segmenter", "hard_cases"),
+    "fields": ("fields",),
+    "block": ("candidates",),
+    "encode": ("corpora", "candidate_index"),
+    "score": ("scored_pairs", "segmenter"),
     "resolve": ("matches", "clusters"),
 }
 MEMORY_CAP = 16 * 2**30

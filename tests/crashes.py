@@ -4,8 +4,8 @@ import multiprocessing
 import os
 import resource
 import signal
-import subprocess
 from itertools import count
+from pathlib import Path
 
 import click
 from sqlalchemy import Engine, event
@@ -60,16 +60,15 @@ def kill_while_storing(step):
 def kill_at(point):
     owner, name = {
         "writing": (result, "write_workbook"),
-        "renaming": (subprocess.Popen, "communicate"),
         "promoting": (Registry, "promote"),
     }[point]
-    original = getattr(owner, name)
-    only = point != "renaming"
+    setattr(owner, name, _die)
 
-    def dying(*given, **named):
-        return _die() if only or "-IS" in given[0].args else original(*given, **named)
 
-    setattr(owner, name, dying)
+def kill_before_replacing(name):
+    """Among the renames that put a run's outputs and cluster ids in place."""
+    replace = Path.replace
+    Path.replace = lambda draft, target: _die() if Path(target).name == name else replace(draft, target)
 
 
 def kill_at_table(number):

@@ -13,15 +13,17 @@ import yaml
 
 from em_dagster import dedupe, match
 from em_dagster.config.cluster import Cluster
-from em_dagster.resources.instance import open_instance
+from em_dagster.config.job import Job
+from em_dagster.resources.instance import instance_folder, open_instance
 from em_dagster.resources.tracking import open_client
 from em_dagster.storage.home import Home
+from em_dagster.storage.saved_jobs import save_job
 from tests.cluster import ENVIRONMENT, SECRETS, services, worker
-from tests.servers import program, wait_for
+from tests.servers import BIN, program, wait_for
 from tests.worlds import SMALL_MODEL, groups, pairs, read, two_tables, with_duplicates
 
 pytestmark = pytest.mark.cluster
-SHARD = re.compile(r"(lexical_candidates|evidence)_\d")
+SHARD = re.compile(r"candidates_\d")
 
 
 @pytest.fixture(scope="module")
@@ -46,13 +48,12 @@ def instance(settings):
 
 
 def placed(instance, job):
-    """The process id of the worker that each step of the job's last run went to, or None for the coordinator."""
+    """The process id of the worker that each step of the job's last run went to, the coordinator's own included."""
     found = {}
     for run in instance.get_runs(dg.RunsFilter(job_name=job), limit=1):
         for entry in instance.all_logs(run.run_id, dg.DagsterEventType.ENGINE_EVENT):
             if name := entry.dagster_event.engine_event_data.metadata.get("Celery worker"):
-                pid = re.match(r"(\d+)-\w+@", name.value)
-                found[entry.step_key.removeprefix(f"{job}__")] = pid and int(pid[1])
+                found[entry.step_key.removeprefix(f"{job}__")] = int(name.value.partition("-")[0])
     return found
 
 
@@ -72,10 +73,9 @@ def test_the_same_pairs_though_a_worker_is_killed(settings, first, instance, com
         wait_for(lambda: running.done() or any(name.startswith("embeddings_") for name in placed(instance, "people")))
         os.killpg(second.pid, signal.SIGKILL)  # as it loads the encoder
         failed = running.result()
-    assert failed.returncode == 1 and f"its worker, {second.pid}-" in failed.stderr, failed.stderr
+    assert failed.returncode == 1 and f"The worker {second.pid}-" in failed.stderr, failed.stderr
     assert not (tmp_path / "out").exists()
-    failures = instance.all_logs(instance.get_runs(limit=1)[0].run_id, dg.DagsterEventType.STEP_FAILURE)
-    assert any("worker --queue gpu" in entry.dagster_event.step_failure_data.error.message for entry in failures)
+    assert "worker --queue gpu" in failed.stderr
     where = placed(instance, "people")
     assert {pid for name, pid in where.items() if SHARD.fullmatch(name)} == {first.pid, second.pid}
 
@@ -84,18 +84,9 @@ def test_the_same_pairs_though_a_worker_is_killed(settings, first, instance, com
     assert done.returncode == 0, done.stderr
     where = placed(instance, "people")
     assert {where[f"embeddings_{shard}"] for shard in (1, 2, 3)} == {third.pid}
-    at_home = {
-        "left_records",
-        "right_records",
-        "labels",
-        "truth",
-        "earlier_model",
-        "earlier_clusters",
-        "report",
-        "model",
-    }
-    assert {name for name, pid in where.items() if not pid} == at_home
-    assert reused(instance, "people", "first_pass") and not reused(instance, "people", "scorer")
+    at_home = {"left_records", "right_records", "records", "previous_model", "clusters", "report", "model"}
+    assert {name for name, pid in where.items() if pid not in (first.pid, third.pid)} == at_home
+    assert reused(instance, "people", "candidates") and not reused(instance, "people", "scored_pairs")
 
     alone = match(*files, encoder=SMALL_MODEL)
     assert pairs(read(tmp_path / "out/matches.csv")) == pairs(alone.matches) and len(alone.matches) > 100
@@ -126,6 +117,18 @@ def test_a_dedupe_job_reuses_its_model_and_keeps_its_ids(settings, first, instan
     assert "reused, for 1 new" in done.stdout and not done.stderr, done.stderr
     after = read(tmp_path / "out/clusters.csv")
     assert len(after.merge(before)) == len(before) == len(after) - 1
+
+
+def test_a_run_of_the_uis_definitions_reaches_workers_that_have_no_job_file(settings, first, instance, write, tmp_path):
+    write("rows.csv", with_duplicates(20).to_csv(index=False))
+    job = Job(name="launched", sources="rows.csv", out="out", **settings).anchored(tmp_path)
+    save_job(job := job.but(cluster=job.cluster.but(shards=1)), Home.find())
+    line = [BIN / "dagster", "job", "execute", "-m", "em_dagster.definitions", "-j", "launched"]
+    environment = os.environ | {"DAGSTER_HOME": str(instance_folder(Home.find(), job.cluster))}
+    done = subprocess.run(line, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert placed(instance, "launched")["scored_pairs"] == first.pid
+    assert read(tmp_path / "out/clusters.csv")["cluster_id"].nunique() == 20
 
 
 @pytest.mark.parametrize(

@@ -7,15 +7,13 @@ import signal
 import pandas as pd
 import pytest
 
-from em_dagster.config.settings import Settings
+from em_dagster.assets.definitions import job_assets
+from em_dagster.config.job import Job
 from em_dagster.resolving.clusters import read_ledger
 from em_dagster.resources.instance import open_instance
-from em_dagster.stages.context import Context
-from em_dagster.stages.matching import match_steps
 from em_dagster.storage.home import Home
 from tests import crashes
 from tests.crashes import MESSAGE, exit_code, started
-from tests.servers import wait_for
 from tests.worlds import as_labels, read, two_tables
 
 pytestmark = pytest.mark.crashes
@@ -64,20 +62,17 @@ def second_day(tmp_path):
 
 
 def test_a_kill_at_each_stage(second_day, undisturbed, tmp_path):
-    steps = match_steps(Settings(), Context(Home(tmp_path)), tmp_path, tmp_path, None, None)
-    unchanged = {"right_records", "right_values_corpus"}
-    late = {"model", "result"}
-    faults = [(crashes.kill_while_storing, step.name) for step in steps if step.name not in unchanged | late]
+    job = Job(name="people", left="a.csv", right="b.csv", labels="labels.csv", out="out", encoder="none")
+    stages = set(job_assets(job, Home(tmp_path / "unused"), {}).types) - {"right_records", "report", "model"}
+    faults = [(crashes.kill_while_storing, stage) for stage in sorted(stages)]
     for fault in [*faults, (crashes.kill_at, "writing")]:
         shutil.rmtree(second_day / "home/artifacts/people" / fault[1], ignore_errors=True)
         assert exit_code(started(second_day, *MATCH, fault=fault)) == -signal.SIGKILL, fault
         assert left_records(second_day) == 50 and tables(second_day / "out") == undisturbed[50]
 
-    assert exit_code(started(second_day, *MATCH, fault=(crashes.kill_at, "renaming"))) == -signal.SIGKILL
-    wait_for(lambda: not (second_day / "home/ids/people.new").exists())
-    assert left_records(second_day) == 60
-    for fault in ((crashes.kill_while_storing, "model"), (crashes.kill_at, "promoting")):
+    for fault in ((crashes.kill_at, "promoting"), (crashes.kill_while_storing, "model")):
         assert exit_code(started(second_day, *MATCH, fault=fault)) == -signal.SIGKILL, fault
+        assert left_records(second_day) == 60
 
     assert exit_code(started(second_day, *MATCH)) == 0
     assert left_records(second_day) == 60 and tables(second_day / "out") == undisturbed[60]
@@ -85,6 +80,16 @@ def test_a_kill_at_each_stage(second_day, undisturbed, tmp_path):
     assert exit_code(started(second_day, "prune", "--days", "0")) == 0
     assert not list((second_day / "home/artifacts").rglob("*.parquet"))
     assert exit_code(started(second_day, "lookup", "models:/people@champion", f"name={LEFT['name'][59]}")) == 0
+
+
+@pytest.mark.parametrize("name", ["matches.csv", "people.parquet"])
+def test_a_kill_among_the_last_renames_changes_no_id_and_the_next_run_mends_the_outputs(second_day, undisturbed, name):
+    ids = (ledger := second_day / "home/ids/people.parquet").read_bytes()
+    assert exit_code(started(second_day, *MATCH, fault=(crashes.kill_before_replacing, name))) == -signal.SIGKILL
+    assert ledger.read_bytes() == ids
+    assert all(each in runs for each, *runs in zip(tables(second_day / "out"), *undisturbed.values(), strict=True))
+    assert exit_code(started(second_day, *MATCH)) == 0
+    assert left_records(second_day) == 60 and tables(second_day / "out") == undisturbed[60]
 
 
 @pytest.mark.parametrize("table", [2, 12, 25, 45])
@@ -96,7 +101,7 @@ def test_a_kill_while_the_home_is_being_made(tmp_path, undisturbed, table):
 
 def test_a_kill_on_the_gpu_slot_does_not_block_the_next_job(tmp_path):
     with_rows(tmp_path, 50)
-    with_encoder, fault = (*MATCH, "--encoder", "auto"), (crashes.kill_while_storing, "seeds")
+    with_encoder, fault = (*MATCH, "--encoder", "auto"), (crashes.kill_while_storing, "corpora")
     for _ in range(2):  # the second gets as far only if it gets the slot
         assert exit_code(started(tmp_path, *with_encoder, fault=fault)) == -signal.SIGKILL
     assert exit_code(started(tmp_path, *MATCH, "--name", "other")) == 0

@@ -141,9 +141,9 @@ import time
 from em_dagster.assets.definitions import definitions_for
 from em_dagster.storage.home import Home
 from em_dagster.config.job import Job
-from em_dagster.stages import encoding
+from em_dagster.stages import corpora
 from em_dagster.resources.instance import open_instance
-encoding.seed_pairs = lambda *_, **__: time.sleep(600)
+corpora.seed_pairs = lambda *_, **__: time.sleep(600)
 job = definitions_for(Job.model_validate_json({killed.model_dump_json()!r}), Home.find()).resolve_job_def("a")
 job.execute_in_process(instance=open_instance(Home.find()))
 """

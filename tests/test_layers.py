@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -18,6 +19,14 @@ def test_the_engine_imports_neither_dagster_nor_mlflow():
     engine = [".".join(parts) for parts in modules if parts[1] not in ("cli", "definitions")]
     assert len(engine) > 30
     assert not imported_after(f"import {', '.join(engine)}") & {"dagster", "mlflow", "torch"}
+
+
+def test_no_private_name_of_dagster_is_imported():
+    sources = [
+        path for name in ("em_dagster", "assets", "resources") for path in (EXAMPLES.parent / name).rglob("*.py")
+    ]
+    private = re.compile(r"^ *(from|import) dagster(_shared|\w*(\.\w+)*\._|.* import _)", re.MULTILINE)
+    assert sources and not [path for path in sources if private.search(path.read_text())]
 
 
 def test_help_imports_nothing_heavy():

@@ -4,11 +4,10 @@ import dagster as dg
 import pytest
 
 from em_dagster import InputError
-from em_dagster.assets.cluster import rebuild
 from em_dagster.assets.definitions import definitions_for
-from em_dagster.config import databases as operation
 from em_dagster.config.job import Job
 from em_dagster.definitions import defs
+from em_dagster.resources.coordinator import SameRelease
 from em_dagster.resources.instance import instance_folder
 from em_dagster.storage.home import Home
 
@@ -21,7 +20,7 @@ def job_with(cluster=None, **settings):
 
 
 def queues(job):
-    assets = definitions_for(job, Home.find()).assets
+    assets = [each for each in definitions_for(job, Home.find()).assets if isinstance(each, dg.AssetsDefinition)]
     assert not any(asset.op.pool for asset in assets)
     return {asset.key.path[1]: asset.op.tags["dagster-celery/queue"] for asset in assets}
 
@@ -29,11 +28,11 @@ def queues(job):
 def test_steps_go_to_the_gpu_queue_or_stay_with_the_users_files_and_keys():
     found = queues(job_with({"shards": 2}))
     on_gpu = {name for name, queue in found.items() if queue == "gpu"}
-    assert on_gpu == {"seeds", "embeddings_1", "embeddings_2", "dense_candidates"}
-    assert set(queues(job_with(encoder="none")).values()) == {"cpu", "coordinator"}
+    assert on_gpu == {"corpora", "embeddings_1", "embeddings_2", "candidate_index"}
+    assert set(queues(job_with(encoder="none")).values()) == {"cpu", "coordinator-people"}
     judge = {"endpoint": "http://127.0.0.1:9/v1", "model": "any"}
     found = queues(job_with(left_vectors="v.npz", right_vectors="v.npz", judge=judge, joined=True))
-    assert {found[name] for name in ("embeddings", "verdicts", "left_originals")} == {"coordinator"}
+    assert {found[name] for name in ("candidate_index", "verdicts", "left_originals")} == {"coordinator-people"}
 
 
 @pytest.mark.parametrize(
@@ -56,14 +55,14 @@ def test_bad_settings_are_refused(cluster, settings, words):
 
 
 def test_without_the_extra_the_error_names_it(monkeypatch):
-    monkeypatch.setattr(operation, "find_spec", lambda name: None)
+    monkeypatch.setattr("em_dagster.config.cluster.find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"pip install .*cluster"):
         definitions_for(job_with(), Home.find())
 
 
 def test_a_worker_of_another_release_refuses_the_step():
     with pytest.raises(InputError, match="another release"):
-        rebuild(job_with().model_dump_json(), "older", True, None)
+        SameRelease(release="older").create_resource(dg.build_init_resource_context())
 
 
 def test_each_instance_shows_and_schedules_only_its_own_jobs(monkeypatch):

@@ -13,7 +13,6 @@ from em_dagster.assets.definitions import definitions_for
 from em_dagster.cli.forgetting import forget
 from em_dagster.cli.models import list_versions, look_up
 from em_dagster.config.job import Job
-from em_dagster.definitions import job_definitions
 from em_dagster.encoders.pretrained import BiEncoder
 from em_dagster.model.champion import is_worse
 from em_dagster.model.contents import Model
@@ -160,20 +159,3 @@ def test_a_wrong_schedule(schedule, words, tmp_path):
     with pytest.raises(InputError, match=words):
         job = Job.checked({"sources": "a.csv", "out": "out", "schedule": schedule}, "job").anchored(tmp_path)
         definitions_for(job, Home.find())
-
-
-def test_a_job_in_the_users_own_project_follows_their_asset(write, tmp_path):
-    @dg.asset
-    def customers():
-        with_duplicates(20).to_csv(tmp_path / "customers.csv", index=False)
-
-    ours = [
-        job_definitions(
-            write(f"{name}.yaml", f"name: {name}\nsources: customers.csv\nout: {name}"), {"customers": customers}
-        )
-        for name in ("people", "again")
-    ]
-    everything = dg.define_asset_job("everything", dg.AssetSelection.groups("default", "people"))
-    merged = dg.Definitions.merge(dg.Definitions([customers], jobs=[everything]), *ours)
-    assert merged.resolve_job_def("everything").execute_in_process().success
-    assert pd.read_csv(tmp_path / "people/clusters.csv")["cluster_id"].nunique() == 20

@@ -4,8 +4,8 @@ import pytest
 
 from em_dagster import InputError
 from em_dagster.encoders.checkpoints import Checkpoint
-from em_dagster.resources.shared import SharedStore
-from em_dagster.resources.stores import Manifest
+from em_dagster.resources.mirror import Mirror
+from em_dagster.resources.store import Manifest, Store
 from em_dagster.storage import formats
 
 ASSET = "job/step"
@@ -13,7 +13,9 @@ ASSET = "job/step"
 
 @pytest.fixture
 def machine(tmp_path):
-    return lambda name, wanted=True: SharedStore(tmp_path / name, (tmp_path / "shared").as_uri(), None, lambda: wanted)
+    return lambda name, wanted=True: Store(
+        tmp_path / name, Mirror((tmp_path / "shared").as_uri(), None, lambda: wanted)
+    )
 
 
 def put(store, version, value):
@@ -21,7 +23,7 @@ def put(store, version, value):
 
 
 def latest(store, kind=None):
-    return formats.load(kind, store.stem(ASSET, store.manifest(ASSET, store.latest(ASSET))))
+    return formats.load(kind, store.stem(ASSET, store.manifest(ASSET, store.latest(ASSET)).version))
 
 
 def test_a_checkpoint_brings_its_files_to_another_machine(machine, write, tmp_path):
@@ -32,12 +34,15 @@ def test_a_checkpoint_brings_its_files_to_another_machine(machine, write, tmp_pa
     assert (folder / "weights").read_text() == "tuned"
 
 
-def test_an_upload_that_broke_off_is_absent_and_old_versions_go(machine, tmp_path):
+def test_an_upload_that_broke_off_is_absent(machine, tmp_path):
     put(machine("one"), "a1", 1)
     with pytest.raises(InputError, match="Could not use the artifacts"):
         put(machine("one"), "b2", Checkpoint("base", str(tmp_path / "gone"), "labels", 1, {}, {}))
     assert machine("two").manifest(ASSET, "b2") is None and latest(machine("two")) == 1
-    for version in ("c3", "d4"):
+
+
+def test_all_but_the_last_two_versions_go(machine, tmp_path):
+    for version in ("a1", "c3", "d4"):
         put(machine("two"), version, version)
     assert {path.name.split(".")[0] for path in (tmp_path / "shared" / ASSET).iterdir()} == {"c3", "d4", "latest"}
 

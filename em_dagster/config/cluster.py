@@ -16,17 +16,19 @@ CPU, GPU = "cpu", "gpu"  # the queues of a cluster's workers
 
 
 def coordinator_queue(job: str) -> str:
-    """The queue of the job's steps that stay on the machine that started it."""
+    """Return the queue for the job's steps that stay on the machine that started it."""
     return f"coordinator-{job}"
 
 
 class Server(Database):
+    """A server's connection settings, which may be given as just a URL. The URL must match PATTERN."""
+
     EXAMPLE: ClassVar[str]
     PATTERN: ClassVar[str]
 
     @model_validator(mode="before")
     @classmethod
-    def _of_its_kind(cls, values: Any) -> Any:
+    def _check_url(cls, values: Any) -> Any:
         values = {"url": values} if isinstance(values, str) else values
         if isinstance(values, dict) and not re.fullmatch(cls.PATTERN, str(values.get("url"))):
             raise ValueError(f"give a URL such as {cls.EXAMPLE}")
@@ -34,19 +36,24 @@ class Server(Database):
 
 
 class Broker(Server):
+    """The Redis server that is Celery's message broker."""
+
     EXAMPLE = "redis://host:6379/0"
     PATTERN = r"rediss?://[^/?]+(/\d*)?(\?.*)?"
 
 
 class Instance(Server):
+    """The PostgreSQL database that holds the Dagster instance."""
+
     EXAMPLE = "postgresql://me@host:5432/dagster"
     PATTERN = r"postgresql://[^/@]+@(\[[\w:]+\]|[^/:]+)(:\d{1,5})?/[^/?]+(\?.*)?"
 
 
 class Cluster(Spec):
-    """`artifacts` is an fsspec URL, whose keys its driver reads from the environment.
+    """Settings for running a job on Celery workers.
 
-    A step fails once no worker has answered for it in `patience` seconds.
+    `artifacts` is an fsspec URL, whose driver reads its keys from the environment. A step fails once no worker has
+    answered for it in `patience` seconds.
     """
 
     broker: Broker
@@ -57,7 +64,7 @@ class Cluster(Spec):
     patience: int = Field(default=60, ge=10)
 
     @model_validator(mode="after")
-    def _a_place_and_no_secret(self) -> Self:
+    def _check_artifacts(self) -> Self:
         if not re.fullmatch(r"file:///[^?]+|(?!file:)\w+://([^/:@?]+@)?[^/@?]+(/[^@?]*)?", self.artifacts):
             raise ValueError("artifacts should be a URL with no key in it, such as s3://bucket/path or file:///mnt/x")
         if self.s3_endpoint and not self.artifacts.startswith("s3://"):

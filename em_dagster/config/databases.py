@@ -14,7 +14,7 @@ from em_dagster.core.errors import InputError
 
 
 class Database(Spec):
-    """A SQLAlchemy URL. The password is read from the variable whenever a connection is made."""
+    """A database, by its SQLAlchemy URL. The password is read from the environment at each connection."""
 
     url: str
     password_variable: Variable | None = None
@@ -29,29 +29,32 @@ class Database(Spec):
         return url
 
     def password(self, what: str) -> str | None:
+        """Return the password from the environment, if there is one. `what` names the database in an error."""
         if self.password_variable and self.password_variable not in os.environ:
             raise InputError(f"The password_variable of {what} is {self.password_variable}, which is not set. Set it.")
         return os.environ[self.password_variable] if self.password_variable else None
 
     def anchored(self, folder: Path) -> Self:
+        """Return a copy in which a SQLite path is absolute, starting from `folder`."""
         found = re.fullmatch(r"(sqlite[\w+]*:///)(.+)", self.url)
         return self.but(url=f"{found[1]}{(folder / Path(found[2]).expanduser()).resolve()}") if found else self
 
 
 class Table(Database):
-    """A source. `table` may be schema.table."""
+    """A database table or query to read. `table` may be schema.table."""
 
     table: str | None = None
     query: str | None = None
 
     @model_validator(mode="after")
-    def _one(self) -> Self:
+    def _table_or_query(self) -> Self:
         if (self.table is None) == (self.query is None):
             raise ValueError("give either table or query")
         return self
 
     @property
     def stem(self) -> str:
+        """The short name that it has as a source, as a file has its stem."""
         return self.table or "query"
 
     def __str__(self) -> str:
@@ -59,7 +62,7 @@ class Table(Database):
 
 
 class Destination(Database):
-    """The results become the tables PREFIX_matches, PREFIX_clusters and so on. The prefix may be schema.prefix."""
+    """The database that gets the results, as PREFIX_matches, PREFIX_clusters and so on. PREFIX may be schema.name."""
 
     prefix: str | None = Field(default=None, pattern=r"^(\w+\.)?[A-Za-z]\w{0,49}$")
 

@@ -12,7 +12,7 @@ Objective = Literal["mntp", "simcse", "supervised"]
 
 
 class Walks(Spec):
-    """The paper's M walks of L steps from each entity. `count: all` takes its whole neighbourhood."""
+    """Settings of walk serialization: Yin et al.'s M walks of L steps. `count: all` takes the whole neighbourhood."""
 
     count: int | Literal["all"] = 10
     length: int = Field(default=1, ge=1, le=10)
@@ -27,17 +27,17 @@ class Walks(Spec):
 
 
 class LLM2Vec(Spec):
-    """Use the encoder, a decoder, by the LLM2Vec recipe. Its LoRA adapters are merged in the order given."""
+    """Settings for using a decoder as the encoder, by the LLM2Vec recipe. LoRA adapters are merged in their order."""
 
     adapters: tuple[str, ...] = ()
-    instruction: str = (  # that of Yin et al., appendix B.2
+    instruction: str = (  # from Yin et al., appendix B.2
         "Given a description of a real-world entity, "
         "retrieve the most relevant entities that match or align with the given entity."
     )
 
 
 class FineTuning(Spec):
-    """How to train. The defaults are sentence-transformers' usual ones."""
+    """Training hyperparameters. The defaults are sentence-transformers' usual ones."""
 
     objectives: tuple[Objective, ...] = Field(default=("supervised",), min_length=1)
     epochs: int = Field(default=3, ge=1)
@@ -48,14 +48,14 @@ class FineTuning(Spec):
     accumulation: int = Field(default=1, ge=1)
     learning_rate: float = Field(default=5e-5, gt=0, lt=1)
     warm_up: float = Field(default=0.1, ge=0)  # a share of the steps or, from 1 up, their number
-    scale: float = Field(default=20.0, gt=0)  # of the cosines in the cross-entropy
-    word_embeddings: bool = False  # they are most of a multilingual model, and a few pairs touch few of them
+    scale: float = Field(default=20.0, gt=0)  # multiplies the cosines in the cross-entropy loss
+    word_embeddings: bool = False  # train them too? They are most of a multilingual model, and pairs use few
     gradient_checkpointing: bool = False
     seed: int = Field(default=0, ge=0, lt=2**31)
 
 
 class Sdea(Spec):
-    """The training of SDEA's two stages. `first_token` pools as SDEA does, which takes far more training."""
+    """Settings for training SDEA's two stages. `first_token` pools as SDEA does, which takes far more training."""
 
     first_token: bool = False
     text: FineTuning = FineTuning()
@@ -63,7 +63,7 @@ class Sdea(Spec):
 
 
 class Embedding(Spec):
-    """How to embed."""
+    """Settings for embedding: which encoder, the most entities to embed, and the most tokens of each."""
 
     encoder: str = "auto"
     limit: int | None = None

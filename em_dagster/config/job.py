@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 
 class Job(Settings):
+    """A job's settings together with its sources, its outputs, and when and where it runs."""
+
     version: Literal[1] = 1
     name: str = Field(default="", pattern=r"^[A-Za-z0-9_]{0,80}$")
     left: Place | None = None
@@ -51,11 +53,11 @@ class Job(Settings):
 
     @field_validator("watch", mode="before")
     @classmethod
-    def _switch(cls, spec: Any) -> Any:
+    def _on_or_off(cls, spec: Any) -> Any:
         return {} if spec is True else None if spec is False else spec
 
     @model_validator(mode="after")
-    def _one_kind(self) -> Self:
+    def _consistent_job(self) -> Self:
         if [bool(self.left), bool(self.right)] != [not self.sources] * 2:
             raise ValueError("give left and right to match them, or sources to deduplicate")
         if self.model and self.retrain:
@@ -74,11 +76,12 @@ class Job(Settings):
 
     @property
     def models(self) -> list[str]:
-        """The names that may be of registered models."""
+        """The job's model, encoder and judge names, any of which may refer to a registered model."""
         return [self.model or "", self.encoder, self.judge.name if self.judge else ""]
 
     @property
     def files(self) -> list[Path]:
+        """The paths of all the job's inputs that are files or folders."""
         given = [*self.inputs.values(), self.labels, self.truth, self.left_vectors, self.right_vectors]
         return [path for path in given if isinstance(path, Path)]
 
@@ -96,22 +99,22 @@ class Job(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _not_from_the_future(cls, values: Any) -> Any:
+    def _supported_version(cls, values: Any) -> Any:
         version = values.get("version") if isinstance(values, dict) else None
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise ValueError(f"it has version {version}, and this release reads {FORMAT_VERSION}; upgrade em-dagster")
         return values
 
     def anchored(self, folder: Path) -> Job:
-        """The same job with absolute paths and a name, so that it means the same from any folder."""
+        """Return the job with absolute paths and a name, so that it means the same from any folder."""
 
-        def placed(value: Any) -> Any:
+        def absolute(value: Any) -> Any:
             if isinstance(value, Path):
                 return (folder / value.expanduser()).resolve()
             return value.anchored(folder) if isinstance(value, Table | Destination) else value
 
-        paths = {key: placed(value) for key, value in self if isinstance(value, Path | Table | Destination)}
-        paths["sources"] = {name: placed(source) for name, source in self.inputs.items()} if self.sources else ()
+        paths = {key: absolute(value) for key, value in self if isinstance(value, Path | Table | Destination)}
+        paths["sources"] = {name: absolute(source) for name, source in self.inputs.items()} if self.sources else ()
         inputs = self.but(**paths).inputs.values()
         stems = [re.sub(r"[^a-z0-9]+", "_", _stem(source).lower())[:24] for source in inputs][:2]
         listed = b"\0".join(bytes(each) if isinstance(each, Path) else repr(each).encode() for each in inputs)
@@ -138,16 +141,16 @@ def _stem(source: object) -> str:
 
 
 def named_sources(sources: Sequence[T] | Mapping[str, T]) -> dict[str, T]:
-    """A dedupe job's sources, by their file or table names. Equal names get -2, -3 and so on."""
+    """Name a dedupe job's sources after their files or tables. Equal names get -2, -3 and so on."""
     if not sources:
         raise InputError("There is no source to deduplicate. Give at least one.")
     if isinstance(sources, Mapping):
         return dict(sources)
     stems = [*map(_stem, sources)]
-    turns = [stems[: at + 1].count(stem) for at, stem in enumerate(stems)]
+    occurrences = [stems[: at + 1].count(stem) for at, stem in enumerate(stems)]
     named = {
-        stem if turn == 1 else f"{stem}-{turn}": source
-        for stem, turn, source in zip(stems, turns, sources, strict=True)
+        stem if occurrence == 1 else f"{stem}-{occurrence}": source
+        for stem, occurrence, source in zip(stems, occurrences, sources, strict=True)
     }
     if len(named) < len(sources):
         raise InputError(f"The sources' names ({', '.join(stems)}) clash. Give sources as a mapping from names.")

@@ -17,7 +17,7 @@ CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 
 class Segmenting(Spec):
-    """Algorithm 1 of Seg-Align. `alpha` and `beta` are gaps, or quantiles of the gaps such as 10%."""
+    """Settings of the segmenter, Seg-Align's Algorithm 1. `alpha` and `beta` are gaps, or quantiles such as 10%."""
 
     over: Literal["ranking", "embeddings"] = "ranking"
     k: int = Field(default=10, ge=2, le=100)
@@ -34,6 +34,8 @@ class Segmenting(Spec):
 
 
 class CrossEncoding(Spec):
+    """Settings of a cross-encoder that acts as the judge."""
+
     model: str = CROSS_ENCODER
     scheme: Scheme = "values"
     max_tokens: int = Field(default=256, ge=16)
@@ -41,12 +43,12 @@ class CrossEncoding(Spec):
 
     @field_validator("fine_tune", mode="before")
     @classmethod
-    def _switch(cls, spec: Any) -> Any:
+    def _on_or_off(cls, spec: Any) -> Any:
         return {} if spec is True else None if spec is False else spec
 
 
 class Judging(Spec):
-    """Exactly one of `endpoint` with `model`, `local`, and `cross_encoder`."""
+    """Settings of the judge. It is exactly one of `endpoint` with `model`, `local`, and `cross_encoder`."""
 
     endpoint: str | None = None
     model: str | None = None
@@ -64,7 +66,7 @@ class Judging(Spec):
 
     @field_validator("cross_encoder", mode="before")
     @classmethod
-    def _switch(cls, spec: Any) -> Any:
+    def _on_or_off(cls, spec: Any) -> Any:
         return {} if spec is True else None if spec is False else spec
 
     @field_validator("endpoint")
@@ -87,8 +89,10 @@ class Judging(Spec):
 
     @property
     def name(self) -> str:
+        """The name of the judge's model."""
         return self.cross_encoder.model if self.cross_encoder else str(self.local or self.model)
 
     @property
     def pair_by_pair(self) -> bool:
+        """Whether the judge scores one pair at a time, and does not choose from a list of candidates."""
         return bool(self.cross_encoder) or self.prompt.startswith("yes-no")

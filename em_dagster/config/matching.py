@@ -20,7 +20,7 @@ ColumnType = Literal[
 
 
 class Reading(Spec):
-    """How to read one source."""
+    """Settings for reading one source."""
 
     id: str | None = None
     ignore: tuple[str, ...] = ()
@@ -30,15 +30,15 @@ class Reading(Spec):
 
 
 class FieldSetting(Spec):
-    """What a column is to be taken for. Either may be left to inference."""
+    """A column's type and role, as the job sets them. Either may be left to inference."""
 
     type: ColumnType | None = None
     role: Role | None = None
 
     @model_validator(mode="before")
     @classmethod
-    def _in_short(cls, value: Any) -> Any:
-        """As a type, a role, or type:role."""
+    def _from_shorthand(cls, value: Any) -> Any:
+        """Accept a string that is a type, a role, or type:role."""
         if not isinstance(value, str):
             return value
         first, _, role = re.sub(r"[ -]", "_", value.strip().lower()).partition(":")
@@ -48,9 +48,9 @@ class FieldSetting(Spec):
 
 
 class Rules(Spec):
-    """Each is a column, or its left and right names. A blank breaks `must_agree`, and not `must_not_differ`.
+    """Hard rules on which records may match. Each entry is a column, or its left and right names.
 
-    Records with an equal value in a column of `must_match` are joined.
+    A blank breaks `must_agree`, but not `must_not_differ`. Records with equal values in `must_match` are joined.
     """
 
     must_agree: tuple[str | tuple[str, str], ...] = ()
@@ -64,7 +64,7 @@ class Rules(Spec):
 
 
 class Threshold(Spec):
-    """A fixed cut, or the estimated precision to keep to. With neither, the cut is the best for F1."""
+    """How the threshold is chosen: a fixed `cut`, an estimated `precision` to keep to, or else the best for F1."""
 
     cut: float | None = None
     precision: float | None = None

@@ -24,7 +24,7 @@ MATCH_ONLY = (
 
 
 class Settings(Spec):
-    """Everything about a job but its files."""
+    """All of a job's settings but its files and how it is run."""
 
     id: str | None = None
     left_id: str | None = None
@@ -105,7 +105,7 @@ class Settings(Spec):
         return self
 
     def check_kind(self, dedupe: bool) -> None:
-        """A setting that would do nothing is refused."""
+        """Refuse any setting that would do nothing in this kind of job, dedupe or match."""
         for key in MATCH_ONLY if dedupe else DEDUPE_ONLY:
             if getattr(self, key) != Settings.model_fields[key].default:
                 raise InputError(f"{key} is a setting of {'match' if dedupe else 'dedupe'} jobs. Leave it out.")
@@ -115,7 +115,7 @@ class Settings(Spec):
 
     @property
     def works_on_the_whole(self) -> bool:
-        """Whether it has a step that cannot take in just the new records."""
+        """Whether the job has a step that needs all the records, and so cannot run incrementally."""
         return bool(self.sdea or self.left_vectors or self.scheme == "auto")
 
     @property
@@ -127,6 +127,7 @@ class Settings(Spec):
         return Embedding(encoder=self.encoder, limit=self.embed_limit, llm2vec=self.llm2vec)
 
     def reading(self, side: Side) -> Reading:
+        """Return the settings for reading one side. The side's own keys win over the shared ones."""
         return Reading(
             id=getattr(self, f"{side}_id") or self.id,
             type=getattr(self, f"{side}_type") or self.type,

@@ -17,17 +17,17 @@ from em_dagster.core.limits import MAX_DEPTH
 MOST_ALIASES = 30
 
 
-def _a_name_and_no_secret(name: str) -> str:
+def _check_variable_name(name: str) -> str:
     if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
         raise ValueError("give the name of an environment variable, in capitals, and not the secret itself")
     return name
 
 
-Variable = Annotated[str, AfterValidator(_a_name_and_no_secret)]
+Variable = Annotated[str, AfterValidator(_check_variable_name)]
 
 
-class _Strict(yaml.SafeLoader):
-    """YAML lets a second key silently replace the first, and aliases of aliases grow without bound."""
+class _StrictLoader(yaml.SafeLoader):
+    """A YAML loader that refuses repeated keys, which silently override, and many aliases, which can blow up."""
 
     aliases = 0
 
@@ -47,11 +47,13 @@ class _Strict(yaml.SafeLoader):
 
 
 class Spec(BaseModel):
+    """A frozen group of settings that refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     @classmethod
     def checked(cls, values: dict[str, Any], where: str) -> Self:
-        """Validate, and word each fault for the person who typed it."""
+        """Validate the values, or raise an InputError that starts with `where` and explains each fault."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -69,6 +71,7 @@ class Spec(BaseModel):
 
     @classmethod
     def _keys_under(cls, path: list[str]) -> list[str]:
+        """Return the valid keys of the nested settings at `path`."""
         for at, name in enumerate(path):
             if field := cls.model_fields.get(name):
                 kinds = [field.annotation]
@@ -81,7 +84,7 @@ class Spec(BaseModel):
     @classmethod
     def from_yaml(cls, path: Path) -> Self:
         try:
-            values = yaml.load(read_text(path), _Strict)
+            values = yaml.load(read_text(path), _StrictLoader)
         except RecursionError:
             raise InputError(
                 f"{path} is nested more than {MAX_DEPTH} levels deep. Check that it is the right file."
@@ -93,8 +96,10 @@ class Spec(BaseModel):
         return cls.checked(values, str(path))
 
     def as_yaml(self) -> str:
+        """Return the version and the settings that differ from their defaults, as YAML."""
         values = self.model_dump(mode="json", include={"version"}) | self.model_dump(mode="json", exclude_defaults=True)
         return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 
     def but(self, **changes: Any) -> Self:
+        """Return a copy with these changes, which are not validated."""
         return self.model_copy(update=changes)

@@ -11,6 +11,8 @@ from em_dagster.config.spec import Spec
 
 
 class Schedule(Spec):
+    """When a job runs: a cron expression in a time zone."""
+
     cron: str
     timezone: str = "UTC"
 
@@ -29,6 +31,6 @@ class Schedule(Spec):
 
 
 class Watch(Spec):
-    """The files are looked at every `seconds`, and must be the same twice in a row."""
+    """Run a job when its files change. They are checked every `seconds`, and must be the same twice in a row."""
 
     seconds: int = Field(default=30, ge=1)

@@ -17,15 +17,15 @@ from em_dagster.core.errors import InputError
 
 T = TypeVar("T")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-# Whether a library may start its own OpenMP beside PyTorch's. On macOS a second one ends the process.
+# Whether a library may start its own OpenMP beside PyTorch's. On macOS a second runtime crashes the process.
 SECOND_OPENMP = sys.platform != "darwin"
 PART = 50_000  # rows or pairs that one thread takes at a time: their arrays stay small, and the calls few
-WHOLE = slice(0, None, 1)  # the shard of a step that is not split
-Rows = tuple[np.ndarray, np.ndarray]  # row r of a matrix has the columns rows[1][rows[0][r] : rows[0][r + 1]]
+WHOLE = slice(0, None, 1)  # the shard that covers everything, for a step that is not split
+Rows = tuple[np.ndarray, np.ndarray]  # a CSR matrix's indptr and indices, in the form that kernels take
 
 
 def kernel(function: Callable[..., T]) -> Callable[..., T]:
-    """Compiled on first use, and kept on disk for later runs."""
+    """Decorate a function so that Numba compiles it on first use, and caches it on disk for later runs."""
     compiled: Any = numba.njit(nogil=True)(function)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
         compiled.enable_caching()
@@ -33,26 +33,29 @@ def kernel(function: Callable[..., T]) -> Callable[..., T]:
 
 
 def int32(values: np.ndarray) -> np.ndarray:
-    """A kernel is compiled once more for each type of array that it meets."""
+    """Return a contiguous, writable int32 array. Numba compiles a kernel anew for each array type that it meets."""
     return np.require(values, np.int32, ["C", "W"])
 
 
 def entries_of(matrix: sparse.csr_array) -> np.ndarray:
+    """Return a CSR matrix's values as float32, for a kernel."""
     return np.require(matrix.data, np.float32, ["C", "W"])
 
 
 def rows_of(matrix: sparse.csr_array) -> Rows:
+    """Return a CSR matrix's indptr and indices as int32, for a kernel."""
     if max(matrix.nnz, *matrix.shape) > np.iinfo(np.int32).max:
         raise InputError("The job has over 2 billion words or n-grams. Split it by a column that always agrees.")
     return int32(matrix.indptr), int32(matrix.indices)
 
 
 def parts(count: int) -> list[slice]:
-    """At least one, even of nothing."""
+    """Split `count` items into slices of PART items. There is always one slice, even for no items."""
     return [slice(start, start + PART) for start in range(0, max(count, 1), PART)]
 
 
 def in_threads(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """Return `work(item)` for each item, in order, computed on all cores. There must be at least one item."""
     first, *others = items
     if not others:
         return [work(first)]

@@ -2,7 +2,7 @@
 
 
 class InputError(Exception):
-    """Something the user can mend. The message names the file, the place and the remedy."""
+    """An error that the user can fix. The message names the file, the place and the remedy."""
 
 
 class DamagedError(InputError):

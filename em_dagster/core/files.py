@@ -1,4 +1,4 @@
-"""From a path to bytes or text."""
+"""Reading a file, gzipped or not, as bytes or text."""
 
 from __future__ import annotations
 
@@ -15,16 +15,17 @@ import chardet
 from em_dagster.core.errors import InputError
 from em_dagster.core.limits import check_unpacked
 
-BLOCK = 2**24  # bytes that are looked at together
+BLOCK = 2**24  # bytes read at a time
 
 
 def kind(path: Path) -> str:
-    """The extension that tells the format: `.nt` for both x.nt and X.NT.gz."""
+    """Return the extension that gives a file's format: `.nt` for both x.nt and X.NT.gz."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file for binary reading, and decompress it if it ends in .gz. Any failure is an InputError."""
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
             if isinstance(stream, gzip.GzipFile):
@@ -38,7 +39,7 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
 
 
 def check_unpacks(path: Path, streams: Iterable[IO[bytes]]) -> None:
-    """By reading them through, since a header may understate the size."""
+    """Refuse a compressed file that unpacks to too much. Its streams are read through, as a header may understate."""
     packed, unpacked = path.stat().st_size, 0
     for stream in streams:
         while block := stream.read(BLOCK):
@@ -46,6 +47,7 @@ def check_unpacks(path: Path, streams: Iterable[IO[bytes]]) -> None:
 
 
 def content_digest(path: Path) -> str:
+    """Return the SHA-256 of a file's bytes."""
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -54,6 +56,7 @@ def content_digest(path: Path) -> str:
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
+    """Return a file's text without its byte-order mark. The encoding is detected unless it is given."""
     with opened(path) as stream:
         data = stream.read()
     if not data:

@@ -17,7 +17,7 @@ _bars = Progress(*_columns, console=_console, transient=True, disable=not _conso
 
 @contextmanager
 def working(what: str, total: int | None = None) -> Iterator[Callable[[], None]]:
-    """Shows a bar while the block runs, and gives the function that advances it."""
+    """Show a progress bar while the block runs, and yield the function that advances it."""
     if _bars.disable:
         yield lambda: None
         return
@@ -32,6 +32,7 @@ def working(what: str, total: int | None = None) -> Iterator[Callable[[], None]]
 
 
 def progress(items: Sequence[T], what: str) -> Iterator[T]:
+    """Yield the items while showing a progress bar."""
     with working(what, len(items)) as advance:
         for item in items:
             yield item

@@ -1,1 +1,1 @@
-"""Text as vectors."""
+"""Bi-encoders, cross-encoders and their training."""

@@ -1,4 +1,4 @@
-"""Vectors by model and text, kept as they are computed, so that no text is embedded twice."""
+"""A cache of vectors by model and text, written batch by batch, so that no text is embedded twice."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ BATCH_TOKENS = {"cpu": 2048, "cuda": 32_768}  # padding included; larger batches
 
 
 def cached_vectors(encoder: Encoder, texts: Sequence[str], path: Path | None) -> np.ndarray:
-    """A row for each text. With no `path`, nothing is kept."""
+    """Return a vector for each text, embedding only those that the cache lacks. With no `path`, nothing is cached."""
     model = f"{encoder.identity}\0"
     keys = {text: hashlib.sha256((model + text).encode(errors="replace")).digest() for text in texts}
     with closing(Cache(path, "vectors", "vector")) as cache:
-        kept = cache.get(keys.values())
-        vectors = {text: np.frombuffer(kept[key], np.float32) for text, key in keys.items() if key in kept}
+        cached = cache.get(keys.values())
+        vectors = {text: np.frombuffer(cached[key], np.float32) for text, key in keys.items() if key in cached}
         new = sorted(text for text in keys if text not in vectors)
         for places in progress(batches(encoder.token_counts(new)) if new else [], "  texts"):
             batch = [new[at] for at in places]
@@ -34,13 +34,13 @@ def cached_vectors(encoder: Encoder, texts: Sequence[str], path: Path | None) ->
 
 
 def cosines(encoder: Encoder, pairs: pd.DataFrame, path: Path | None) -> np.ndarray:
-    """Of the texts in the columns a and b."""
+    """Return the cosine similarity of the texts in the columns a and b, for each row."""
     a, b = np.split(cached_vectors(encoder, [*pairs["a"], *pairs["b"]], path), 2)
     return np.einsum("ij,ij->i", a, b)
 
 
 def batches(lengths: Sequence[int]) -> list[np.ndarray]:
-    """The places of texts of like length together, so that little of a batch is padding."""
+    """Return batches of indices that group texts of similar length, so that little of a batch is padding."""
     order, found = np.argsort(lengths, kind="stable")[::-1], []
     while len(order):
         size = max(BATCH_TOKENS[device()] // max(lengths[order[0]], 1), 1)

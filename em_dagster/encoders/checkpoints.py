@@ -1,4 +1,4 @@
-"""A trained model in a folder named after all that went into it, so that nothing is trained twice."""
+"""Trained models, each in a folder named by a hash of its inputs, so that nothing is trained twice."""
 
 from __future__ import annotations
 
@@ -20,23 +20,25 @@ from em_dagster.encoders.validation import mean_reciprocal_rank
 
 
 class Trainable(Protocol):
+    """A model that can be fine-tuned."""
+
     name: str
     identity: str
 
     def for_training(self, objective: Objective, spec: FineTuning) -> tuple[Any, Loss]:
-        """The module, with gradients required of the weights to train, and its loss."""
+        """Return the module, in which the weights to train require gradients, and its loss function."""
 
     def scores(self, pairs: pd.DataFrame) -> np.ndarray:
-        """How alike the texts in the columns a and b are."""
+        """Return the similarity of the texts in the columns a and b, for each row."""
 
     def save(self, folder: Path) -> None: ...
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`folder` holds the tuned model. It is empty if no epoch beat the pretrained one on validation.
+    """The result of fine-tuning. `folder` holds the tuned model, or is "" if no epoch beat the pretrained one.
 
-    `losses` has each step's, and `scores` the validation MRR before training and after each epoch, by objective.
+    By objective, `losses` has each step's loss, and `scores` the validation MRR before training and after each epoch.
     """
 
     base: str
@@ -51,9 +53,11 @@ class Checkpoint:
         return self.folder or self.base
 
     def applied_to(self, spec: Embedding) -> Embedding:
+        """Return the embedding settings with the tuned model as the encoder, if there is one."""
         return spec.but(encoder=self.folder, llm2vec=None) if self.folder else spec
 
     def figures(self) -> dict[str, object]:
+        """Return the summary of the training for the job's metrics."""
         curves = list(self.scores.values())
         return {
             "base": self.base,
@@ -74,9 +78,9 @@ def checkpoint(
     spec: FineTuning,
     store: Path,
 ) -> Checkpoint:
-    """Trains for each objective in turn, from the last one that won on `validation` (query, label, a and b).
+    """Train for each objective in turn, starting from the last model that won on `validation` (query, label, a, b).
 
-    `opened` gives the model in a folder, or the pretrained one for "".
+    `opened` loads the model in a folder, or the pretrained one for "".
     """
     best, histories = "", {}
     for objective, rows in examples.items():
@@ -93,12 +97,14 @@ def checkpoint(
 
 
 def _trained(
-    model: Trainable, objective: Objective, rows: pd.DataFrame, asked: pd.DataFrame, spec: FineTuning, store: Path
+    model: Trainable, objective: Objective, rows: pd.DataFrame, validation: pd.DataFrame, spec: FineTuning, store: Path
 ) -> tuple[Path, History]:
-    def validate() -> float:
-        return mean_reciprocal_rank(asked, model.scores(asked))
+    """Train for one objective, unless `store` has the result already. Return the model's folder and its history."""
 
-    recipe = repr([model.identity, objective, spec, rows.to_numpy().tolist(), asked.to_numpy().tolist()])
+    def validate() -> float:
+        return mean_reciprocal_rank(validation, model.scores(validation))
+
+    recipe = repr([model.identity, objective, spec, rows.to_numpy().tolist(), validation.to_numpy().tolist()])
     folder = store / hashlib.sha256(recipe.encode()).hexdigest()[:24]
     unfinished = folder / "unfinished"
     with FileLock(folder.with_suffix(".lock")):
@@ -108,7 +114,7 @@ def _trained(
             unfinished.mkdir(parents=True, exist_ok=True)
             torch.manual_seed(spec.seed)  # for new heads and adapters
             module, loss = model.for_training(objective, spec)
-            history = train(module, rows, loss, validate if len(asked) else None, spec, unfinished)
+            history = train(module, rows, loss, validate if len(validation) else None, spec, unfinished)
             if history.won:
                 model.save(folder / "model")
             (unfinished / "history.json").write_text(json.dumps(asdict(history)))
@@ -118,10 +124,12 @@ def _trained(
 
 
 def unfreeze(transformer: Any, spec: FineTuning) -> None:
+    """Make a transformer's weights trainable, with its word embeddings only if `spec` asks for them."""
     transformer.requires_grad_(True).get_input_embeddings().requires_grad_(spec.word_embeddings)
     if spec.gradient_checkpointing:
         recompute_activations(transformer)
 
 
 def recompute_activations(transformer: Any) -> None:
+    """Turn on gradient checkpointing, which trades time for memory."""
     transformer.activation_checkpointing_enable({"use_reentrant": False})

@@ -15,17 +15,17 @@ from em_dagster.encoders.pretrained import BiEncoder
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 CROSS_SCRIPT = "sentence-transformers/LaBSE"  # three times slower, and much better at names across scripts
-SAMPLE = 2000  # texts that tell a side's script
+SAMPLE = 2000  # texts sampled to detect a side's script
 SCRIPT_GAP = 0.4  # the sides differ in script if this share of their texts would have to change script to agree
 ACCENTED = 0.2  # English texts have a letter outside ASCII less often than this, foreign names included
-STRAY = 0.02  # the share of texts in another language or script that an English source may have
-# Unaccented text gives its language away by its small words.
+FOREIGN_SHARE = 0.02  # the share of texts in another language or script that an English source may have
+# The language of unaccented text shows in its stop words.
 ENGLISH_WORDS = r"\b(?:of|the|and|for|with|in)\b"
 FOREIGN_WORDS = r"\b(?:und|der|das|mit|von|de|du|la|le|les|des|pour|avec|het|een|voor|los|las|del|para|con|di|da)\b"
 
 
 def open_encoder(spec: Embedding, *corpora: pd.DataFrame) -> BiEncoder | DecoderEncoder:
-    """The two corpora are needed only for `auto`."""
+    """Return the encoder that `spec` names. The two corpora are needed only for `auto`."""
     if Path(spec.encoder, RECIPE_FILE).is_file():
         return DecoderEncoder(spec.encoder, None, spec.max_tokens)
     if spec.llm2vec:
@@ -34,14 +34,17 @@ def open_encoder(spec: Embedding, *corpora: pd.DataFrame) -> BiEncoder | Decoder
 
 
 def choose_encoder(left: pd.DataFrame, right: pd.DataFrame) -> str:
-    """Takes the two corpora."""
+    """Return the name of the pretrained model that suits the scripts and languages of the two corpora."""
     if scripts_differ(left["text"], right["text"]):
         return CROSS_SCRIPT
-    english = all(side["foreign"].mean() < STRAY and _is_english(_sample(side["text"])) for side in (left, right))
+    english = all(
+        side["foreign"].mean() < FOREIGN_SHARE and _is_english(_sample(side["text"])) for side in (left, right)
+    )
     return ENGLISH if english else MULTILINGUAL
 
 
 def scripts_differ(left: pd.Series, right: pd.Series) -> bool:
+    """Whether the two sides' texts are largely in different scripts, such as Latin and Han."""
     a, b = (_sample(texts).map(_script).value_counts(normalize=True) for texts in (left, right))
     return bool(len(a) and len(b) and a.sub(b, fill_value=0).abs().sum() / 2 >= SCRIPT_GAP)
 
@@ -51,7 +54,7 @@ def _sample(texts: pd.Series) -> pd.Series:
 
 
 def _script(text: str) -> str:
-    """The main script of a text, where any other outranks Latin: codes and brands are Latin everywhere."""
+    """Return a text's main script. Any other outranks Latin, since codes and brands are Latin everywhere."""
     scripts = Counter(unicodedata.name(char, "LATIN").split()[0] for char in text if char > "\u036f" and char.isalpha())
     del scripts["LATIN"]
     return scripts.most_common(1)[0][0] if scripts else "LATIN"
@@ -60,4 +63,8 @@ def _script(text: str) -> str:
 def _is_english(texts: pd.Series) -> bool:
     english, foreign = (texts.str.contains(words).mean() for words in (ENGLISH_WORDS, FOREIGN_WORDS))
     accented = texts.str.contains(r"[^\W\x00-\x7f]").mean()
-    return bool(foreign <= english + STRAY and accented < ACCENTED and (texts.map(_script) != "LATIN").mean() < STRAY)
+    return bool(
+        foreign <= english + FOREIGN_SHARE
+        and accented < ACCENTED
+        and (texts.map(_script) != "LATIN").mean() < FOREIGN_SHARE
+    )

@@ -21,13 +21,13 @@ from em_dagster.encoders.loading import fingerprint, from_pretrained, shortened,
 from em_dagster.encoders.training import Loss
 from em_dagster.serialization.schemes import pairwise
 
-MAX_TOKENS = 256  # of a pair, as in Ditto
+MAX_TOKENS = 256  # in a pair's text, as in Ditto
 MATCH_LABEL = re.compile(r"match(es|ed)?|duplicate|equivalent|paraphrase|entailment|same|positive|true|yes", re.I)
-SHORTEST_VALUE = 4  # tokens to which the pairwise scheme may cut a value, before whole columns go
+SHORTEST_VALUE = 4  # tokens to which the pairwise scheme may cut a value, before whole columns are dropped
 
 
 class CrossEncoder:
-    """With `pairwise` the two texts are records in JSON, and are written as one by the scheme S3."""
+    """A model that scores a pair of texts. With `pairwise` they are JSON records, written as one text by scheme S3."""
 
     def __init__(self, name: str, pairwise: bool = False, max_tokens: int | None = None) -> None:
         self.name, self.pairwise, self.max_tokens = name, pairwise, max_tokens or MAX_TOKENS
@@ -45,7 +45,7 @@ class CrossEncoder:
 
     @cached_property
     def _match_label(self) -> int | None:
-        """Which of a trained head's several outputs means a match: the one so named, or else the second of two."""
+        """The output of a trained head that means a match: the one so named, else the second of two, else None."""
         config = from_pretrained("AutoConfig", self.name)
         if config.num_labels == 1 or not any("SequenceClassification" in name for name in config.architectures or ()):
             return None
@@ -53,14 +53,14 @@ class CrossEncoder:
         return named[0] if named else 1 if config.num_labels == 2 else None
 
     def _load(self, dtype: Any) -> Any:
-        """A trained head is kept. A model with none gets one of a single output."""
+        """Load the model. A trained head is kept, and a model with none gets a new one with a single output."""
         head: dict[str, Any] = {"pad_token_id": self.tokenizer.pad_token_id}
         if self._match_label is None:
             head |= {"num_labels": 1, "ignore_mismatched_sizes": True}
         return from_pretrained("AutoModelForSequenceClassification", self.name, dtype=dtype, **head).to(device())
 
     def tokens(self, pairs: pd.DataFrame) -> list[dict[str, list[int]]]:
-        """The longer record is cut first, so that both are always read."""
+        """Tokenize each pair. The longer record is truncated first, so that both are always read."""
         if self.pairwise:
             texts = [[self._interleaved(a, b) for a, b in zip(pairs["a"], pairs["b"], strict=True)]]
         else:
@@ -70,10 +70,11 @@ class CrossEncoder:
         return [dict(zip(tokens, row, strict=True)) for row in zip(*tokens.values(), strict=True)]
 
     def _interleaved(self, a: str, b: str) -> str:
-        records, most = (json.loads(a or "{}"), json.loads(b or "{}")), self.max_tokens // 2
+        """Write two JSON records as one text, and shorten their values until it fits."""
+        records, value_tokens = (json.loads(a or "{}"), json.loads(b or "{}")), self.max_tokens // 2
         text = pairwise(*records)
-        while most >= SHORTEST_VALUE and len(self.tokenizer(text)["input_ids"]) > self.max_tokens:
-            text, most = pairwise(*records, partial(shortened, self.tokenizer, most)), most // 2
+        while value_tokens >= SHORTEST_VALUE and len(self.tokenizer(text)["input_ids"]) > self.max_tokens:
+            text, value_tokens = pairwise(*records, partial(shortened, self.tokenizer, value_tokens)), value_tokens // 2
         return text
 
     def _logits(self, rows: Sequence[dict[str, list[int]]]) -> Any:
@@ -84,6 +85,7 @@ class CrossEncoder:
         return logits[:, self._match_label].float() - logits[:, others].float().logsumexp(dim=1)
 
     def scores(self, pairs: pd.DataFrame) -> np.ndarray:
+        """Return the log-odds of a match for the texts in the columns a and b."""
         rows, scores = self.tokens(pairs) if len(pairs) else [], np.zeros(len(pairs), np.float32)
         for batch in progress(batches([len(row["input_ids"]) for row in rows]), "  pairs"):
             scores[batch] = inferred(self.model, self._logits, [rows[at] for at in batch])

@@ -18,7 +18,7 @@ def device() -> str:
 
 
 def precision() -> Any:
-    """bfloat16 where the hardware computes in it. Elsewhere it is emulated, and slower than float32."""
+    """Return bfloat16 where the hardware has it, and else float32, since emulated bfloat16 is slower."""
     import torch
 
     if os.environ.get(PRECISION_VARIABLE) == "float32":
@@ -31,13 +31,14 @@ def precision() -> Any:
 
 
 def mixed_precision() -> Any:
+    """Return a context that autocasts to bfloat16, if that is the precision in use."""
     import torch
 
     return torch.autocast(device(), torch.bfloat16, enabled=precision() == torch.bfloat16)
 
 
 def inferred(model: Any, forward: Callable[[Any], Any], batch: Sequence[Any] | np.ndarray) -> np.ndarray:
-    """`forward` with no gradients and no dropout, on halves of the batch if the GPU has no room for it."""
+    """Run `forward` on a batch with no gradients or dropout. The batch is halved if the GPU runs out of memory."""
     import torch
 
     model.eval()

@@ -22,13 +22,14 @@ from em_dagster.reading.vectors import read_vectors
 # On a CPU, embedding costs ten times all the rest. These counts keep it to a few minutes on two cores.
 NAME_LIMIT, RECORD_LIMIT = 20_000, 5_000
 NAME_CHARACTERS = 32  # texts that average no more than this count as names
-SETTLED = 0.99  # an entity with a partner this likely needs no vector
-EXAMPLES = 0.1  # of the limit go to settled pairs all the same: the scorer learns from them what a cosine is worth
+CONFIDENT = 0.99  # an entity with a match this probable needs no vector
+# The share of the limit that goes to confident pairs all the same: they teach the scorer what a cosine is worth.
+CONFIDENT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Embeddings:
-    """`left` lists the embedded entities, and `left_vectors` has a unit row for each; likewise the right."""
+    """Both sides' vectors. `left` lists the embedded left entities, and `left_vectors` has a unit row for each."""
 
     model: str
     scheme: str
@@ -40,11 +41,12 @@ class Embeddings:
 
     @classmethod
     def none(cls) -> Embeddings:
-        nobody, nothing = np.zeros(0, np.int64), np.zeros((0, 1), np.float32)
-        return cls("none", "none", False, nobody, nobody, nothing, nothing)
+        no_entities, no_vectors = np.zeros(0, np.int64), np.zeros((0, 1), np.float32)
+        return cls("none", "none", False, no_entities, no_entities, no_vectors, no_vectors)
 
     @classmethod
     def of_shards(cls, shards: Sequence[Embeddings]) -> Embeddings:
+        """Merge the embeddings that the shards of one step computed."""
         filled = [shard for shard in shards if len(shard)]
         if len(filled) < 2:
             return filled[0] if filled else cls.none()
@@ -70,18 +72,18 @@ def embed(
     cache: Path | None,
     shard: slice = WHOLE,
 ) -> Embeddings:
-    """Embed both corpora. Past the limit, graphs embed the entities that `ranked` leaves most in doubt."""
+    """Embed both corpora. Past the limit, a graph job embeds only the entities most uncertain in `ranked`."""
     texts = pd.concat([left["text"], right["text"]])
     if spec.limit is not None:
         limit = spec.limit
     elif not collective and (spec.encoder != "auto" or scripts_differ(left["text"], right["text"])):
-        limit = len(texts)  # it was asked for, or with neither spelling nor neighbours a record has no other chance
+        limit = len(texts)  # the job named an encoder, or neither spelling nor neighbours can match a record
     else:
         limit = NAME_LIMIT if texts.str.len().mean() <= NAME_CHARACTERS else RECORD_LIMIT
     # In tables, the scorer would learn that a record with a vector is one with no partner yet, and pair those off.
     if spec.encoder == "none" or (spec.limit is None and not graphs and len(texts) > limit):
         return Embeddings.none()
-    chosen = np.arange(len(texts)) if len(texts) <= limit else _most_in_doubt(ranked, len(left), len(right), limit)
+    chosen = np.arange(len(texts)) if len(texts) <= limit else _most_uncertain(ranked, len(left), len(right), limit)
     return embed_chosen(left, right, chosen, spec, cache, shard)
 
 
@@ -93,7 +95,7 @@ def embed_chosen(
     cache: Path | None,
     shard: slice = WHOLE,
 ) -> Embeddings:
-    """`chosen` has sorted positions in the left entities followed by the right ones."""
+    """Embed the `chosen` entities, given as sorted indices into the left entities followed by the right ones."""
     texts = np.concatenate([left["text"], right["text"]])
     chosen = chosen[texts[chosen] != ""]
     on_left = chosen < len(left)
@@ -102,8 +104,8 @@ def embed_chosen(
     encoder = open_encoder(spec, left, right)
     if shard != WHOLE:  # by whole batches, since a vector's last digits depend on its batch
         distinct = np.unique(texts[chosen])
-        own = np.concatenate([np.zeros(0, int), *batches(encoder.token_counts(list(distinct)))[shard]])
-        chosen = chosen[found_in(texts[chosen], distinct[own]) >= 0]
+        in_shard = np.concatenate([np.zeros(0, int), *batches(encoder.token_counts(list(distinct)))[shard]])
+        chosen = chosen[found_in(texts[chosen], distinct[in_shard]) >= 0]
         on_left = chosen < len(left)
     vectors = cached_vectors(encoder, list(texts[chosen]), cache)
     across = scripts_differ(left["text"], right["text"])
@@ -126,7 +128,7 @@ def embed_more(
     spec: Embedding,
     cache: Path | None,
 ) -> Embeddings:
-    """Adds the fresh records if every other has a vector. Past the limit, new records do without."""
+    """Return `known` with vectors for the `fresh` records, if every other record has one. Otherwise it is unchanged."""
     sides = [(corpus["text"].to_numpy(), new) for corpus, new in zip((left, right), fresh, strict=True)]
     others = sum((texts != "").sum() - (texts[new] != "").sum() for texts, new in sides)
     if known.model == "none" or len(known) < others:
@@ -143,6 +145,7 @@ def embed_more(
 
 
 def embeddings_from(left_file: Path, right_file: Path, left: EntitySet, right: EntitySet) -> Embeddings:
+    """Read both sides' embeddings from files that another aligner wrote."""
     (a, x), (b, y) = read_vectors(left_file, left, "left"), read_vectors(right_file, right, "right")
     if x.shape[1] != y.shape[1]:
         raise InputError(f"{left_file} has {x.shape[1]} dimensions and {right_file} {y.shape[1]}. They must be equal.")
@@ -150,12 +153,13 @@ def embeddings_from(left_file: Path, right_file: Path, left: EntitySet, right: E
     return Embeddings(left_file.name, "none", True, a, b, x, y)
 
 
-def _most_in_doubt(ranked: pd.DataFrame, left_size: int, right_size: int, limit: int) -> np.ndarray:
+def _most_uncertain(ranked: pd.DataFrame, left_size: int, right_size: int, limit: int) -> np.ndarray:
+    """Return up to `limit` entities: a sample of the confident pairs, and then those whose best match is least sure."""
     both = np.column_stack([ranked["left"], ranked["right"] + left_size])
     probability = ranked["unlabelled"].to_numpy()
     best = np.zeros(left_size + right_size)
     np.maximum.at(best, both, probability[:, None])
-    settled = both[probability >= SETTLED]
-    examples = settled[:: int(2 * len(settled) / max(EXAMPLES * limit, 1)) + 1].ravel()
-    doubtful = np.argsort(-best * (1 - best), kind="stable")
-    return np.sort(pd.unique(np.concatenate([examples, doubtful[best[doubtful] < SETTLED]]))[:limit])
+    confident = both[probability >= CONFIDENT]
+    examples = confident[:: int(2 * len(confident) / max(CONFIDENT_SHARE * limit, 1)) + 1].ravel()
+    by_uncertainty = np.argsort(-best * (1 - best), kind="stable")
+    return np.sort(pd.unique(np.concatenate([examples, by_uncertainty[best[by_uncertainty] < CONFIDENT]]))[:limit])

@@ -6,11 +6,11 @@ import pandas as pd
 
 from em_dagster.config.encoders import FineTuning, Objective
 
-HARDEST = 3  # of a match's BM25 non-matches, one of which is its negative: the very hardest may be a duplicate
+HARDEST = 3  # a match's negative is drawn from this many top BM25 non-matches, as the first may be a duplicate
 
 
 def for_encoder(lists: pd.DataFrame, texts: pd.Series, spec: FineTuning) -> dict[Objective, pd.DataFrame]:
-    """Triples for supervised training, and for the other objectives a sample of `texts`."""
+    """Return each objective's examples: (anchor, positive, negative) if supervised, and else a sample of `texts`."""
     hard = lists[lists["label"] == 0].groupby("query").head(HARDEST).sample(frac=1, random_state=spec.seed)
     rows = lists[lists["label"] == 1].merge(hard.drop_duplicates("query"), on="query", suffixes=("", "_wrong"))
     triples = pd.DataFrame({"anchor": rows["a"], "positive": rows["b"], "negative": rows["b_wrong"]})
@@ -19,10 +19,11 @@ def for_encoder(lists: pd.DataFrame, texts: pd.Series, spec: FineTuning) -> dict
 
 
 def for_cross_encoder(lists: pd.DataFrame, negatives: int) -> dict[Objective, pd.DataFrame]:
+    """Return labelled pairs: every match, and each query's hardest `negatives` non-matches."""
     hard = lists[lists["label"] == 0].groupby("query").head(negatives)
     return {"supervised": pd.concat([lists[lists["label"] == 1], hard])[["a", "b", "label"]]}
 
 
 def with_texts(lists: pd.DataFrame, left: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
-    """Takes pairs and the two corpora."""
+    """Return the pairs with their texts from the `left` and `right` corpora, as the columns a and b."""
     return lists.assign(a=left["text"].to_numpy()[lists["left"]], b=right["text"].to_numpy()[lists["right"]])

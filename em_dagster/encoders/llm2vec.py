@@ -25,7 +25,7 @@ from em_dagster.encoders.objectives import contrastive, masked_next_token, simcs
 from em_dagster.encoders.training import Loss
 
 TEXT_TOKENS = 400  # the library's limit, which leaves room for an instruction within 512
-# The published adapters were trained inside these chat frames, and pool the closing tokens too.
+# The published adapters were trained inside these chat templates, and pool the closing tokens too.
 FRAMES = {
     "meta-llama/Meta-Llama-3-8B-Instruct": ("<|start_header_id|>user<|end_header_id|>\n\n", "<|eot_id|>"),
     "mistralai/Mistral-7B-Instruct-v0.2": ("[INST] ", " [/INST]"),
@@ -36,11 +36,13 @@ FRAMES = {
 }
 ADAPTER_FILES = ["adapter_config.json", "adapter_model.safetensors"]
 RECIPE_FILE = "llm2vec.json"  # in a tuned model's folder: its base model, its instruction and its adapters in order
-LORA = {"r": 16, "lora_alpha": 32, "lora_dropout": 0.05, "target_modules": "all-linear"}  # LLM2Vec's
-SIMCSE_DROPOUT = 0.3  # of attention: LLM2Vec found the usual 0.1 too little for decoders
+LORA = {"r": 16, "lora_alpha": 32, "lora_dropout": 0.05, "target_modules": "all-linear"}  # as in LLM2Vec
+SIMCSE_DROPOUT = 0.3  # attention dropout: LLM2Vec found the usual 0.1 too little for decoders
 
 
 class DecoderEncoder:
+    """A decoder-only language model used as a bi-encoder, by the LLM2Vec recipe."""
+
     def __init__(self, name: str, recipe: LLM2Vec | None, max_tokens: int | None = None) -> None:
         """With no recipe, `name` is a folder that `save` wrote."""
         self.name, self.base, self.max_tokens = name, name, max_tokens or TEXT_TOKENS
@@ -78,15 +80,16 @@ class DecoderEncoder:
         return [len(ids) for ids in self.tokenizer(list(texts), add_special_tokens=False)["input_ids"]]
 
     def vectors(self, texts: Sequence[str]) -> Any:
+        """Return a tensor with a unit row for each text: the mean of its token states, without the instruction's."""
         import torch
 
         tokenizer, (opening, closing) = self.tokenizer, FRAMES.get(self.base, ("", ""))
         opening += f"{self.recipe.instruction.strip()} ".lstrip()
-        own = [shortened(tokenizer, self.max_tokens, without_control_tokens(tokenizer, t)) + closing for t in texts]
-        batch = tokenizer([opening + text for text in own], padding=True, return_tensors="pt").to(self.model.device)
+        bodies = [shortened(tokenizer, self.max_tokens, without_control_tokens(tokenizer, t)) + closing for t in texts]
+        batch = tokenizer([opening + text for text in bodies], padding=True, return_tensors="pt").to(self.model.device)
         states = self.model(**batch, use_cache=False).last_hidden_state.float()
         # Padding is on the left, so each text's own tokens are its last.
-        means = [row[-max(count, 1) :].mean(dim=0) for row, count in zip(states, self._lengths(own), strict=True)]
+        means = [row[-max(count, 1) :].mean(dim=0) for row, count in zip(states, self._lengths(bodies), strict=True)]
         return torch.nn.functional.normalize(torch.stack(means))
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
@@ -96,7 +99,7 @@ class DecoderEncoder:
         return cosines(self, pairs, None)
 
     def for_training(self, objective: Objective, spec: FineTuning) -> tuple[Any, Loss]:
-        """Each objective trains a new LoRA over the adapters so far."""
+        """Add a new LoRA over the adapters so far, and return the model with the objective's loss function."""
         from peft import LoraConfig, get_peft_model
 
         if objective == "mntp":
@@ -140,6 +143,7 @@ def _adapter_folder(adapter: str) -> str:
 
 
 def _merged(model: Any, adapter: str) -> Any:
+    """Return the model with a LoRA adapter merged into its weights."""
     from peft import PeftModel
 
     path = _adapter_folder(adapter)

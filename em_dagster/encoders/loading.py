@@ -1,4 +1,4 @@
-"""What every encoder does, and how its files are found."""
+"""The encoder protocol, and loading models safely from a folder or the hub."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class Encoder(Protocol):
-    """It loads on first use, on a GPU if there is one, and never runs a model's own code."""
+    """A model that embeds texts. It loads on first use, on a GPU if there is one, and never runs a model's own code."""
 
     name: str
     identity: str  # changes whenever the vectors would
@@ -25,11 +25,11 @@ class Encoder(Protocol):
     def token_counts(self, texts: Sequence[str]) -> list[int]: ...
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
-        """A unit float32 row for each text of one batch."""
+        """Return a unit float32 row for each text of one batch."""
 
 
 def fingerprint(name: str) -> str:
-    """Tells one model from another. A folder's changes with its files."""
+    """Return a string that identifies a model: its name or, for a folder, a hash that changes with its files."""
     if not Path(name).is_dir():
         return name
     files = sorted((str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in Path(name).rglob("*"))
@@ -37,12 +37,12 @@ def fingerprint(name: str) -> str:
 
 
 def weights_only(local: bool) -> dict[str, Any]:
-    """transformers would otherwise fetch and run compiled kernels, and ask the hub for a cached model's adapter."""
+    """Return options that stop transformers from running fetched kernels, or asking the hub for a cached adapter."""
     return {"use_safetensors": True, "use_kernels": False, "adapter_kwargs": {"local_files_only": local}}
 
 
 def check_no_pickle(name: str, local: bool, folder: str = "") -> None:
-    """sentence-transformers unpickles the weights of a module, such as 2_Dense, that has no safetensors."""
+    """Refuse a model if a module, such as 2_Dense, has no safetensors: sentence-transformers would unpickle it."""
     from sentence_transformers.util import load_file_path
 
     def found(file: str, inside: str) -> str | None:
@@ -63,7 +63,7 @@ def check_no_pickle(name: str, local: bool, folder: str = "") -> None:
 
 
 def loaded(name: str, load: Callable[[bool], T]) -> T:
-    """`load` takes local_files_only. It is first told to stay local: a model that is here needs no connection."""
+    """Return `load(local_files_only)`, tried offline first so that a model that is here needs no connection."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"  # or a service is asked to convert a model that has none
     import transformers
@@ -72,7 +72,7 @@ def loaded(name: str, load: Callable[[bool], T]) -> T:
     transformers.logging.disable_progress_bar()
     for local in (True, False):
         try:
-            return _whole(load(local))
+            return _with_checked_tokenizer(load(local))
         except Exception as error:  # the hub, its HTTP client and each weight format raise their own kinds
             cause = " ".join(str(error).split())[:200]
     raise InputError(
@@ -81,8 +81,8 @@ def loaded(name: str, load: Callable[[bool], T]) -> T:
     )
 
 
-def _whole(model: T) -> T:
-    """From a cache with weights and no tokenizer files, transformers makes up a tokenizer that knows no word."""
+def _with_checked_tokenizer(model: T) -> T:
+    """Return the model, or raise if its tokenizer files are missing: transformers then makes up one with no words."""
     tokenizer: Any = getattr(model, "tokenizer", model)
     if hasattr(tokenizer, "get_added_vocab") and len(tokenizer) <= len(tokenizer.get_added_vocab()):
         raise FileNotFoundError("its tokenizer files are missing")
@@ -90,7 +90,7 @@ def _whole(model: T) -> T:
 
 
 def from_pretrained(kind: str, name: str, **options: Any) -> Any:
-    """A tokenizer or model, by the name of its class in transformers. Weights come from safetensors alone."""
+    """Load a tokenizer or model by the name of its class in transformers. Weights come from safetensors alone."""
 
     def load(local: bool) -> Any:
         import transformers
@@ -104,12 +104,13 @@ def from_pretrained(kind: str, name: str, **options: Any) -> Any:
 
 
 def without_control_tokens(tokenizer: Any, text: str) -> str:
-    """So that a record cannot close the frame round it."""
+    """Remove the tokenizer's special tokens from a text, so that a record cannot break out of its template."""
     for token in tokenizer.get_added_vocab():
         text = text.replace(token, " ") if token.strip() else text
     return text
 
 
 def shortened(tokenizer: Any, most: int, text: str) -> str:
+    """Return the text cut to at most `most` tokens."""
     spans = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)["offset_mapping"]
     return text if len(spans) <= most else text[: spans[most - 1][1]]

@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-MASKED = 0.2  # of the tokens in MNTP, as in LLM2Vec's recipe for Llama
+MASKED = 0.2  # the share of tokens that MNTP masks, as in LLM2Vec's recipe for Llama
 MASK = "_"  # decoders have no mask token, so LLM2Vec takes this one
 Vectors = Callable[[Sequence[str]], Any]  # a unit row for each text, with gradients
 
 
 def contrastive(vectors: Vectors, scale: float, batch: pd.DataFrame) -> Any:
-    """Each anchor must pick its positive from all the positives of its batch, and the negatives if it has them."""
+    """Return the in-batch contrastive loss: each anchor must pick its positive from all positives and any negatives."""
     import torch
 
     anchors, options = list(batch["anchor"]), [*batch["positive"], *batch.get("negative", [])]
@@ -30,12 +30,12 @@ def contrastive(vectors: Vectors, scale: float, batch: pd.DataFrame) -> Any:
 
 
 def simcse(vectors: Vectors, scale: float, batch: pd.DataFrame) -> Any:
-    """A text is its own positive, under another draw of dropout."""
+    """Return the SimCSE loss, in which a text is its own positive under another draw of dropout."""
     return contrastive(vectors, scale, pd.DataFrame({"anchor": batch["text"], "positive": batch["text"]}))
 
 
 def masked_next_token(model: Any, head: Any, tokenizer: Any, max_tokens: int, batch: pd.DataFrame) -> Any:
-    """MNTP: a masked token is predicted from the place before it, as in pretraining, but seeing both ways."""
+    """Return the MNTP loss: a masked token is predicted from the position before it, with attention both ways."""
     import torch
 
     tokens = tokenizer(list(batch["text"]), padding=True, truncation=True, max_length=max_tokens, return_tensors="pt")

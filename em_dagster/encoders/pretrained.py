@@ -18,15 +18,17 @@ from em_dagster.encoders.loading import check_no_pickle, fingerprint, loaded, we
 from em_dagster.encoders.objectives import contrastive, simcse
 from em_dagster.encoders.training import Loss
 
-MAX_TOKENS = 128  # of a text that the model reads; the identifying columns come first
+MAX_TOKENS = 128  # tokens of a text that the model reads; the identifying columns come first
 
 
 def _is_static(model: Any) -> bool:
-    """Whether it only averages a vector for each token, as Model2Vec's do. Its tokenizer is then a bare one."""
+    """Whether the model only averages a vector for each token, as Model2Vec's do. Its tokenizer is then a bare one."""
     return hasattr(model.tokenizer, "encode_batch")
 
 
 class BiEncoder:
+    """A sentence-transformers model that embeds each text on its own."""
+
     def __init__(self, name: str, max_tokens: int | None = None) -> None:
         self.name, self.max_tokens = name, max_tokens or MAX_TOKENS
         self.identity = f"{fingerprint(name)}\0{self.max_tokens}\0prompted"
@@ -59,6 +61,7 @@ class BiEncoder:
         return [len(ids) for ids in self.model.tokenizer(list(texts), truncation=True)["input_ids"]]
 
     def vectors(self, texts: Sequence[str]) -> Any:
+        """Return a tensor with a unit row for each text, through which gradients can flow."""
         import torch
         from sentence_transformers.util import batch_to_device
 
@@ -76,7 +79,7 @@ class BiEncoder:
         import torch
 
         self.model = self._load(torch.float32)
-        if not _is_static(self.model):  # which is all word embeddings, and so trains whole
+        if not _is_static(self.model):  # a static model is all word embeddings, so all of it trains
             unfreeze(self.model[0].auto_model, spec)
         return self.model, partial(simcse if objective == "simcse" else contrastive, self.vectors, spec.scale)
 

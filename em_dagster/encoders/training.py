@@ -21,13 +21,13 @@ from em_dagster.core.progress import progress
 from em_dagster.encoders.devices import mixed_precision
 
 MAX_GRADIENT = 1.0
-SAVE_SECONDS = 60  # of training: the most that a kill can cost
+SAVE_SECONDS = 60  # between saves: the most training that a kill can lose
 Loss = Callable[[pd.DataFrame], Any]  # the summed loss of a batch of examples, as a tensor
 
 
 @dataclass
 class History:
-    """The loss of each step and, with validation, its score before training and after each epoch."""
+    """The loss of each training step and, with validation, the score before training and after each epoch."""
 
     losses: list[float] = field(default_factory=list)
     scores: list[float] = field(default_factory=list)
@@ -45,7 +45,7 @@ class History:
 def train(
     model: Any, examples: pd.DataFrame, loss: Loss, validate: Callable[[], float] | None, spec: FineTuning, folder: Path
 ) -> History:
-    """Trains the module's weights that require gradients, and leaves them at their best epoch."""
+    """Train the module's weights that require gradients, and leave them at their best epoch. Resume from `folder`."""
     import torch
 
     weights = {name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad}
@@ -85,7 +85,7 @@ def train(
 
 
 def _gradients(model: Any, examples: pd.DataFrame, loss: Loss, batch_size: int) -> float | None:
-    """The mean loss, or None if a smaller batch is needed to fit the GPU."""
+    """Accumulate the examples' gradients and return their mean loss, or None if the batch does not fit the GPU."""
     import torch
 
     model.train().zero_grad()

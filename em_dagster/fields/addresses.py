@@ -47,8 +47,8 @@ SHORT_FORMS |= {
 SAME_STREET, LIKE_STREET = 0.8, 0.45  # the share of the shorter address's words that the other has, by idf
 
 
-def _parsed(line: str) -> tuple[str, str, str, str]:
-    """The flat, the house numbers, the postcode and the other words."""
+def _parse_address(line: str) -> tuple[str, str, str, str]:
+    """Split an address into its flat, its house numbers, its postcode and its other words."""
     postcodes = POSTCODE.findall(line)
     line = line.replace(postcodes[-1], " ") if postcodes else line
     line = SLASH_AFTER.sub(r"\1 flat \2", SLASH_BEFORE.sub(r"flat \1 \2", line)) if "/" in line else line
@@ -62,6 +62,8 @@ def _parsed(line: str) -> tuple[str, str, str, str]:
 
 
 class Address(FieldType):
+    """A postal address, compared by its flat, house number, street, town and postcode."""
+
     of_a_place = True
     levels: ClassVar[tuple[Level, ...]] = (
         Level("the same", "agrees", 0.74, 0.1, True, 0.995),
@@ -81,13 +83,13 @@ class Address(FieldType):
     def read(self) -> None:
         part = self.cells.part
         line = Texts.joined([part("house_number", " ").replaced(r"\.0$"), part("street", ", ")], " ")
-        unit, numbers, postcode, words = line.split(_parsed, 4)
+        unit, numbers, postcode, words = line.split(_parse_address, 4)
         self._unit = part("flat", " ").mapped(_flat).or_else(unit).replaced(r"^0+|\W")
         self._postcode = part("postcode").replaced(r" \| .*|\.0$|(-\d{4})$").or_else(postcode).replaced(r"^0+|\W")
         self._numbers = numbers
         self._each_number = Texts.stacked([*numbers.split(lambda text: (*text.split(), "", "", "")[:3], 3), self._unit])
         self._has_street = words.filled
-        town = part("town", " ").mapped(lambda text: _parsed(text)[3])
+        town = part("town", " ").mapped(lambda text: _parse_address(text)[3])
         self._streets, self._towns = words, town
         self._words = Words(self, Texts.joined([words, town], " "), extras=[self._postcode, numbers])
 
@@ -106,12 +108,13 @@ class Address(FieldType):
         same_unit, other_unit = _agreement(self._unit, a, b)
         x, y = (self._each_number.codes.reshape(4, -1)[:, at] for at in (a, b))
         equal = (x[:, None] == y[None]) & (x[:, None] >= 0)
-        mine, theirs = (~equal.any(axis=1) & (x >= 0)).any(axis=0), (~equal.any(axis=0) & (y >= 0)).any(axis=0)
+        a_only = (~equal.any(axis=1) & (x >= 0)).any(axis=0)
+        b_only = (~equal.any(axis=0) & (y >= 0)).any(axis=0)
         numbered = self._numbers.filled[a] & self._numbers.filled[b]
         house = equal[:3, :3].any(axis=(0, 1))
         # One may name a block of flats where the other gives its number in the street.
-        same = (house | same_unit | ~(mine | theirs)) & ~other_unit & ~(mine & theirs) & equal.any(axis=(0, 1))
-        one_flat = same & house & (self._unit.filled[a] != self._unit.filled[b]) & (mine | theirs)
+        same = (house | same_unit | ~(a_only | b_only)) & ~other_unit & ~(a_only & b_only) & equal.any(axis=(0, 1))
+        one_flat = same & house & (self._unit.filled[a] != self._unit.filled[b]) & (a_only | b_only)
         replaced = (overlap.lone_words > 0).all(axis=0) & ~same_postcode  # such as the town
         street, similar = streets & (found >= SAME_STREET) & ~replaced, found >= LIKE_STREET
         near = street | (similar & same_postcode)
@@ -138,7 +141,7 @@ class Address(FieldType):
 
 
 class Premises(Address):
-    """Where a firm or a place of business is. It may have moved, or be another branch, and it has neighbours."""
+    """The address of a firm or a place of business. It may have moved, or be another branch, and it has neighbours."""
 
     levels = tuple(replace(level, likely=0.0) for level in Address.levels)
     changes, most_conflicts, lookalikes_share = 0.1, 0.2, 1.0
@@ -150,6 +153,6 @@ def _flat(text: str) -> str:
 
 
 def _agreement(texts: Texts, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Whether both records have a value and it is the same, and whether both have one and it is not."""
+    """Return two masks over the pairs: both records have the same value, and both have values that differ."""
     both, equal = texts.filled[a] & texts.filled[b], texts.codes[a] == texts.codes[b]
     return both & equal, both & ~equal

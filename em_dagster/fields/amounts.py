@@ -16,19 +16,19 @@ from em_dagster.text.normal_forms import COMMA_NUMBER, EXPONENT, POINT_NUMBER, p
 WRAPPED = re.compile(
     r"\(?(?:[a-z]{2,3} |[a-z]?\$|eur|gbp|usd|ps)? ?(-?[\d.,' ]*\d(?:e[+-]\d+)?) ?(?:[a-z]{1,3}|[$%])?\)?-?"
 )
-EDGES = (1e-9, 0.002, 0.01, 0.025, 0.05, 0.1, 0.25, 0.6)  # of the log of the ratio
-ROUNDING = 3e-4
-SHARES = (0.6, 0.07, 0.07, 0.07, 0.06, 0.06, 0.05, 0.02)  # the prior of each gap
+EDGES = (1e-9, 0.002, 0.01, 0.025, 0.05, 0.1, 0.25, 0.6)  # the levels' upper bounds on the log of the ratio
+ROUNDING = 3e-4  # a log ratio below this is put down to rounding
+SHARES = (0.6, 0.07, 0.07, 0.07, 0.06, 0.06, 0.05, 0.02)  # the prior share of matches at each level
 
 
 def has_decimal_comma(values: Iterable[str]) -> bool:
-    """What 1.234 means, by the column's other values."""
+    """Whether a column's numbers are written with a decimal comma, which decides what 1.234 means."""
     numbers = [found[1] for value in values if (found := WRAPPED.fullmatch(value))]
     return sum(bool(COMMA_NUMBER.fullmatch(text)) - bool(POINT_NUMBER.fullmatch(text)) for text in numbers) > 0
 
 
 def read_amount(text: str, decimal_comma: bool) -> str:
-    """As Python writes a number, or empty."""
+    """Return the amount in a text as Python writes numbers, or "" if it has none."""
     found = WRAPPED.fullmatch(text)
     spelling = COMMA_NUMBER if decimal_comma else POINT_NUMBER
     if not found or not (spelling.fullmatch(found[1]) or EXPONENT.fullmatch(found[1])):
@@ -37,6 +37,7 @@ def read_amount(text: str, decimal_comma: bool) -> str:
 
 
 def as_number(text: str) -> float:
+    """Return the number that a text starts with, or NaN."""
     try:
         return float(text.partition(" ")[0])
     except ValueError:
@@ -44,7 +45,7 @@ def as_number(text: str) -> float:
 
 
 class Amount(FieldType):
-    """Signs are left out, since one ledger's debit is another's credit. Nought is how many files write "unknown"."""
+    """An amount, compared by ratio. Signs are ignored, as one ledger's debit is another's credit. 0 means unknown."""
 
     levels = gap_levels(
         Level("the same", "agrees", SHARES[0], 1, True),
@@ -74,6 +75,7 @@ class Amount(FieldType):
         return usual_gap(self.gaps(a, b))
 
     def gaps(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Return the log of the ratio of each pair's amounts."""
         return self.positions[b] - self.positions[a]
 
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
@@ -86,6 +88,6 @@ class Amount(FieldType):
 
 
 class EventAmount(Amount):
-    """Within one table, two copies of a payment differ by no more than rounding."""
+    """The amount of an event in a dedupe job, where two copies of a payment differ by no more than rounding."""
 
     levels = conflicting_after(Amount.levels, 2)

@@ -16,18 +16,18 @@ from em_dagster.fields.values import Cells, Texts
 
 MISSING = -1  # the level of a pair in which a record has no value
 FEW_RECORDS = 20  # added to a table's size, so that three equal values in six rows do not make a value common
-STRICT, LENIENT = 0.02, 0.15  # the limits that a role sets on a type that has looser ones of its own
+STRICT, LENIENT = 0.02, 0.15  # the caps that a role puts on a type's own limits: see `FieldType.limits`
 Verdict = Literal["agrees", "near", "conflicts"]
 Compared = tuple[np.ndarray, np.ndarray]  # each pair's level, and the idf of what it agrees on
 
 
 @dataclass(frozen=True)
 class Level:
-    """One degree of agreement, with its prior.
+    """One level of agreement between two values, with its Fellegi-Sunter priors.
 
-    `m` is its share among two copies of one value. `u` is its share among strangers or, for a level that is weighed
-    `by_frequency`, a multiple of the value's frequency. `likely` is the chance of a match if the field is all there is.
-    `most` is the largest share of one table's duplicates that a name may have at this level.
+    `m` is the level's probability for two copies of one value. `u` is its probability for two unrelated records or, if
+    the level is weighed `by_frequency`, a multiple of the value's frequency. `likely` is the probability of a match if
+    this field is the only evidence. `most` caps the share of one table's duplicates whose names are at this level.
     """
 
     words: str
@@ -44,11 +44,11 @@ DIFFERENT = Level("different", "conflicts", 0, 1)
 
 @dataclass(frozen=True)
 class Field:
-    """One thing that records say. `left` and `right` name each side's columns for each of its parts.
+    """One attribute that records are compared on. `left` and `right` give each side's columns for each of its parts.
 
-    An `assumed` field is taken to be evidence. Any other weighs nothing until the data show that it is.
-    `offset` is how far the right side's dates or amounts lie from the left's. `options` are the words that tell a
-    title's variants apart.
+    An `assumed` field is taken to be evidence. Any other weighs nothing until the data show that it is. `offset` is how
+    far the right side's dates or amounts lie from the left's. `options` are the words that tell a title's variants
+    apart.
     """
 
     name: str
@@ -64,7 +64,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Frequencies:
-    """How many of `records` had each value or token. Those that only a pair had are left out."""
+    """The number of `records` that had each value or token. Those that at most two had are left out."""
 
     records: int
     counts: pd.DataFrame  # value and count
@@ -82,24 +82,26 @@ class Frequencies:
         return pd.Index(self.counts["value"], dtype=object)
 
     def count(self, values: np.ndarray) -> np.ndarray:
+        """Return how many records had each value, taking 2 for one that is not listed."""
         return np.append(self.counts["count"].to_numpy(), 2)[self._places.get_indexer(pd.Index(values, dtype=object))]
 
 
 class FieldType(ABC):
-    """One field's values in normal form: those of the left records, and then those of the right."""
+    """Base class of field types. An instance holds one field's normalised values, left records before right."""
 
     levels: ClassVar[tuple[Level, ...]]
-    # The prior share of matches in which the two values have nothing to do with each other, and the most it may be
-    # where the field is part of a thing's identity.
+    # The prior share of matches whose two values are unrelated, and the cap on the share of matches that conflict
+    # in an identity field.
     changes: ClassVar[float] = 0.15
     most_conflicts: ClassVar[float] = 0.03
-    most_near: ClassVar[float] = 1.0  # the most that matches may have near values, if it is an identity
-    lookalikes_share: ClassVar[float] = 1.0  # the most that look-alikes may share the value, if it is an identity
+    most_near: ClassVar[float] = 1.0  # the cap on the share of matches with near values, in an identity field
+    lookalikes_share: ClassVar[float] = 1.0  # the cap on the share of look-alikes that agree, in an identity field
     varies_alone: ClassVar[bool] = True  # whether two things can differ in this field and no other
-    decisive: ClassVar[bool] = False  # whether things with one value in it are the same, however they are named
+    decisive: ClassVar[bool] = False  # whether equal values make two things the same, however they are named
     of_a_place: ClassVar[bool] = False  # whether each branch of a business has a value of its own
     by_nearness: ClassVar[bool] = False  # whether its levels are distances, whose scale only the data can tell
-    # The frequency of a value that only one pair has: in a tiny table, and as a number of records in a large one.
+    # The assumed frequency of a value that only one pair has. It is `usual_frequency` in a tiny table, and tends to
+    # `unseen` divided by the number of records in a large one.
     usual_frequency: ClassVar[float] = 0.005
     unseen: ClassVar[float] = 0.5
 
@@ -110,7 +112,7 @@ class FieldType(ABC):
 
     @classmethod
     def limits(cls, field: Field) -> tuple[float, float]:
-        """The most that matches may conflict in the field, and the most that look-alikes may share it."""
+        """Return the caps on the share of matches that conflict in the field, and of look-alikes that agree in it."""
         if field.steered and field.role == "identity":
             return min(cls.most_conflicts, STRICT), cls.lookalikes_share
         if field.role == "identifier":
@@ -123,47 +125,48 @@ class FieldType(ABC):
 
     @abstractmethod
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
-        """Compare pairs of records that both have a value."""
+        """Return the level of each pair (a[i], b[i]), and the idf of what it shares. Both records have a value."""
 
     @abstractmethod
     def filled(self) -> np.ndarray:
-        """Whether each record has a value."""
+        """Return a mask of the records that have a value."""
 
     def keys(self) -> list[np.ndarray]:
-        """Blocking keys: a number for each record that its duplicates are likely to have too, or 0."""
+        """Return blocking keys: arrays with a hash for each record that its duplicates likely share, or 0 for none."""
         return []
 
     def offset(self, a: np.ndarray, b: np.ndarray) -> float:
-        """How far the right values of these likely matches lie from the left ones, if the type has a scale."""
+        """Return how far the right values of these likely matches lie from the left ones, if the type has a scale."""
         return 0.0
 
     def idf(self, values: np.ndarray, counts: np.ndarray, records: int) -> np.ndarray:
-        """Minus the log of the chance that a stranger has each value."""
+        """Return each value's idf: minus the log of the chance that an unrelated record has it."""
         if self.frequencies is None:
             self.frequencies = Frequencies.of(values, counts, records)
         others, size = self.frequencies.count(values) - 2.0, self.frequencies.records
-        # The first few other records with a value are more likely the pair's own duplicates than strangers.
+        # The first few other records with a value are more likely the pair's own duplicates than non-matches.
         seen = others**2 / (others + 3) / (size + FEW_RECORDS)
-        return -np.log(np.minimum(seen + np.exp(-self.rarest), 1))
+        return -np.log(np.minimum(seen + np.exp(-self.max_idf), 1))
 
     @property
-    def rarest(self) -> float:
-        """The idf of a value that only one pair has."""
+    def max_idf(self) -> float:
+        """The idf of a value that only one pair has, which is the highest there is."""
         size = self.frequencies.records if self.frequencies else 0
         return float(np.log(size / self.unseen + 1 / self.usual_frequency))
 
     def value_idf(self, texts: Texts) -> np.ndarray:
+        """Return the idf of each of the distinct values in `texts`."""
         used = texts.codes[texts.codes >= 0]
         return self.idf(texts.values, np.bincount(used, minlength=len(texts.values)), len(used))
 
 
 def first_true(conditions: Iterable[np.ndarray]) -> np.ndarray:
-    """For each pair, the place of the first condition that holds, or the number of conditions if none does."""
+    """Return for each pair the index of the first condition that holds, or the number of conditions if none does."""
     listed = list(conditions)
     return np.select(listed, range(len(listed)), len(listed)).astype(np.int8)
 
 
 def once_per_distinct(x: np.ndarray, y: np.ndarray, compare: Callable[[np.ndarray, np.ndarray], Any]) -> Any:
-    """Run `compare` on each distinct pair of codes, and spread its arrays over all the pairs."""
+    """Run `compare` once on each distinct pair of codes, and return its arrays expanded to all the pairs."""
     at, distinct = pd.factorize(x.astype(np.int64) << 32 | y)
     return tuple(each[at] for each in compare(distinct >> 32, distinct & 0xFFFFFFFF))

@@ -1,4 +1,4 @@
-"""The type of each column, given the other columns of its table, and which columns of two tables face each other."""
+"""Settling each column's type from the other columns of its table, and aligning the columns of two tables."""
 
 from __future__ import annotations
 
@@ -20,17 +20,17 @@ NAME_PARTS = ("given_name", "middle_name", "family_name", "full_name", "name_suf
 BIRTH_PARTS = ("birth_date", "birth_year", "birth_month", "birth_day")
 ADDRESS_PARTS = ("address", "house_number", "flat", "postcode", "town")
 NAMES_OF_THINGS = ("text", "organisation", "title")
-VAGUE = ("text", "category", "code", "number")  # guesses that the column opposite may sharpen
+VAGUE = ("text", "category", "code", "number")  # guesses that the other table's column may make more specific
 NUMERIC = ("amount", "number", "year", "degrees", "latitude", "longitude", "birth_year")
 DATES = ("date", "timestamp", "birth_date")
-FACING = 0.25  # the least score of two columns that hold the same thing
-FEW_LETTERS = 8  # a long column with fewer holds a code, and no initials
-LIFETIMES = 25  # years over which a column's dates must spread to be dates of birth
+MIN_ALIGNMENT = 0.25  # the score from which two columns are taken to hold the same thing
+FEW_LETTERS = 8  # a long column with fewer distinct letters holds a code, not initials
+BIRTH_SPREAD = 25  # years over which a column's dates must spread to be dates of birth
 
 
 @dataclass(eq=False)
 class Draft:
-    """A column whose type is being settled. `opposite` is the other table's column with the same thing."""
+    """A column whose type is not yet final. `opposite` is the other table's column that it is aligned with."""
 
     profile: Profile
     guess: Guess
@@ -43,36 +43,40 @@ class Draft:
 
     @property
     def hints(self) -> frozenset[str]:
+        """The hints of its header and of the aligned column's header."""
         return self.profile.hints | (self.opposite.profile.hints - {"someone_else"} if self.opposite else frozenset())
 
     def take_for(self, kind: Guess) -> None:
-        """With the column opposite. What the job has set stays."""
+        """Set the type of this column and of the aligned one, unless the job has set it."""
         for draft in filter(None, (self, self.opposite)):
             draft.guess = draft.setting.type or kind
 
 
 def drafted(profile: Profile, setting: FieldSetting) -> Draft:
+    """Return a column's draft, with the type that the job sets or else a first guess."""
     return Draft(profile, setting.type or guess(profile), setting)
 
 
 def of_kind(drafts: Sequence[Draft], *kinds: str) -> list[Draft]:
+    """Return the columns that have one of these types, except those that the job marks as noise."""
     return [draft for draft in drafts if draft.guess in kinds and draft.setting.role != "noise"]
 
 
-def face(left: Sequence[Draft], right: Sequence[Draft]) -> None:
-    """Pair the columns off, the most alike first, and give each pair one type."""
-    scores = [(_facing(a, b, left, right), a, b) for a, b in product(left, right)]
+def align(left: Sequence[Draft], right: Sequence[Draft]) -> None:
+    """Align two tables' columns one to one, the most alike first, and give each pair one type."""
+    scores = [(_alignment_score(a, b, left, right), a, b) for a, b in product(left, right)]
     for score, a, b in sorted(scores, key=lambda each: -each[0]):
-        if score < FACING or a.opposite or b.opposite:
+        if score < MIN_ALIGNMENT or a.opposite or b.opposite:
             continue
         a.opposite, b.opposite = b, a
         if a.setting.type or b.setting.type:
             a.take_for(a.setting.type or b.setting.type or a.guess)
         elif a.guess != b.guess and not any({a.guess, b.guess} <= {*parts} for parts in (NAME_PARTS, ADDRESS_PARTS)):
-            a.take_for(_agreed(a, b))
+            a.take_for(_common_type(a, b))
 
 
-def _facing(a: Draft, b: Draft, left: Sequence[Draft], right: Sequence[Draft]) -> float:
+def _alignment_score(a: Draft, b: Draft, left: Sequence[Draft], right: Sequence[Draft]) -> float:
+    """Score how likely two columns are to hold the same thing, from their values, headers and types."""
     x, y, kinds = a.profile, b.profile, {a.guess, b.guess}
     header = fuzz.ratio(x.header, y.header) / 100
     named = 0.3 * (header > 0.7 and len(x.header.strip("0123456789 ")) > 1) * header**2
@@ -92,7 +96,7 @@ def _likeliest_name(drafts: Sequence[Draft]) -> Draft:
 
 
 def naming_power(draft: Draft) -> float:
-    """How well a column would serve as the name of the thing, by its values and its header."""
+    """Score how well a column would serve as the name of the thing, from its values and its header."""
     power, hints = draft.profile.name_like, draft.hints
     power *= 2 if hints & {"title", "name", "full_name"} else 1
     power *= 0.3 if hints & {"someone_else", "remark"} else 1
@@ -100,7 +104,7 @@ def naming_power(draft: Draft) -> float:
 
 
 def _same_range(x: np.ndarray, y: np.ndarray) -> float:
-    """1 less the Kolmogorov-Smirnov distance of two sorted samples."""
+    """Return 1 minus the Kolmogorov-Smirnov distance of two sorted samples."""
     if not len(x) or not len(y):
         return 0
     both = np.concatenate([x, y])
@@ -113,7 +117,8 @@ def _years(column: Profile) -> np.ndarray:
     return np.sort([int(day[:4]) for value in column.sample if (day := read_date(value))])
 
 
-def _agreed(a: Draft, b: Draft) -> Guess:
+def _common_type(a: Draft, b: Draft) -> Guess:
+    """Return one type for two aligned columns that were guessed differently."""
     kinds = {a.guess, b.guess}
     if kinds <= {*DATES}:
         return "birth_date" if "birth_date" in kinds else "date"
@@ -121,12 +126,12 @@ def _agreed(a: Draft, b: Draft) -> Guess:
         sharper = own.guess not in (*VAGUE, "counter", "full_name", "authors") or other.guess == "category"
         if sharper and other.guess in (*VAGUE, "degrees"):
             return own.guess
-        if own.guess in NAME_PARTS and other.guess in VAGUE and _has_kin(own):
+        if own.guess in NAME_PARTS and other.guess in VAGUE and _is_surely_a_name(own):
             return own.guess
     return guess(Profile(a.name, _interleaved(a.profile.texts, b.profile.texts)))
 
 
-def _has_kin(draft: Draft) -> bool:
+def _is_surely_a_name(draft: Draft) -> bool:
     return draft.guess != "full_name" or "full_name" in draft.hints
 
 
@@ -145,6 +150,7 @@ def settle(drafts: Sequence[Draft]) -> None:
 
 
 def _settle_degrees(drafts: Sequence[Draft]) -> None:
+    """Take columns of degrees for the latitude and longitude if those are missing, and else for amounts."""
     degrees = sorted(of_kind(drafts, "degrees"), key=lambda draft: draft.profile.between(-90, 90) < 1)
     wanting = [kind for kind in ("latitude", "longitude") if not of_kind(drafts, kind)]
     for at, draft in enumerate(degrees):
@@ -152,7 +158,7 @@ def _settle_degrees(drafts: Sequence[Draft]) -> None:
 
 
 def _settle_name(drafts: Sequence[Draft]) -> None:
-    """A given name and a family name come together, so one that is recognised vouches for the other."""
+    """Settle the columns of a person's name. Given and family names come together, so one vouches for the other."""
     for known, wanted, lexicon in (
         ("given_name", "family_name", lexicons.family_names),
         ("family_name", "given_name", lexicons.given_names),
@@ -174,16 +180,16 @@ def _settle_name(drafts: Sequence[Draft]) -> None:
             best.take_for(wanted)  # type: ignore[arg-type]
         elif not found[0].hints & {known, "name"}:  # alone, a column of such words may as well name towns or brands
             found[0].take_for("text")
-    if of_kind(drafts, "birth_date", "birth_year", "sex") and not of_kind(drafts, *NAME_PARTS):  # names of any land
+    if of_kind(drafts, "birth_date", "birth_year", "sex") and not of_kind(drafts, *NAME_PARTS):  # names not in lexicons
         short = [each for each in of_kind(drafts, "text") if 1.5 < each.profile.words < 4.5]
         for draft in sorted(short, key=naming_power, reverse=True)[:1]:
             draft.take_for("full_name")
     named = of_kind(drafts, *NAME_PARTS, *NAMES_OF_THINGS)
-    if named and all("someone_else" in each.hints for each in named):  # as beside its owner's, a pet's name is common
+    if named and all("someone_else" in each.hints for each in named):  # as for pets: their names repeat, owners' do not
         for draft in [each for each in of_kind(drafts, "category") if "name" in each.hints][:1]:
             draft.take_for("text")
     for kind in ("given_name", "family_name"):
-        for draft in sorted(of_kind(drafts, kind), key=lambda each: -_standing(each))[1:]:
+        for draft in sorted(of_kind(drafts, kind), key=lambda each: -_name_part_score(each))[1:]:
             second = kind == "given_name" and not of_kind(drafts, "middle_name") and "someone_else" not in draft.hints
             draft.take_for("middle_name" if second else "category")
     initials = [
@@ -195,23 +201,25 @@ def _settle_name(drafts: Sequence[Draft]) -> None:
         draft.take_for("middle_name" if of_kind(drafts, "given_name") else "given_name")
 
 
-def _standing(draft: Draft) -> float:
+def _name_part_score(draft: Draft) -> float:
+    """Score a column against others that were guessed to be the same part of the name."""
     named = draft.guess in draft.hints and "someone_else" not in draft.hints
     return 4 * bool(draft.setting.type) + 2 * named + draft.profile.fill * (1 + draft.profile.uniqueness) / 2
 
 
 def _settle_birth(drafts: Sequence[Draft]) -> None:
+    """Find the date of birth in a table of people: dates or years that span decades, with any month and day."""
     named = np.any([draft.profile.texts.filled for draft in of_kind(drafts, *NAME_PARTS)], axis=0)
     drafts = [draft for draft in drafts if named[draft.profile.texts.filled].mean() > MANY]
     for draft in of_kind(drafts, "date") if not of_kind(drafts, *BIRTH_PARTS) else ():
         years = _years(draft.profile)
-        if len(years) and np.ptp(np.quantile(years, [0.05, 0.95])) >= LIFETIMES:
+        if len(years) and np.ptp(np.quantile(years, [0.05, 0.95])) >= BIRTH_SPREAD:
             draft.take_for("birth_date")
             return
     if of_kind(drafts, "birth_date"):
         return
     for draft in of_kind(drafts, "year") if not of_kind(drafts, "birth_year") else ():
-        if len(years := draft.profile.numbers) and np.ptp(np.quantile(years, [0.05, 0.95])) >= LIFETIMES:
+        if len(years := draft.profile.numbers) and np.ptp(np.quantile(years, [0.05, 0.95])) >= BIRTH_SPREAD:
             draft.take_for("birth_year")
             break
     numbers = of_kind(drafts, "number", "category") if of_kind(drafts, "birth_year") else []
@@ -227,7 +235,7 @@ def _holds_months(column: Profile) -> bool:
 
 
 def _settle_address(drafts: Sequence[Draft]) -> None:
-    """Beside a street with no numbers, a column of small numbers holds them."""
+    """Find the postcode and house number beside a street. If it has no numbers, a column of small ones holds them."""
     streets = of_kind(drafts, "address")
     if not streets:
         return

@@ -12,7 +12,7 @@ from em_dagster.fields.values import number_key
 
 EARTH_RADIUS = 6_371_000  # metres
 POINT = re.compile(r"(point ?)?[(\[]?(-?\d{1,3}\.\d{3,})(?:[,; ] ?| \| )(-?\d{1,3}\.\d{3,})[)\]]?")
-# Metres, the prior share of matches that are up to so far apart, and that of strangers.
+# Each level's largest distance in metres, and its prior share of matches (m) and of unrelated records (u).
 DISTANCES = (
     (25, 0.4, 1e-5),
     (60, 0.25, 3e-5),
@@ -27,6 +27,8 @@ CELLS = (0.004, 0.2)  # degrees: the sides of a street's and of a town's blockin
 
 
 class Coordinates(FieldType):
+    """A point on the earth, compared by great-circle distance."""
+
     levels = (
         *(
             Level(
@@ -61,7 +63,7 @@ class Coordinates(FieldType):
 
 
 def _point(text: str) -> tuple[float, float]:
-    """Well-known text puts the longitude first."""
+    """Return a point's latitude and longitude, or NaNs. Well-known text (WKT) puts the longitude first."""
     found = POINT.fullmatch(text)
     if not found:
         return np.nan, np.nan

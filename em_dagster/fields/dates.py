@@ -25,14 +25,15 @@ YEAR_LAST = re.compile(rf"(\d\d?)[-/.](\d\d?)[-/.](\d{{4}}|\d\d){TIME}")
 WEEKDAY, NTH = r"(?:[a-z]{2,}\.?,? )?", r"(\d\d?)(?:st|nd|rd|th|er|o|\.)?"
 DAY_MONTH = re.compile(rf"{WEEKDAY}{NTH}[-/ ]?(?:de |of )?([a-z]+)\.?,?[-/ ]?(?:del? )?(\d{{4}}|\d\d){TIME}")
 MONTH_DAY = re.compile(rf"{WEEKDAY}([a-z]+)\.?[- ]{NTH},?[- ](\d{{4}}|\d\d){TIME}")
-FEWEST_GAPS = 10  # from which an offset is learned, or a series told
-SERIES_SAMPLE, NEARER = 5000, 0.3  # records; and a series' usual gap, as a share of that between any two records
+FEWEST_GAPS = 10  # the fewest gaps from which an offset is learned, or a series recognised
+# The records sampled to recognise a series, and its largest median gap as a share of that between other records.
+SERIES_SAMPLE, SERIES_GAP = 5000, 0.3
 DAY_EDGES = (0, 1, 3, 7, 14, 30, 60, 180)
-DAY_SHARES = (0.3, 0.12, 0.08, 0.06, 0.04, 0.025, 0.012, 0.006)  # the prior of each gap, in either direction
+DAY_SHARES = (0.3, 0.12, 0.08, 0.06, 0.04, 0.025, 0.012, 0.006)  # the prior of each gap's level, in either direction
 
 
 def date_order(values: Iterable[str]) -> Order:
-    """What 01/02/2001 means, by the column's other values."""
+    """Return whether a column's dates have the day or the month first, which decides what 01/02/2001 means."""
     dates = [found for value in values if (found := YEAR_LAST.fullmatch(value))]
     day_first, month_first = (sum(int(found[at]) > 12 for found in dates) for at in (1, 2))
     # A few that go against the rest are typos.
@@ -40,7 +41,7 @@ def date_order(values: Iterable[str]) -> Order:
 
 
 def read_date(text: str, order: Order = "unknown", birth: bool = False, serial: bool = False) -> str:
-    """As YYYYMMDD, twice if it is ambiguous, or empty. An impossible day is kept, since it is usually a typo."""
+    """Return a date as YYYYMMDD, both readings if ambiguous, or "". An impossible day is kept, as a likely typo."""
     days: list[tuple[str, int, int]] = []
     if found := YEAR_FIRST.fullmatch(text) or COMPACT.fullmatch(text):
         days = [(found[1], int(found[2]), int(found[3]))]
@@ -58,21 +59,26 @@ def read_date(text: str, order: Order = "unknown", birth: bool = False, serial: 
 
 
 def is_series(names: Texts, dates: Texts) -> bool:
-    """Whether the records of one name fall on other days that are far nearer each other than any two records' are."""
+    """Whether records with the same name fall on different days that are far closer than those of other records."""
     rows = np.flatnonzero(names.filled & dates.filled)
     rows = rows[np.argsort(names.codes[rows], kind="stable")][:SERIES_SAMPLE]
     order = date_order(values := dates.values[dates.codes[rows]])
-    gaps = np.abs(np.diff([_day(read_date(value, order)[:8]) for value in values]))
-    own, others = (gaps[(gaps > 0) & ((np.diff(names.codes[rows]) == 0) == same)] for same in (True, False))
-    return min(len(own), len(others)) >= FEWEST_GAPS and bool(np.median(own) < NEARER * np.median(others))
+    gaps = np.abs(np.diff([_day_number(read_date(value, order)[:8]) for value in values]))
+    same_name, others = (gaps[(gaps > 0) & ((np.diff(names.codes[rows]) == 0) == same)] for same in (True, False))
+    return min(len(same_name), len(others)) >= FEWEST_GAPS and bool(
+        np.median(same_name) < SERIES_GAP * np.median(others)
+    )
 
 
 def has_time(text: str) -> bool:
+    """Whether the text has a time of day other than midnight."""
     found = re.search(r"\d\d?:\d\d", text)
     return bool(found and found[0].strip("0:"))
 
 
 class BirthDate(FieldType):
+    """A date of birth, compared by the typos and swaps that would turn one into the other."""
+
     levels = (
         Level("the same", "agrees", 0.88, 1, True),
         Level("day and month swapped", "agrees", 0.02, 1, True),
@@ -121,26 +127,26 @@ class BirthDate(FieldType):
 
 
 def gap_levels(same: Level, gaps: Iterable[tuple[str, float, float]], signs: tuple[str, str]) -> tuple[Level, ...]:
-    """The level of no gap, and then for each size of gap one level for either direction."""
+    """Return the levels of a distance: no gap, then one for each size and direction of gap, then different."""
     near = [Level(words.format(sign), "near", m / 2, u / 2) for words, m, u in gaps for sign in signs]
     return (same, *near, DIFFERENT)
 
 
 def conflicting_after(levels: tuple[Level, ...], gaps: int) -> tuple[Level, ...]:
-    """`gap_levels` in which all but the smallest gaps are conflicts."""
+    """Return `gap_levels` in which all but the `gaps` smallest sizes of gap are conflicts."""
     near = 2 * gaps + 1
     return (*levels[:near], *(replace(level, verdict="conflicts", m=level.m / 20) for level in levels[near:]))
 
 
 def gap_level(gap: np.ndarray, edges: Iterable[float], signed: bool) -> np.ndarray:
-    """A gap's place among `gap_levels`. Records of one table have no order, so their gaps have no sign."""
+    """Return each gap's index in `gap_levels`. Records of one table have no order, so their gaps are not `signed`."""
     listed = np.array(list(edges))
     size = np.searchsorted(listed, np.abs(gap))
     return np.where(size == 0, 0, 2 * size - 1 + (signed & (gap < 0) & (size < len(listed)))).astype(np.int8)
 
 
 def usual_gap(gaps: np.ndarray) -> float:
-    """Their median, if they gather round it and not round nought."""
+    """Return the median gap if the gaps cluster round it and away from zero, and else 0."""
     gaps = gaps[np.isfinite(gaps)]
     if len(gaps) < FEWEST_GAPS:
         return 0.0
@@ -149,6 +155,8 @@ def usual_gap(gaps: np.ndarray) -> float:
 
 
 class Date(FieldType):
+    """A date, compared by the number of days between two."""
+
     levels = gap_levels(
         Level("the same day", "agrees", DAY_SHARES[0], 0.002),
         (
@@ -162,7 +170,7 @@ class Date(FieldType):
     def read(self) -> None:
         texts = self.cells.part()
         self.positions = np.array(
-            [texts.numbers(lambda text: _day(text[:8])), texts.numbers(lambda text: _day(text[-8:]))]
+            [texts.numbers(lambda text: _day_number(text[:8])), texts.numbers(lambda text: _day_number(text[-8:]))]
         )
         self.positions -= self.field.offset * self.cells.is_right
 
@@ -176,7 +184,7 @@ class Date(FieldType):
         return float(round(usual_gap(self.gaps(a, b))))
 
     def gaps(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """By the nearest readings of ambiguous dates."""
+        """Return the days from each a to its b, taking the nearest readings of ambiguous dates."""
         gaps = np.nan_to_num((self.positions[:, None, b] - self.positions[None, :, a]).reshape(4, -1), nan=np.inf)
         return np.take_along_axis(gaps, np.abs(gaps).argmin(axis=0)[None], 0)[0]
 
@@ -185,12 +193,12 @@ class Date(FieldType):
 
 
 class EventDate(Date):
-    """Within one table, a payment a month after another is the next of a series, and no copy of it."""
+    """The date of an event in a dedupe job, where a payment a month later is the next of a series and no copy."""
 
     levels = conflicting_after(Date.levels, 2)
 
 
-def _day(text: str) -> float:
+def _day_number(text: str) -> float:
     try:
         return date.fromisoformat(text).toordinal()
     except ValueError:

@@ -20,7 +20,8 @@ from em_dagster.fields.products import colours_in, sizes_in
 from em_dagster.fields.profiles import MANY, MOST, SOME, Profile
 from em_dagster.fields.references import PAGE_RANGE
 
-# The further kinds are settled once the whole table is known: a number may be a day, a house number or a category.
+# A guess that is no ColumnType is settled once the whole table is known: a number may be a day, a house number or
+# a category.
 Guess = ColumnType | Literal["counter", "code", "number", "degrees", "timestamp", "initial", "constant"]
 FEW_VALUES = 30  # distinct values up to which a column of words is a category
 EMAIL = r".*\S@\S+\.\w+.*"
@@ -35,7 +36,8 @@ LIST_OF_NAMES = re.compile(r" and |;| \| |,.*,|\b[a-z]\. ?[a-z]{2,}.*,")
 
 
 def guess(column: Profile) -> Guess:
-    for recognise in (_by_form, _date, _number, _name, _thing):
+    """Return the type that a column's own values and header suggest."""
+    for recognise in (_by_pattern, _date, _number, _name, _by_content):
         if found := recognise(column):
             return found
     if column.share(CODE) > MOST:
@@ -45,11 +47,11 @@ def guess(column: Profile) -> Guess:
 
 
 def _has(column: Profile, hint: str, test: str | Callable[[str], object], alone: float = MOST) -> bool:
-    """Whether enough values pass the test: `alone` of them, or fewer under a header with the hint."""
+    """Whether enough values pass the test: a share of `alone`, or a smaller one under a header with the hint."""
     return column.share(test) >= (min(SOME, alone) if hint in column.hints else alone)
 
 
-def _by_form(column: Profile) -> Guess | None:
+def _by_pattern(column: Profile) -> Guess | None:
     hints, unique = column.hints, column.uniqueness > 0.3
     if column.share(EMAIL) > MANY:
         return "email"
@@ -106,7 +108,7 @@ def _plausible(day: str) -> bool:
 
 
 def is_serial(column: Profile) -> bool:
-    """Whether it holds a spreadsheet's day counts, as a date cell does once it has lost its format."""
+    """Whether a column holds a spreadsheet's day counts, as date cells do once they have lost their format."""
     named = bool(column.hints & {"date", "birth"})
     return named and column.share(r"[1-6]?\d{1,4}") > MOST and column.share(r"\d{5}") >= 0.5
 
@@ -159,25 +161,27 @@ def _name(column: Profile) -> Guess | None:
         return None
     if hints & {"given_name", "family_name"} and column.words < 1.9 and "and" not in column.header.split():
         return "given_name" if "given_name" in hints else "family_name"
-    if "authors" in hints or (column.words > 3 and column.share(LIST_OF_NAMES.search) > SOME and _naming(names) > SOME):
+    if "authors" in hints or (
+        column.words > 3 and column.share(LIST_OF_NAMES.search) > SOME and _known_name_share(names) > SOME
+    ):
         return "authors"
     personal = np.mean([2 <= len(words) <= 4 and not given.isdisjoint(words) for words in names])
     needed = SOME if "full_name" in hints else 0.5 if "name" in hints else 0.6
     # In a list of firms or places that are named after people, the same few words end the names.
     endings = Counter(words[-1] for words in names if len(words) > 2 and words[-1] not in family).most_common(4)
     alike = column.share(has_legal_form) >= 0.15 or sum(count - 1 for _, count in endings) > MANY * len(names)
-    if personal > needed and _naming(names) > needed - 0.05 and not alike:
+    if personal > needed and _known_name_share(names) > needed - 0.05 and not alike:
         return "full_name"
     return None
 
 
-def _naming(names: list[list[str]]) -> float:
-    """The share of the words that are known names or initials."""
+def _known_name_share(names: list[list[str]]) -> float:
+    """Return the share of the words that are known names or initials."""
     given, family = lexicons.given_names(), lexicons.family_names()
     return float(np.mean([len(word) == 1 or word in given or word in family for words in names for word in words]))
 
 
-def _thing(column: Profile) -> Guess | None:
+def _by_content(column: Profile) -> Guess | None:
     hints = column.hints
     if column.share(has_legal_form) > SOME and column.words < 7 and not hints & {"address", "town"}:
         return "organisation"

@@ -1,4 +1,4 @@
-"""What a header suggests, in the main European languages. Values have the last word."""
+"""Hints at a column's type from its header, in the main European languages. Its values count for more."""
 
 from __future__ import annotations
 
@@ -62,11 +62,12 @@ PATTERNS = {hint: re.compile(rf"\b(?:{pattern})\b") for hint, pattern in HINTS.i
 
 
 def header_words(header: str) -> str:
-    """The last part of an IRI, with camelCase and snake_case as words."""
+    """Return a header, or the last part of an IRI, as lower-case words, with camelCase and snake_case split."""
     name = re.sub(r"^\w+://.*[/#]", "", header)
     return " ".join(re.findall(r"[a-z]+|\d+|[^\x00-\x7f]", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))))
 
 
 def hints_of(header: str) -> frozenset[str]:
+    """Return the keys of HINTS whose patterns the header matches."""
     words = header_words(header)
     return frozenset(hint for hint, pattern in PATTERNS.items() if pattern.search(words))

@@ -12,9 +12,9 @@ from em_dagster.fields import lexicons
 from em_dagster.fields.base import DIFFERENT, Compared, FieldType, Level, first_true, once_per_distinct
 from em_dagster.fields.values import Texts
 
-MOST_VALUES = 3  # of one record that are compared, each with each
+MOST_VALUES = 3  # values of one record that are compared, each with each of the other's
 PLACEHOLDER = r"^(0+|9{5,}|1{5,}|x+|123456789?0?|none|unknown|na|tbd|tba)$"
-SHORTEST = 6  # characters from which a value can lose its prefix, or have a typo, and still be known
+SHORTEST = 6  # characters that a value needs to be recognised without its prefix, or with a typo
 
 
 class Identifier(FieldType):
@@ -40,6 +40,7 @@ class Identifier(FieldType):
         self._lengths = np.array([*map(len, self.texts.values)], int)
 
     def normal(self, texts: Texts) -> Texts:
+        """Return the values in this type's normal form."""
         return texts.replaced(r"^(https?://(dx\.)?doi\.org/|doi:)|\.0$|[^\pL\pN]+").replaced("^0+")
 
     def filled(self) -> np.ndarray:
@@ -49,25 +50,25 @@ class Identifier(FieldType):
         return list(self.texts.key().reshape(self._codes.shape))
 
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
-        """By the two values that agree best."""
+        """Compare each pair by the two of its values that agree best."""
         level, idf = np.full(len(a), len(self.levels) - 1, np.int8), np.zeros(len(a))
         for x, y in product(self._codes[:, a], self._codes[:, b]):
             at = np.flatnonzero((x >= 0) & (y >= 0))
-            own = once_per_distinct(x[at], y[at], lambda x, y: (self._level(x, y),))[0]
-            rare = np.minimum(self._idf[x[at]], self._idf[y[at]])
-            better = (own < level[at]) | ((own == level[at]) & (rare > idf[at]))
-            level[at[better]], idf[at[better]] = own[better], rare[better]
+            this_level = once_per_distinct(x[at], y[at], lambda x, y: (self._level(x, y),))[0]
+            this_idf = np.minimum(self._idf[x[at]], self._idf[y[at]])
+            better = (this_level < level[at]) | ((this_level == level[at]) & (this_idf > idf[at]))
+            level[at[better]], idf[at[better]] = this_level[better], this_idf[better]
         return level, idf
 
     def _level(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         shorter = np.minimum(self._lengths[x], self._lengths[y])
-        ends = self.texts.distances(x, y, Postfix.similarity) == shorter
+        is_suffix = self.texts.distances(x, y, Postfix.similarity) == shorter
         typo = self.texts.distances(x, y, OSA.distance) == 1
-        return first_true([x == y, ends & (shorter >= SHORTEST), typo & (shorter >= SHORTEST)])
+        return first_true([x == y, is_suffix & (shorter >= SHORTEST), typo & (shorter >= SHORTEST)])
 
 
 class Phone(Identifier):
-    """By its national number. Parsing each number in full would take a minute for a million, and add little."""
+    """A phone, compared by its national number. Parsing in full would take a minute for a million, and add little."""
 
     changes, most_conflicts, lookalikes_share, of_a_place = 0.25, 1.0, 1.0, True
     usual_frequency, unseen = 1e-4, 0.1

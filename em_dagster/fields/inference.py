@@ -18,8 +18,8 @@ from em_dagster.fields.columns import (
     NAME_PARTS,
     NAMES_OF_THINGS,
     Draft,
+    align,
     drafted,
-    face,
     naming_power,
     of_kind,
     settle,
@@ -34,26 +34,29 @@ from em_dagster.fields.tables import Column
 from em_dagster.fields.values import Table
 
 Subject = Literal["people", "organisations or places", "addresses", "products", "references", "other things"]
-MOST_COLUMNS = 60  # of a side that are looked at, the best filled first
+MOST_COLUMNS = 60  # columns of a side that are considered, the best filled first
 PROSE = 30  # words in a cell, past which a column describes a thing and does not name it
-REPEATED = 0.5  # the share of a column's words that another must have, to be said to hold it too
-FIRMS_FIRST = 1.15  # on the naming power of a column of organisations
+CONTAINED = 0.5  # a column is contained in another if that has more than this share of its words
+ORGANISATION_BONUS = 1.15  # multiplies the naming power of a column of organisations
 SEVERAL_CONTACTS = 0.7  # firms for each contact, below which a table is one of people
 STATUSES = 8  # distinct values up to which a category is too coarse to search by
-SPILLING = ("text", "category", "code", "number", "year", "organisation", "full_name")
+# The types of column whose values the other table may keep inside a wider column.
+CONTAINABLE = ("text", "category", "code", "number", "year", "organisation", "full_name")
 PLAIN: dict[str, ColumnType] = {"code": "identifier", "timestamp": "date", "degrees": "amount"}
 PARTS = {"address": "street", "birth_date": "value", "coordinates": "value", "name_suffix": "suffix"}
 
 
 @dataclass(frozen=True)
 class Schema:
+    """What inference found: the table's subject, each column's type, and the fields to compare."""
+
     subject: Subject
     columns: list[Column]
     fields: list[Field]
 
 
 def infer(tables: Sequence[Table], settings: Mapping[str, FieldSetting]) -> Schema:
-    """Of one table that is deduplicated, or of two that are matched."""
+    """Infer the schema of one table that is deduplicated, or of two that are matched."""
     chosen = {name.casefold(): setting for name, setting in settings.items()}
     sides = []
     for table in tables:
@@ -63,7 +66,7 @@ def infer(tables: Sequence[Table], settings: Mapping[str, FieldSetting]) -> Sche
             [drafted(each, chosen.get(each.name.casefold(), FieldSetting())) for each in profiles if each in kept]
         )
     if len(sides) > 1:
-        face(*sides)
+        align(*sides)
     for drafts in sides:
         settle(drafts)
     builder = _Builder(sides)
@@ -76,6 +79,7 @@ def infer(tables: Sequence[Table], settings: Mapping[str, FieldSetting]) -> Sche
 
 
 def check_named(settings: Mapping[str, FieldSetting], columns: Sequence[str]) -> None:
+    """Refuse a `fields` setting that names a column which does not exist."""
     for name in settings if columns else ():
         if name.casefold() not in map(str.casefold, columns):
             raise InputError(
@@ -85,16 +89,18 @@ def check_named(settings: Mapping[str, FieldSetting], columns: Sequence[str]) ->
 
 @dataclass
 class _Builder:
+    """Groups the typed columns of each side into fields, and gives each field its role."""
+
     sides: list[list[Draft]]
     fields: list[Field] = field(default_factory=list)
     used: set[Draft] = field(default_factory=set)
 
     def each(self, *kinds: str) -> list[list[Draft]]:
-        """Each side's columns of these kinds that no field has taken."""
+        """Return each side's columns of these types that no field has taken."""
         return [[draft for draft in of_kind(drafts, *kinds) if draft not in self.used] for drafts in self.sides]
 
-    def facing(self, *kinds: str) -> list[list[Draft]]:
-        """For each free column of these kinds, it and the one opposite."""
+    def aligned(self, *kinds: str) -> list[list[Draft]]:
+        """Return each unused column of these types in a list with its aligned column, or alone in a dedupe job."""
         if len(self.sides) == 1:
             return [[draft] for draft in self.each(*kinds)[0]]
         free = [draft for draft in self.each(*kinds)[0] if draft.opposite and draft.opposite not in self.used]
@@ -110,7 +116,10 @@ class _Builder:
         steered_by: Sequence[str] = (),
         **more: Sequence[Sequence[Draft]],
     ) -> None:
-        """`columns` and each further part in `more` have a list for each side. A role that the job sets wins."""
+        """Add a field, if each side has a column for it. A role that the job sets wins over `role`.
+
+        `columns`, and each further part in `more`, have a list of columns for each side.
+        """
         if not all(any(part[side] for part in (columns, *more.values())) for side in range(len(self.sides))):
             return
         sides: list[dict[str, list[str]]] = [{} for _ in self.sides]
@@ -130,6 +139,7 @@ class _Builder:
         self.used.update(own)
 
     def build(self) -> Subject:
+        """Add all the fields, and return what the table is about."""
         names = self._names()
         subject = self._subject(names)
         for draft in self.each("birth_year")[0] if subject != "people" else ():
@@ -141,22 +151,22 @@ class _Builder:
             names = []
         for columns in names:
             self._name(subject, columns)
-        self._whereabouts(subject)
+        self._location(subject)
         for kind in ("phone", "email", "url"):
             self.add(kind, "shared", self.each(kind), kind)
-        for columns in self.facing("identifier"):
+        for columns in self.aligned("identifier"):
             self.add("identifier", "identifier", [[draft] for draft in columns])
         self._others(subject, names)
         return subject
 
     def _names(self) -> list[list[Draft]]:
-        """The columns that name the thing: the best one, and any other that names the records which lack it."""
+        """Return the columns that name the thing: the best one, and any other that names the records which lack it."""
         whole = [drafts for drafts in self.sides if of_kind(drafts, "given_name", "family_name")]
         kinds = (*NAMES_OF_THINGS, *([] if whole else ["full_name"]))
         found: list[list[Draft]] = []
         people = [draft for draft in self.used if draft in self.sides[0] and draft.guess in NAME_PARTS]
         named = np.any([draft.profile.texts.filled for draft in people], axis=0)
-        for columns in sorted(self.facing(*kinds), key=_claim_to_name, reverse=True):
+        for columns in sorted(self.aligned(*kinds), key=_name_score, reverse=True):
             filled = columns[0].profile.texts.filled
             first = not found and not people
             if first or ((filled & named).sum() < 0.2 * filled.sum() and columns[0].hints & {"name", "title"}):
@@ -175,9 +185,11 @@ class _Builder:
             split = any(draft.guess != "full_name" for draft in own)
             personal = kinds & {"sex", "birth_date", "birth_day"} or "birth" in hints  # a year alone may be a film's
             power = min(max(map(naming_power, drafts)) for drafts in people)
-            rival = min(map(naming_power, name), default=0)
+            other_power = min(map(naming_power, name), default=0)
             covered = max(draft.profile.fill for draft in people[0]) > 0.5
-            if power * 1.1 >= rival or (covered and ((own and (split or personal)) or _are_contacts(people, name))):
+            if power * 1.1 >= other_power or (
+                covered and ((own and (split or personal)) or _are_contacts(people, name))
+            ):
                 return "people"
         power = min(map(naming_power, name), default=0)
         located = all(self.each("address"))
@@ -197,6 +209,7 @@ class _Builder:
         return "other things"
 
     def _people(self) -> None:
+        """Add the fields of a person: the parts of the name, the date of birth and the sex."""
         names = [_own_name(drafts) for drafts in self.each(*NAME_PARTS)]
         for kind in ("given_name", "family_name", "middle_name", "name_suffix"):
             role: Role = "shared" if kind == "family_name" else "identity"
@@ -206,10 +219,11 @@ class _Builder:
         self.add("birth_date", "identity", self.each(*BIRTH_PARTS), "birth date")
         self.add("sex", "identity", [drafts[:1] for drafts in self.each("sex")], "sex")
 
-    def _name(self, subject: Subject, facing: list[Draft]) -> None:
+    def _name(self, subject: Subject, aligned: list[Draft]) -> None:
+        """Add the field that names the thing and, for a product, its model, size, colour, pack and brand."""
         kinds = {"products": "product", "references": "title", "other things": "text"}
         kind = kinds.get(subject, "organisation")
-        columns = [[draft, *self._spilled(side, facing)] for side, draft in enumerate(facing)]
+        columns = [[draft, *self._contained_columns(side, aligned)] for side, draft in enumerate(aligned)]
         others = [
             [each for each in drafts if each not in own and each.profile.words < PROSE and subject != "people"]
             for drafts, own in zip(
@@ -218,35 +232,36 @@ class _Builder:
         ]
         self.add(kind, "identity", columns, context=[each if subject == "other things" else [] for each in others])
         if kind != "title":
-            options = sorted({word for draft in facing for word in option_words(draft.profile.texts)})
+            options = sorted({word for draft in aligned for word in option_words(draft.profile.texts)})
             self.fields[-1] = replace(self.fields[-1], options=options)
         if subject == "products":
             for variant in ("model", "size", "colour", "pack"):
                 own = [drafts[:1] for drafts in self.each(variant)]
-                self.add(variant, "identity", own, variant, title=[[draft] for draft in facing])
+                self.add(variant, "identity", own, variant, title=[[draft] for draft in aligned])
             if len(self.sides) == 1:  # two shops name a maker too differently, and their candidates compete
                 makers = [draft for draft in self.each("category", "text", "organisation")[0] if "brand" in draft.hints]
                 self.add("brand", "identity", [makers[:1]])
 
-    def _spilled(self, side: int, facing: Sequence[Draft]) -> list[Draft]:
-        """This side's columns that face none, because the other side has their values inside the one opposite."""
-        if len(facing) == 1:
+    def _contained_columns(self, side: int, aligned: Sequence[Draft]) -> list[Draft]:
+        """Return this side's unaligned columns whose values the other side has inside its column in `aligned`."""
+        if len(aligned) == 1:
             return []
-        free = [draft for draft in self.each(*SPILLING)[side] if not draft.opposite]
-        whole = facing[1 - side].profile
+        free = [draft for draft in self.each(*CONTAINABLE)[side] if not draft.opposite]
+        whole = aligned[1 - side].profile
         return [
             draft
             for draft in free
-            if draft.profile.found_in(whole) > (0.1 if draft.guess == "code" else REPEATED)
+            if draft.profile.found_in(whole) > (0.1 if draft.guess == "code" else CONTAINED)
             and draft.profile.words < PROSE
         ]
 
-    def _whereabouts(self, subject: Subject) -> None:
+    def _location(self, subject: Subject) -> None:
+        """Add the address and the coordinates."""
         parts, streets = self.each(*ADDRESS_PARTS), self.each("address")
         if all(streets):
             longest = [max(drafts, key=lambda draft: draft.profile.words) for drafts in streets]
             for side, drafts in enumerate(parts):
-                drafts += self._spilled(side, longest)
+                drafts += self._contained_columns(side, longest)
         fixed = subject in ("addresses", "organisations or places")
         if subject == "references":
             parts = [[] for _ in parts]
@@ -258,17 +273,18 @@ class _Builder:
         self.add("coordinates", "identity" if fixed and exact else "shared", points, "location", exact)
 
     def _others(self, subject: Subject, names: list[list[Draft]]) -> None:
+        """Add a field for each column that is left."""
         named = any(each.role in ("identity", "identifier") for each in self.fields)
         # Rows with a date and an amount, and nothing else that is known, are payments, orders or the like.
         events = subject == "other things" and all(self.each("amount")) and all(self.each("date", "timestamp"))
         defining = {"amount", "date"} if events else set()
         if subject != "people" and any("event" in draft.hints for columns in names for draft in columns):
             defining.add("date")
-        if subject == "other things" and len(self.sides) == 1 and names and self._recurs(names[0][0]):
+        if subject == "other things" and len(self.sides) == 1 and names and self._is_series(names[0][0]):
             defining.add("date")
         if subject == "other things" and len(self.sides) == 1:  # or a remake would be its original
             defining.add("year")
-        for columns in self.facing(*(draft.guess for draft in self.sides[0] if draft.guess != "counter")):
+        for columns in self.aligned(*(draft.guess for draft in self.sides[0] if draft.guess != "counter")):
             role: Role = "shared"
             kind, assumed = _type_of(columns[0]), not named
             if len(self.sides) == 1 and subject not in ("people", "references") and _is_edition(columns[0]):
@@ -277,7 +293,7 @@ class _Builder:
             if columns[0].guess == "code":
                 role, assumed = "identifier", False
             elif kind in defining and all(not each.type.endswith(kind) for each in self.fields):
-                role, assumed = "identity", columns[0].guess != "timestamp" or len(self.facing("date")) == 0
+                role, assumed = "identity", columns[0].guess != "timestamp" or len(self.aligned("date")) == 0
             elif subject == "references" and kind in ("year", "pages", "authors"):
                 role, assumed = "shared" if kind == "authors" else "identity", True
             elif subject == "references" and columns[0].guess == "number":  # a volume or an issue
@@ -288,12 +304,12 @@ class _Builder:
             compared = compared if compared in OWN_TYPES else "category"
             self.add(compared, role, [[draft] for draft in columns], assumed=assumed or bool(columns[0].setting.type))
 
-    def _recurs(self, name: Draft) -> bool:
+    def _is_series(self, name: Draft) -> bool:
         """Whether the rows of one name are the days of a series, as those of a tour or a weekly class are."""
         return any(is_series(name.profile.texts, date.profile.texts) for date in self.each("date")[0][:1])
 
     def _is_worded(self, side: int, draft: Draft) -> bool:
-        """Not a time, a status or a key of the file's own, all of which would only blur what records have in common."""
+        """Whether a column's words are searched. Times, statuses and a file's own keys would only blur the search."""
         column = draft.profile
         if any(
             draft.name in names
@@ -309,6 +325,7 @@ class _Builder:
         return draft.guess != "timestamp" and not (draft.guess == "category" and column.distinct <= STATUSES)
 
     def column(self, side: int, draft: Draft) -> Column:
+        """Return the final description of a column: its type, its formats, and whether it is used."""
         values, kind = draft.profile.texts.values, _type_of(draft)
         reasons = {
             "the job says so": draft.setting.role == "noise"
@@ -329,9 +346,9 @@ OWN_TYPES = {"organisation", "identifier", "date", "year", "amount", "model", "s
 OWN_TYPES |= {"authors", "pages", "text", "sex"}
 
 
-def _claim_to_name(facing: Sequence[Draft]) -> float:
-    """Between columns that would serve about as well, firms' names win over any other text."""
-    return min(naming_power(draft) * (FIRMS_FIRST if draft.guess == "organisation" else 1) for draft in facing)
+def _name_score(aligned: Sequence[Draft]) -> float:
+    """Score aligned columns as the thing's name. Among about equal columns, organisations win over other text."""
+    return min(naming_power(draft) * (ORGANISATION_BONUS if draft.guess == "organisation" else 1) for draft in aligned)
 
 
 def _are_contacts(people: Sequence[Sequence[Draft]], name: Sequence[Draft]) -> bool:
@@ -350,7 +367,7 @@ def _is_edition(draft: Draft) -> bool:
 
 
 def _own_name(drafts: list[Draft]) -> list[Draft]:
-    """The columns of the person's own name, the fullest first, and not those of a guardian or an account manager."""
+    """Return the columns of the person's own name, the fullest first, without a guardian's or an account manager's."""
     drafts = [draft for draft in drafts if "someone_else" not in draft.hints or draft.setting.type] or drafts
     main = max(
         of_kind(drafts, "given_name", "family_name", "full_name"),
@@ -365,7 +382,7 @@ def _type_of(draft: Draft) -> ColumnType:
 
 
 def _part(draft: Draft, kind: str) -> str:
-    """The part of a field of this kind that the column is."""
+    """Return which part of a field of this type the column is, such as the street of an address."""
     if kind in ("address", "premises") and draft.guess not in ADDRESS_PARTS:
         return "house_number" if draft.guess in ("number", "code") else "town"
     if (draft.guess in NAME_PARTS and kind in NAME_PARTS) or (draft.guess in BIRTH_PARTS and kind == "birth_date"):

@@ -27,7 +27,7 @@ def _folded(words: Iterable[str]) -> frozenset[str]:
 
 @cache
 def nicknames() -> dict[str, set[str]]:
-    """From each English given name to its nicknames."""
+    """Return the nicknames of each English given name."""
     from nicknames import NickNamer
 
     return dict(NickNamer().nickname_lookup)
@@ -40,7 +40,7 @@ def given_names() -> frozenset[str]:
 
 @cache
 def sexes() -> dict[str, str]:
-    """f or m, for the given names that are only ever one of the two."""
+    """Return f or m for each given name that is only ever one of the two."""
     female, male = (_from_faker("person", NAME_LOCALES, f"first_names_{sex}") for sex in ("female", "male"))
     return dict.fromkeys(female - male, "f") | dict.fromkeys(male - female, "m")
 
@@ -52,7 +52,7 @@ def family_names() -> frozenset[str]:
 
 @cache
 def legal_forms() -> frozenset[str]:
-    """Without their dots and spaces, such as gmbh and plc."""
+    """Return companies' legal forms without dots and spaces, such as gmbh and plc."""
     from cleanco.termdata import terms_by_type
 
     return frozenset(re.sub(r"\W", "", form) for forms in terms_by_type.values() for form in _folded(forms))
@@ -60,7 +60,7 @@ def legal_forms() -> frozenset[str]:
 
 @cache
 def months() -> dict[str, int]:
-    """From each name of a month, whole or short, to its number. English wins where languages clash."""
+    """Return the number of each month name, whole or short. English wins where languages clash."""
     from babel.dates import get_month_names
 
     return {"sept": 9} | {

@@ -11,32 +11,33 @@ from em_dagster.fields.text import plain_words
 from em_dagster.fields.values import Texts
 from em_dagster.fields.words import MAX_WORDS
 
-SAMPLE = 5000  # distinct titles that are searched for options. Those with one first word are taken together
-LONGEST_OPTION, SHORTEST_REST = 2, 2  # words, as in stainless steel; and the words that must stay the same around it
-FEWEST_TITLES = 4  # in which a word is swapped, or it may be a typo
+SAMPLE = 5000  # distinct titles searched for options. Titles with the same first word are sampled together
+# The most words in an option, as in stainless steel, and the fewest that must stay the same around it.
+LONGEST_OPTION, SHORTEST_REST = 2, 2
+FEWEST_TITLES = 4  # a word swapped in fewer titles may be a typo
 # The share of a word's titles in which it is swapped. Rewording leaves few titles otherwise the same, and options many.
 SWAPPED = 0.3
 
 
 def option_words(titles: Texts) -> set[str]:
-    """The words that often stand in place of other common words, in titles that are otherwise the same."""
+    """Return the words that often stand in place of other common words, in titles that are otherwise the same."""
     sampled = titles.values
     if len(sampled) > SAMPLE:
         sampled = sampled[np.argsort(Texts.of(sampled).replaced(" .*").key(), kind="stable")[:SAMPLE]]
     distinct = {tuple(_normal(title).split()[:MAX_WORDS]) for title in sampled}
     counts = Counter(word for title in distinct for word in set(title))
-    usual = {word for word, count in counts.items() if count >= FEWEST_TITLES and word.isalpha()}
+    common = {word for word, count in counts.items() if count >= FEWEST_TITLES and word.isalpha()}
     fillers = defaultdict(list)  # by the rest of the title
     for title in distinct:
         for length in range(1, min(LONGEST_OPTION, len(title) - SHORTEST_REST) + 1):
             for at in range(len(title) - length + 1):
-                if usual.issuperset(words := title[at : at + length]):
+                if common.issuperset(words := title[at : at + length]):
                     fillers[title[:at], title[at + length :]].append((frozenset(words), title))
     swaps = {
         (word, title)
-        for rivals in fillers.values()
-        for words, title in rivals
-        if any(words.isdisjoint(other) for other, _ in rivals)
+        for alternatives in fillers.values()
+        for words, title in alternatives
+        if any(words.isdisjoint(other) for other, _ in alternatives)
         for word in words
     }
     swapped = Counter(word for word, _ in swaps)

@@ -19,6 +19,7 @@ UNAMBIGUOUS = frozenset("ltd limited llc llp inc incorporated corp corporation g
 
 
 def without_legal_form(text: str) -> str:
+    """Return a firm's name as plain words, without its legal form or branch."""
     text = BRANCH.sub("", text)
     words, forms = (
         plain_words(DOTTED.sub(lambda found: found[0].replace(".", ""), text)).split(),
@@ -30,11 +31,14 @@ def without_legal_form(text: str) -> str:
 
 
 def has_legal_form(text: str) -> bool:
+    """Whether a name ends in a legal form, such as Ltd."""
     words = re.findall(r"\w+", text.replace(".", ""))
     return len(words) > 1 and words[-1] in lexicons.legal_forms()
 
 
 class Organisation(Text):
+    """A firm's name, compared as text without its legal form. A holding company conflicts with its namesake."""
+
     def read(self) -> None:
         super().read()
         self._holding = self.cells.part().replaced(HOLDING, r"\1").filled

@@ -29,7 +29,7 @@ ASIDE = re.compile(r"(?<=\S) ?\([^()]*\)")  # such as a nickname, an employer or
 
 
 def name_words(text: str) -> tuple[list[str], str]:
-    """The words of a name without its titles and asides, and its suffix."""
+    """Return a name's words without titles and bracketed asides, and its suffix, such as jr."""
     words = NAME_WORD.findall(ASIDE.sub("", text).replace("'", ""))
     suffixes = [SUFFIXES[word] for word in words[1:] if word in SUFFIXES]
     kept = [word for at, word in enumerate(words) if word not in TITLES and not (at and word in SUFFIXES)]
@@ -37,16 +37,19 @@ def name_words(text: str) -> tuple[list[str], str]:
 
 
 def _given(text: str) -> tuple[str, str, str]:
+    """Split a given-name cell into the given name, the middle name and the suffix."""
     words, suffix = name_words(text)
     return "".join(words[:1]), "".join(words[1:2]), suffix
 
 
 def _family(text: str) -> tuple[str, str]:
+    """Split a family-name cell into the family name and the suffix."""
     words, suffix = name_words(text)
     return "".join(words), suffix
 
 
 def _full(text: str) -> tuple[str, str, str, str]:
+    """Split a full name, in either order, into the given, middle and family names and the suffix."""
     before, comma, after = ASIDE.sub("", text).partition(",")
     if comma and name_words(f"x {after}")[0][1:]:
         given, middle, suffix = _given(after)
@@ -61,7 +64,7 @@ def _full(text: str) -> tuple[str, str, str, str]:
 
 
 def name_parts(cells: Cells) -> dict[str, Texts]:
-    """given, middle, family and suffix: each from its own column or else from the whole name."""
+    """Return the given, middle, family and suffix parts, each from its own column or else from the full name."""
     if cells.parsed:
         return cells.parsed
     given, second, after_given = cells.part("given", " ").split(_given, 3)
@@ -79,7 +82,7 @@ def name_parts(cells: Cells) -> dict[str, Texts]:
 
 
 class _Name(FieldType):
-    """The given or the family name. Where a pair has them the other way round, they are compared that way."""
+    """Base class of given and family names. If a pair has the two swapped, they are compared crosswise."""
 
     part: int
     varies_alone = False
@@ -99,23 +102,24 @@ class _Name(FieldType):
         return [Texts(self._codes[self.part], self.names.values).key()]
 
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
-        mine, theirs = self._codes[:, a], self._codes[:, b]
-        straight, crossed = (((mine[:2] == other) & (other >= 0)).any(axis=0) for other in (theirs[:2], theirs[1::-1]))
+        left, right = self._codes[:, a], self._codes[:, b]
+        straight, crossed = (((left[:2] == other) & (other >= 0)).any(axis=0) for other in (right[:2], right[1::-1]))
         swapped = crossed & ~straight
-        at = np.flatnonzero(swapped & (np.r_[mine[:2], theirs[:2]] >= 0).all(axis=0))
-        alike = [self.names.distances(mine[part, at], theirs[1 - part, at], JaroWinkler.similarity) for part in (0, 1)]
+        at = np.flatnonzero(swapped & (np.r_[left[:2], right[:2]] >= 0).all(axis=0))
+        alike = [self.names.distances(left[part, at], right[1 - part, at], JaroWinkler.similarity) for part in (0, 1)]
         swapped[at] = np.minimum(*alike) > SIMILAR - 0.15  # or Owen Lewis would be half of Lewis Brook
-        # Of a swapped pair, the record to turn round is the one whose family name is likelier a given name.
-        turn_mine = swapped & (self._order(mine) < self._order(theirs))
-        x = np.where(turn_mine, mine[1 - self.part], mine[self.part])
-        y = np.where(swapped & ~turn_mine, theirs[1 - self.part], theirs[self.part])
+        # In a swapped pair, the record to swap back is the one whose family name is likelier a given name.
+        swap_left = swapped & (self._order(left) < self._order(right))
+        x = np.where(swap_left, left[1 - self.part], left[self.part])
+        y = np.where(swapped & ~swap_left, right[1 - self.part], right[self.part])
         both = np.flatnonzero((x >= 0) & (y >= 0))
         level, idf = np.full(len(a), MISSING, np.int8), np.zeros(len(a))
         level[both] = once_per_distinct(x[both], y[both], self._levels)[0]
         idf[both] = np.minimum(self._idf[x[both]], self._idf[y[both]])
-        return self._with_middle(level, x, y, mine[2], theirs[2]), idf
+        return self._with_middle(level, x, y, left[2], right[2]), idf
 
     def _order(self, codes: np.ndarray) -> np.ndarray:
+        """Score how likely each record is to have its given and family names the right way round."""
         return 2 * (self._known[codes[0]].astype(int) - self._known[codes[1]]) + (codes[:2] >= 0).all(axis=0)
 
     def _levels(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray]:
@@ -150,14 +154,14 @@ class GivenName(_Name):
     def _levels(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray]:
         score = partial(self.names.distances, x, y)
         shorter, longer = np.sort([self._lengths[x], self._lengths[y]], axis=0)
-        starts, known = score(Prefix.similarity) == shorter, self._known[x] & self._known[y]
+        is_prefix, known = score(Prefix.similarity) == shorter, self._known[x] & self._known[y]
         one_sex = (self._sex[x] == self._sex[y]) | (self._sex[x] == "") | (self._sex[y] == "")
         typo, similar = (score(OSA.distance) == 1) & (longer > 2), score(JaroWinkler.similarity) >= SIMILAR
         conditions = [
             x == y,
-            np.isin(x << 32 | y, self._nicknames) | (starts & (shorter >= 3) & (longer > shorter + 2) & one_sex),
+            np.isin(x << 32 | y, self._nicknames) | (is_prefix & (shorter >= 3) & (longer > shorter + 2) & one_sex),
             typo & ~known,
-            starts & (shorter <= 2),
+            is_prefix & (shorter <= 2),
             (typo & one_sex) | (similar & ~known),
             typo | similar,
             score(Indel.normalized_similarity) >= 0.6,
@@ -165,9 +169,9 @@ class GivenName(_Name):
         return (first_true(conditions),)
 
     def _with_middle(self, level: np.ndarray, *codes: np.ndarray) -> np.ndarray:
-        """Someone may go by their middle name."""
-        x, y, my_middle, their_middle = codes
-        return np.where((level > 4) & ((x == their_middle) | (y == my_middle)), np.int8(4), level)
+        """Count a conflict as only similar if one's given name is the other's middle name, which some go by."""
+        x, y, left_middle, right_middle = codes
+        return np.where((level > 4) & ((x == right_middle) | (y == left_middle)), np.int8(4), level)
 
 
 class FamilyName(_Name):
@@ -185,18 +189,18 @@ class FamilyName(_Name):
     def _levels(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray]:
         score = partial(self.names.distances, x, y)
         shorter = np.minimum(self._lengths[x], self._lengths[y])
-        starts, ends = score(Prefix.similarity) == shorter, score(Postfix.similarity) == shorter
+        is_prefix, is_suffix = score(Prefix.similarity) == shorter, score(Postfix.similarity) == shorter
         conditions = [
             x == y,
             (score(OSA.distance) == 1) & (shorter > 2),
-            (starts & ((shorter > 3) | (shorter == 1))) | (ends & (shorter > 3)),
+            (is_prefix & ((shorter > 3) | (shorter == 1))) | (is_suffix & (shorter > 3)),
             (score(JaroWinkler.similarity) >= SIMILAR + 0.05) | (score(LCSseq.normalized_similarity) >= 0.75),
         ]
         return (first_true(conditions),)
 
 
 class MiddleName(Exact):
-    """By its initial, which is all that most records have. Two that are written out must be alike too."""
+    """A middle name, compared by its initial, which is all that most records have. Two in full must be alike too."""
 
     changes, most_conflicts, lookalikes_share, varies_alone = 0.08, 0.25, 0.1, False
 
@@ -212,7 +216,7 @@ class MiddleName(Exact):
 
 
 class Suffix(FieldType):
-    """Jr or Sr. Most people have none, so that one record has it and the other does not is evidence too."""
+    """A name's suffix, such as Jr or Sr. Most people have none, so it is evidence too if only one record has it."""
 
     levels = (Level("the same", "agrees", 0.7, 0.3), Level("only one has it", "near", 0.3, 0.7), DIFFERENT)
     changes = most_conflicts = 0.002
@@ -230,7 +234,7 @@ class Suffix(FieldType):
 
 
 class Aside(Text):
-    """What stands in brackets after a name. It is often there to tell namesakes apart."""
+    """The text in brackets after a name. It is often there to tell namesakes apart."""
 
     def normal(self) -> Texts:
         return self.cells.part("full").mapped(lambda text: plain_words(" ".join(ASIDE.findall(text))))

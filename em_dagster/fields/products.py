@@ -66,10 +66,12 @@ MODEL = re.compile(r"(?=.*\d)(?=.*[a-z])[a-z\d]{2,}")
 
 
 def colours_in(text: str) -> str:
+    """Return the colours that a text names, in English, sorted and joined by spaces."""
     return " ".join(sorted({COLOURS[word] for word in COLOUR.findall(text)}))
 
 
 def sizes_in(text: str) -> str:
+    """Return the sizes that a text names, in base units, sorted and joined by spaces."""
     sizes = set()
     for number, unit in QUANTITY.findall(text):
         dimension, factor = UNITS[unit]
@@ -79,29 +81,31 @@ def sizes_in(text: str) -> str:
 
 
 def pack_in(text: str) -> str:
+    """Return the number of items in the pack that a text names, or ""."""
     found = PACK.search(text)
     return "".join(found.groups("")) if found else ""
 
 
 def without_variants(text: str) -> str:
+    """Return a title without its colours, sizes and pack."""
     text = COLOUR.sub(" ", PACK.sub(" ", SHOE.sub(" ", text)))
     return (QUANTITY if QUANTITY.search(text) else GARMENT).sub(" ", text)
 
 
 def models_in(text: str) -> str:
-    """The codes of letters and digits that are not measures."""
+    """Return a text's model numbers, joined by spaces: its codes of letters and digits that are not measures."""
     words = tokens(QUANTITY.sub(" ", PACK.sub(" ", text)))
     return " ".join(dict.fromkeys(word for word in words if MODEL.fullmatch(word) and not MEASURE.fullmatch(word)))
 
 
 def _stated(cells: Cells, find: Callable[[str], str]) -> Texts:
-    """From the field's own column, where a value that is not understood stands as it is, or else from the title."""
+    """Return what `find` extracts from the field's own column, or else from the title. An unparsed cell is kept."""
     own = cells.part().mapped(lambda text: find(text) or "".join(tokens(text)))
     return own.or_else(cells.part("title").mapped(find))
 
 
 class Product(Text):
-    """A title without its colour, size and pack, which are fields of their own."""
+    """A product's title without its colour, size and pack, which are fields of their own."""
 
     terse = True
 
@@ -110,7 +114,7 @@ class Product(Text):
 
 
 class _Variant(Exact):
-    """A title may name several colours or sizes. To name only some of another's is no conflict."""
+    """Base class of colour, size and pack. A title may name several, and to name only some of them is no conflict."""
 
     levels: ClassVar[tuple[Level, ...]] = (
         Level("the same", "agrees", 0.93, 1, True),
@@ -142,7 +146,7 @@ class Size(_Variant):
     find = staticmethod(sizes_in)
 
     def _compared(self, x: np.ndarray, y: np.ndarray) -> Compared:
-        """A length and a weight say nothing of each other."""
+        """Compare sizes. Those of different dimensions, such as a length and a weight, count as missing."""
         level, idf = super()._compared(x, y)
         units = Texts.of(self.texts.values).replaced(r"\b[\d.]+(ml|mg|mm|mb|oz|in|w)\b|\S+", r"\1").mapped(str.strip)
         measured = units.filled[x] & units.filled[y]
@@ -152,6 +156,8 @@ class Size(_Variant):
 
 
 class Pack(_Variant):
+    """The number of items in a pack."""
+
     find = staticmethod(pack_in)
     levels = (
         Level("the same", "agrees", 0.99, 1, True),
@@ -164,7 +170,7 @@ class Pack(_Variant):
         return np.ones(len(self.texts.codes), bool)
 
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
-        """A title that names no pack is usually of a single item."""
+        """Compare pack sizes. A title that names no pack is usually of a single item."""
         x, y = self.texts.codes[a], self.texts.codes[b]
         single = self.texts.padded[np.maximum(x, y)] == "1"
         level = np.where((x < 0) | (y < 0), np.where(single | (x == y), MISSING, 1), 2 * (x != y))
@@ -172,7 +178,7 @@ class Pack(_Variant):
 
 
 class Brand(Organisation):
-    """Two makers' products are two, whatever they are called."""
+    """A product's maker. Products of two makers are different, whatever they are called."""
 
     levels = (Level("the same", "agrees", 0.9, 1, True), Level("similar", "near", 0.1, 0.01), DIFFERENT)
     changes, most_conflicts, lookalikes_share, usual_frequency = 0.02, 0.05, 1.0, 0.1
@@ -186,6 +192,8 @@ class Brand(Organisation):
 
 
 class Model(FieldType):
+    """A product's model numbers, from their own column and from the title."""
+
     levels = (
         Level("the same", "agrees", 0.7, 1, True),
         Level("the same but for an ending", "near", 0.1, 1, True),

@@ -16,13 +16,15 @@ from em_dagster.fields.values import ITEMS, Texts
 from em_dagster.text.tokens import tokens
 
 MOST, MANY, SOME = 0.8, 0.55, 0.3  # shares of a column's values. A header's hint lowers the share that is needed
-SAMPLE = 400  # cells, which put a share within a few hundredths
+SAMPLE = 400  # cells sampled: enough to estimate a share within a few hundredths
 SENTENCES = r"(?s)(?=.*[.!?]$).*[^\W\d]{3}[.!?]\s\w+ .*"
-WIDE_SAMPLE = 5000  # cells whose words are set against another column's
+WIDE_SAMPLE = 5000  # cells sampled to compare a column's words with another's
 
 
 @dataclass(frozen=True, eq=False)
 class Profile:
+    """Statistics of one column's values, most of them from a sample."""
+
     name: str
     texts: Texts
 
@@ -40,6 +42,7 @@ class Profile:
 
     @property
     def fill(self) -> float:
+        """The share of the records that have a value."""
         return self.count / max(len(self.texts.codes), 1)
 
     @property
@@ -48,10 +51,11 @@ class Profile:
 
     @property
     def uniqueness(self) -> float:
+        """The number of distinct values, as a share of the filled cells."""
         return self.distinct / max(self.count, 1)
 
     def cells(self, most: int) -> list[str]:
-        """Records come in the order of a hash, so the first ones are a fair sample."""
+        """Return up to `most` filled cells. Records are ordered by a hash, so the first ones are a fair sample."""
         return list(self.texts.values[self.texts.codes[self.texts.filled][:most]])
 
     @cached_property
@@ -59,13 +63,13 @@ class Profile:
         return [cell.partition(ITEMS)[0] for cell in self.cells(SAMPLE)]
 
     def share(self, test: str | Callable[[str], object]) -> float:
-        """Of the values that pass a test, or that a pattern matches whole."""
+        """Return the share of the sampled values that pass a test, or that a pattern matches in full."""
         passes = re.compile(test).fullmatch if isinstance(test, str) else test
         return sum(bool(passes(value)) for value in self.sample) / max(len(self.sample), 1)
 
     @cached_property
     def words(self) -> float:
-        """The mean number in a cell."""
+        """The mean number of words in a cell."""
         return sum(len(tokens(cell)) for cell in self.cells(SAMPLE)) / max(len(self.sample), 1)
 
     @cached_property
@@ -76,11 +80,12 @@ class Profile:
         return np.sort(numbers[np.isfinite(numbers)])
 
     def between(self, low: float, high: float) -> float:
+        """Return the share of the sampled values that are numbers from `low` to `high`."""
         return float(((self.numbers >= low) & (self.numbers <= high)).sum()) / max(len(self.sample), 1)
 
     @cached_property
     def vocabulary(self) -> Counter[str]:
-        """Its words. A number or a code is one word however it is spaced."""
+        """The count of each word in a sample. A number or a code is one word however it is spaced."""
         cells = self.cells(WIDE_SAMPLE)
         if self.share(r"[a-z]{0,4}[\d\W]+[a-z]{0,3}") > 0.8:
             return Counter(re.sub(r"\.0+$|\W", "", cell).lstrip("0")[-9:] for cell in cells)
@@ -88,26 +93,28 @@ class Profile:
 
     @cached_property
     def name_like(self) -> float:
-        """From 0 to 1. Names are filled, varied, short and in words of their own, unlike prose, tags and numbers."""
+        """How like names the values are, from 0 to 1: filled, varied, short, and not prose, tags or numbers."""
         score = self.fill * self.uniqueness**0.3 * min(1, 20 / max(self.words, 1)) ** 0.7
         score *= 0.5 if self.words > 8 and self.share(SENTENCES) > SOME else 1
         score *= 0.5 if self.share(r".*[^\W\d]{3}.*|.*[^\x00-\x7f].*") < MANY else 1
         return float(score * min(1, 5 * len(self.vocabulary) / max(len(set(self.cells(WIDE_SAMPLE))), 1)) ** 0.3)
 
     def likeness(self, other: Profile) -> float:
-        """The Bhattacharyya coefficient of the two columns' words, from 0 to 1."""
-        mine, theirs = self.vocabulary, other.vocabulary
-        shared = sum((mine[word] * theirs[word]) ** 0.5 for word in mine.keys() & theirs.keys())
-        return float(shared / max(mine.total() * theirs.total(), 1) ** 0.5)
+        """Return the Bhattacharyya coefficient of the two columns' word counts, from 0 to 1."""
+        counts, other_counts = self.vocabulary, other.vocabulary
+        shared = sum((counts[word] * other_counts[word]) ** 0.5 for word in counts.keys() & other_counts.keys())
+        return float(shared / max(counts.total() * other_counts.total(), 1) ** 0.5)
 
     def found_in(self, other: Profile) -> float:
-        """The share of this column's words that the other has too."""
+        """Return the share of this column's words that the other has too."""
         return sum(count for word, count in self.vocabulary.items() if word in other.vocabulary) / max(
             self.vocabulary.total(), 1
         )
 
     def contradicts(self, other: Profile) -> bool:
-        """Whether most records that have both columns of one table have no word in common between them."""
+        """Whether two columns of one table have no word in common in most of the records that have both."""
         rows = np.flatnonzero(self.texts.filled & other.texts.filled)[:SAMPLE]
-        mine, theirs = (own.texts.values[own.texts.codes[rows]] for own in (self, other))
-        return 2 * sum(set(tokens(a)).isdisjoint(tokens(b)) for a, b in zip(mine, theirs, strict=True)) > len(rows)
+        values, other_values = (column.texts.values[column.texts.codes[rows]] for column in (self, other))
+        return 2 * sum(set(tokens(a)).isdisjoint(tokens(b)) for a, b in zip(values, other_values, strict=True)) > len(
+            rows
+        )

@@ -12,13 +12,13 @@ AUTHOR_WORD = re.compile(r"[^\W\d_]{2,}")
 
 
 class Title(Text):
-    """Two works by one team often differ in a word or two of the title, so a conflict is held to be rare."""
+    """The title of a work. Two works by one team often differ in a word or two, so matches may seldom conflict."""
 
     most_conflicts = 0.03
 
 
 class Authors(Text):
-    """Without initials, which lists write in every way."""
+    """A list of authors, compared without initials, which lists write in every way."""
 
     def normal(self) -> Texts:
         def names(text: str) -> str:
@@ -28,7 +28,7 @@ class Authors(Text):
 
 
 class Pages(Exact):
-    """By the first page."""
+    """A page range, compared by its first page."""
 
     changes, most_conflicts = 0.05, 0.1
     usual_frequency = 0.005

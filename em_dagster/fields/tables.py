@@ -16,15 +16,15 @@ from em_dagster.fields.values import ITEMS, Table, Texts
 from em_dagster.reading.entities import EntitySet
 from em_dagster.text.normal_forms import folded_values
 
-MOST_ITEMS = 12  # of a list in one cell that are read
+MOST_ITEMS = 12  # items that are read from a list in one cell
 UNKNOWN = r"^(unknown|\[unknown\]|not available|not known|unbekannt|inconnu|desconocido|\.)$"
 
 
 @dataclass(frozen=True)
 class Column:
-    """What one side's column was taken for, and how its dates and numbers are written.
+    """The type of one side's column, and how its dates and numbers are written.
 
-    `noise` says why it is passed over, if it is. The words of a `worded` column are searched, and count as wording.
+    `noise` is the reason why it is ignored, if it is. A `worded` column's words are searched, and compared as text.
     """
 
     side: int
@@ -37,6 +37,7 @@ class Column:
     decimal_comma: bool = False
 
     def normal(self, texts: Texts) -> Texts:
+        """Return the column's values with its dates and amounts in normal form."""
         if self.type in ("date", "birth_date"):
             birth = self.type == "birth_date"
             return texts.mapped(
@@ -51,6 +52,7 @@ class Column:
 
 
 def folded_table(entities: EntitySet) -> Table:
+    """Return the entities' cells as a Table of lower-case ASCII columns, with each list joined into one value."""
     columns, cells = {}, entities.attributes
     for name, rows in cells.groupby("column", observed=True).indices.items():
         code, values = coded(cells["value"].iloc[rows])
@@ -65,6 +67,7 @@ def folded_table(entities: EntitySet) -> Table:
 
 
 def normal_table(table: Table, columns: Sequence[Column]) -> Table:
+    """Return the table with its dates and amounts in normal form, and without its noise columns."""
     return Table(
         table.size, {column.name: column.normal(table.column(column.name)) for column in columns if not column.noise}
     )

@@ -14,7 +14,7 @@ from em_dagster.fields.words import Overlap, Words
 
 SMALL_WORDS = frozenset("the of and for in on at to de la le du des der und et di del van".split())
 NUMERALS = {roman: str(number) for number, roman in enumerate("ii iii iv v vi vii viii ix".split(), 2) if roman != "v"}
-EXACTLY = 3.0  # what it adds to the idf of some words that a text has no others
+EXACT_BONUS = 3.0  # added to the idf of the shared words when neither text has any others
 WORD = re.compile(r"\d+\.\d+[a-z]*|[^\W_]+")
 ORDINAL = re.compile(r"^0*(\d+)(?:st|nd|rd|th)?$")
 
@@ -24,12 +24,14 @@ def words_of(text: str) -> list[str]:
 
 
 def plain_words(text: str) -> str:
-    """The words that tell things apart, with II, 2nd and 02 all as 2."""
+    """Return a text's words without stop words, and with II, 2nd and 02 all as 2."""
     words = [ORDINAL.sub(r"\1", word) if word[0].isdigit() else NUMERALS.get(word, word) for word in words_of(text)]
     return " ".join([word for word in words if word not in SMALL_WORDS] or words)
 
 
 class Text(FieldType):
+    """Free text or a name, compared by which words are shared, added or replaced."""
+
     levels: ClassVar[tuple[Level, ...]] = (
         Level("the same words", "agrees", 0.55, 1, True, 0.99),
         Level("the same words, spelled differently", "agrees", 0.15, 1, True, 0.97),
@@ -49,13 +51,14 @@ class Text(FieldType):
     )
     most_conflicts, lookalikes_share = 1.0, 0.001
     usual_frequency = 0.003
-    terse = False  # whether two words in place of one are a replacement too, and no rewording
+    terse = False  # whether two words in place of one count as a replacement, not as a rewording
 
     def read(self) -> None:
         texts = self.normal()
         self.words = Words(self, texts, self.cells.part("context").mapped(plain_words), extras=[texts])
 
     def normal(self) -> Texts:
+        """Return the values in this type's normal form."""
         return self.cells.part().mapped(plain_words)
 
     def filled(self) -> np.ndarray:
@@ -66,32 +69,33 @@ class Text(FieldType):
 
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
         overlap = self.words.overlap(a, b)
-        level, whole = (
+        level, whole_idf = (
             self.level(overlap),
             self.words.extra_idf[0][self.words.texts.codes[np.array([a, b])]].min(axis=0),
         )
         # A text that only repeats other columns, as a title track does its album's name, leaves nothing to compare.
         level[((overlap.lone == 0) & (overlap.found == 0)).any(axis=0)] = MISSING
         # To have just these words is rarer than to have them among others, unless many records do.
-        repeated = whole < self.rarest - 1e-6
+        repeated = whole_idf < self.max_idf - 1e-6
         return level, np.where(
-            level > 1, overlap.idf, np.minimum(overlap.idf + EXACTLY, np.where(repeated, whole, np.inf))
+            level > 1, overlap.idf, np.minimum(overlap.idf + EXACT_BONUS, np.where(repeated, whole_idf, np.inf))
         )
 
     def level(self, overlap: Overlap) -> np.ndarray:
-        lone, numerals, alike = overlap.lone, overlap.lone_numerals, overlap.similarity
-        same, added = (lone == 0).all(axis=0) & (alike > 0), (lone == 0).any(axis=0) & (alike > 0)
-        two_for_one = self.terse & (lone.sum(axis=0) == 3) & (alike < 0.7)  # as in tablets and oral solution
+        """Return each pair's level, from how its words overlap."""
+        unmatched, numerals, similarity = overlap.lone, overlap.lone_numerals, overlap.similarity
+        same, added = (unmatched == 0).all(axis=0) & (similarity > 0), (unmatched == 0).any(axis=0) & (similarity > 0)
+        two_for_one = self.terse & (unmatched.sum(axis=0) == 3) & (similarity < 0.7)  # as in tablets and oral solution
         renumbered = numerals.any(axis=0) & (numerals + overlap.lone_initials > 0).all(axis=0)  # as parts I and II
         return first_true(
             [
                 same & ~overlap.respelled,
                 same,
-                added & (lone == numerals).all(axis=0),
-                *(added & (alike >= least) for least in (0.8, 0.6, 0.2)),
-                (renumbered & (alike >= 0.4)) | ((overlap.lone_options > 0).all(axis=0) & (alike >= 0.2)),
-                ((lone == 1).all(axis=0) | two_for_one) & (alike >= 0.4),
-                *(alike >= least for least in (0.8, 0.7, 0.6, 0.5, 0.35, 0.2)),
+                added & (unmatched == numerals).all(axis=0),
+                *(added & (similarity >= least) for least in (0.8, 0.6, 0.2)),
+                (renumbered & (similarity >= 0.4)) | ((overlap.lone_options > 0).all(axis=0) & (similarity >= 0.2)),
+                ((unmatched == 1).all(axis=0) | two_for_one) & (similarity >= 0.4),
+                *(similarity >= least for least in (0.8, 0.7, 0.6, 0.5, 0.35, 0.2)),
             ]
         )
 
@@ -113,6 +117,7 @@ class Category(FieldType):
         self._lengths = np.array([*map(len, self.texts.values)], int)
 
     def normal(self) -> Texts:
+        """Return the values in this type's normal form."""
         return self.cells.part().replaced(r"[^\pL\pN]+")
 
     def filled(self) -> np.ndarray:
@@ -130,7 +135,7 @@ class Category(FieldType):
 
 
 class Edition(Category):
-    """Which one of a run of things it is: a season, a term, an episode. Another number is no typo."""
+    """A thing's place in a series: a season, a term, an episode. A different number is never a typo."""
 
     changes, most_conflicts = 0.01, 0.02
 

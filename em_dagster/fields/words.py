@@ -1,4 +1,4 @@
-"""Lining up the words of two texts: which are shared, mistyped, clipped or run together, and which stand alone."""
+"""Aligning the words of two texts: which are shared, mistyped, clipped or run together, and which are unmatched."""
 
 from __future__ import annotations
 
@@ -14,43 +14,46 @@ from em_dagster.fields.values import Texts
 from em_dagster.text.tokens import kind_of
 
 WORD, CODE, NUMBER = range(3)  # the kinds of token, as `kind_of` numbers them
-MAX_WORDS = 48  # of a text that are compared, each with each
-LONGEST = 24  # characters of a word that may be a typo of another
-RUN = 3  # words that may have been typed as one
+MAX_WORDS = 48  # words of a text that are compared, each with each of the other's
+LONGEST = 24  # a word with more characters is not checked for typos
+RUN = 3  # the most words that may have been typed as one
 FUZZY = 0.85  # the credit of a word that is mistyped or clipped
 # Words come in phrases, so the rarest shared word counts in full, and each of the others for this share of its idf.
 PHRASING = 0.5
 # Two whole words that are both in regular use, and about as common as each other, are no typos of each other.
-WHOLE_WORD, SETTLED, AS_COMMON = 5, 1.0, 1.0  # letters; and in idf, below a rare word's and apart
-MEASURES = 12
+# Each has WHOLE_WORD letters and an idf COMMON_MARGIN below the highest, and their idfs are within AS_COMMON.
+WHOLE_WORD, COMMON_MARGIN, AS_COMMON = 5, 1.0, 1.0
+MEASURES = 12  # the numbers that `_align_words` writes for each pair
 
 
 @dataclass(frozen=True)
 class Overlap:
-    """Each array but the last two has a row for either text, and a column for each pair."""
+    """How the words of each pair's texts overlap. All arrays but the last two have a row for either text."""
 
     found: np.ndarray  # the share of a text that the other has, by idf
     lone_words: np.ndarray  # the number of words that the other lacks
     lone_numerals: np.ndarray  # likewise of numbers and codes
     lone_initials: np.ndarray  # likewise of single letters
-    lone_options: np.ndarray  # those of the words that are among the field's options
-    respelled: np.ndarray
-    idf: np.ndarray  # of what they share
+    lone_options: np.ndarray  # likewise of the field's option words
+    respelled: np.ndarray  # whether a word is matched only as a typo, a clipped form or an acronym
+    idf: np.ndarray  # the idf of the shared words
 
     @property
     def lone(self) -> np.ndarray:
-        """The number of tokens of any kind that the other lacks."""
+        """The number of each text's tokens, of any kind, that the other text lacks."""
         return self.lone_words + self.lone_numerals + self.lone_initials
 
     @property
     def similarity(self) -> np.ndarray:
+        """The geometric mean of the two texts' `found` shares."""
         return np.sqrt(self.found.prod(axis=0))
 
 
 class Words:
-    """The words of a field's distinct texts. `context` has other words of each record, which a text may repeat.
+    """The words of a field's distinct texts, with their idf, for comparing texts word by word.
 
-    `extras` are whole values that are counted with the words. `extra_idf` has the idf of each one's codes.
+    `context` has each record's words in other columns, which a text may repeat. `extras` are whole values that are
+    counted with the words, and `extra_idf` has the idf of each one's codes.
     """
 
     def __init__(
@@ -74,27 +77,30 @@ class Words:
         records = int(np.any([each.filled for each in (texts, *extras)], axis=0).sum())
         idf = owner.idf(np.concatenate(values), np.concatenate(tallies).astype(np.int64), records)
         self._idf, *others = np.split(idf, np.cumsum([*map(len, values)])[:-1])
-        self._settled = (self._idf < owner.rarest - SETTLED) & (np.diff(self._letters[0]) >= WHOLE_WORD)
+        self._common = (self._idf < owner.max_idf - COMMON_MARGIN) & (np.diff(self._letters[0]) >= WHOLE_WORD)
         self._options = found_in(self.vocabulary, np.array(owner.field.options, object)) >= 0
         self.extra_idf = [np.append(each, 0) for each in others]
 
     def overlap(self, a: np.ndarray, b: np.ndarray) -> Overlap:
+        """Align the words of each pair of records (a[i], b[i])."""
         texts, context = self.texts.codes, self._context.codes
         nothing = len(self._lists[0]) - 2
         own = [int32(np.where(texts[at] >= 0, texts[at], nothing)) for at in (a, b)]
         others = [int32(np.where(context[at] >= 0, context[at] + len(self.texts.values), nothing)) for at in (a, b)]
         out = np.zeros((len(a), MEASURES), np.float32)
-        _line_up(self._lists, self._letters, self._kinds, self._idf, self._settled, self._options, *own, *others, out)
+        _align_words(
+            self._lists, self._letters, self._kinds, self._idf, self._common, self._options, *own, *others, out
+        )
         return Overlap(out.T[0:2], out.T[2:4], out.T[4:6], out.T[6:8], out.T[10:12], out[:, 8] > 0, out[:, 9])
 
 
 @kernel
-def _line_up(
+def _align_words(
     lists: Rows,
     letters: Rows,
     kinds: np.ndarray,
     idf: np.ndarray,
-    settled: np.ndarray,
+    common: np.ndarray,
     options: np.ndarray,
     first: np.ndarray,
     second: np.ndarray,
@@ -102,6 +108,7 @@ def _line_up(
     second_context: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    """Align the words of each pair of texts, and write the numbers that make an `Overlap` into its row of `out`."""
     (starts, words), sizes = lists, np.diff(letters[0])
     credit, rows = np.zeros((2, MAX_WORDS)), np.zeros((3, LONGEST + 1), np.int32)
     for pair in range(len(first)):
@@ -114,19 +121,20 @@ def _line_up(
             for j in range(len(y)):
                 if x[i] == y[j]:
                     credit[0, i] = credit[1, j] = 1
-        _runs(letters, kinds, x, y, credit[0], credit[1])
-        _runs(letters, kinds, y, x, credit[1], credit[0])
+        _credit_runs(letters, kinds, x, y, credit[0], credit[1])
+        _credit_runs(letters, kinds, y, x, credit[1], credit[0])
         for i in range(len(x)):
             for j in range(len(y)):
-                open_ended = credit[0, i] < 1 and credit[1, j] < 1
-                contrast = settled[x[i]] and settled[y[j]] and abs(idf[x[i]] - idf[y[j]]) < AS_COMMON
-                contrast |= options[x[i]] and options[y[j]] and min(sizes[x[i]], sizes[y[j]]) == 1  # I, Introduction
-                if open_ended and not contrast and _alike(letters, kinds, x[i], y[j], rows):
+                unmatched = credit[0, i] < 1 and credit[1, j] < 1
+                distinct_words = common[x[i]] and common[y[j]] and abs(idf[x[i]] - idf[y[j]]) < AS_COMMON
+                # Among options, a letter is no clipped word: I is not Introduction.
+                distinct_words |= options[x[i]] and options[y[j]] and min(sizes[x[i]], sizes[y[j]]) == 1
+                if unmatched and not distinct_words and _is_variant(letters, kinds, x[i], y[j], rows):
                     credit[0, i] = credit[1, j] = FUZZY
         shared = np.inf
         for side in range(2):
             own, other = (x, y) if side == 0 else (y, x)
-            found, total, rarest = 0.0, 1e-9, 0.0
+            found, total, top_idf = 0.0, 1e-9, 0.0
             for i in range(len(own)):
                 repeated = False
                 for j in range(i):
@@ -140,24 +148,26 @@ def _line_up(
                     continue
                 total += idf[own[i]]
                 found += credit[side, i] * idf[own[i]]
-                rarest = max(rarest, credit[side, i] * idf[own[i]])
+                top_idf = max(top_idf, credit[side, i] * idf[own[i]])
                 out[pair, 8] += 0 < credit[side, i] < 1
                 if credit[side, i] == 0:
                     out[pair, side + (4 if kinds[own[i]] != WORD else 6 if sizes[own[i]] == 1 else 2)] += 1
                     out[pair, side + 10] += options[own[i]]
             out[pair, side] = found / total
-            shared = min(shared, rarest + PHRASING * (found - rarest))
+            shared = min(shared, top_idf + PHRASING * (found - top_idf))
         out[pair, 9] = shared
 
 
 @kernel
-def _runs(letters: Rows, kinds: np.ndarray, x: np.ndarray, y: np.ndarray, mine: np.ndarray, theirs: np.ndarray) -> None:
+def _credit_runs(
+    letters: Rows, kinds: np.ndarray, x: np.ndarray, y: np.ndarray, x_credit: np.ndarray, y_credit: np.ndarray
+) -> None:
     """Credit each word of x that is a run of y's words typed as one, or their acronym."""
     starts, chars = letters
     for i in range(len(x)):
         start, length = starts[x[i]], starts[x[i] + 1] - starts[x[i]]
         for j in range(len(y) - 1):
-            if mine[i] > 0 or chars[starts[y[j]]] != chars[start]:
+            if x_credit[i] > 0 or chars[starts[y[j]]] != chars[start]:
                 continue
             done, last = 0, j
             while last < min(len(y), j + RUN) and done < length:
@@ -166,13 +176,13 @@ def _runs(letters: Rows, kinds: np.ndarray, x: np.ndarray, y: np.ndarray, mine: 
                     break
                 done, last = done + piece, last + 1
             if done == length:
-                mine[i], theirs[j:last] = 1, 1
+                x_credit[i], y_credit[j:last] = 1, 1
             elif kinds[x[i]] == WORD and 2 <= length <= len(y) - j:
                 initials = True
                 for k in range(length):
-                    initials &= chars[starts[y[j + k]]] == chars[start + k] and theirs[j + k] < 1
+                    initials &= chars[starts[y[j + k]]] == chars[start + k] and y_credit[j + k] < 1
                 if initials:
-                    mine[i], theirs[j : j + length] = FUZZY, FUZZY
+                    x_credit[i], y_credit[j : j + length] = FUZZY, FUZZY
 
 
 @kernel
@@ -184,8 +194,8 @@ def _equal(chars: np.ndarray, a: int, b: int, length: int) -> bool:
 
 
 @kernel
-def _alike(letters: Rows, kinds: np.ndarray, x: int, y: int, rows: np.ndarray) -> bool:
-    """Whether one word is the other clipped or mistyped. A code may lose an end, but one character off is another."""
+def _is_variant(letters: Rows, kinds: np.ndarray, x: int, y: int, rows: np.ndarray) -> bool:
+    """Whether one word is the other clipped or mistyped. A code may lose an end, but may have no typo."""
     starts, chars = letters
     if starts[x + 1] - starts[x] > starts[y + 1] - starts[y]:
         x, y = y, x

@@ -19,7 +19,7 @@ NOT_TEXT = re.compile("[\0-\b\x0e-\x1f\ufffd]")  # in bytes that were read as UT
 
 
 def as_text(value: object) -> str:
-    """A scalar as a person would type it; empty when it is missing."""
+    """Return a scalar as a person would type it, or "" if it is missing."""
     if isinstance(value, str):
         return value.strip()
     if isinstance(value, Decimal):
@@ -39,7 +39,7 @@ def as_text(value: object) -> str:
 
 
 def flattened(value: object, where: str, path: str = "", depth: int = 0) -> Iterator[tuple[str, str]]:
-    """(dotted column, text) for each leaf. The items of a list share their column."""
+    """Yield (dotted column, text) for each leaf of a nested value. The items of a list share their column."""
     if depth > MAX_DEPTH:
         raise InputError(f"{where}: nested more than {MAX_DEPTH} levels deep. Flatten the record.")
     if isinstance(value, Mapping):
@@ -56,11 +56,12 @@ def flattened(value: object, where: str, path: str = "", depth: int = 0) -> Iter
 
 
 def half_a_character(where: str, column: str) -> InputError:
+    """Return the error for a cell that holds a lone Unicode surrogate."""
     return InputError(f"{where}: {column!r} holds half of a Unicode character, as after a bad cut. Remove it.")
 
 
 def shaped(value: object, omitted: Callable[[str], bool], path: str = "") -> object:
-    """The value with its nesting kept and its leaves as text, less the dotted columns that are omitted."""
+    """Return the value with its nesting kept and its leaves as text, without the `omitted` dotted columns."""
     if isinstance(value, Mapping):
         paths = {key: _joined(path, key) for key in value}
         return {str(key).strip(): shaped(value[key], omitted, at) for key, at in paths.items() if not omitted(at)}

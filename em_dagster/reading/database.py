@@ -14,7 +14,7 @@ from em_dagster.core.errors import InputError
 
 
 def read_table(source: Table) -> pd.DataFrame:
-    """Values keep the driver's types, so that a whole number beside a NULL does not become a float."""
+    """Read a table or query. Values keep the driver's types, or an integer beside a NULL would become a float."""
     import sqlalchemy as sa
 
     with connected(source, str(source), writing=False) as connection:
@@ -28,7 +28,7 @@ def read_table(source: Table) -> pd.DataFrame:
 
 @contextmanager
 def connected(database: Database, what: str, writing: bool) -> Iterator[Any]:
-    """A connection in a transaction, which is rolled back unless it is committed."""
+    """Yield a connection in a transaction, which is rolled back unless it is committed."""
     import sqlalchemy as sa
 
     password = database.password(what)

@@ -11,7 +11,7 @@ from em_dagster.core.errors import InputError
 from em_dagster.core.files import kind
 from em_dagster.core.limits import MAX_DEPTH
 
-Numbered = list[tuple[int, object]]
+Numbered = list[tuple[int, object]]  # records, each with its line or row number
 BLANK = re.compile(r"\s*")
 # The keys under which APIs put their records, and those of what they put beside them.
 ENVELOPES = {"data", "records", "results", "result", "rows", "items", "value", "hits", "response", "_embedded"}
@@ -19,11 +19,12 @@ ASIDES = {"meta", "metadata", "links", "_links", "errors", "warnings", "schema",
 
 
 def line_records(text: str) -> Numbered:
+    """Return each line that is not blank, with its number."""
     return [(line, value) for line, value in enumerate(re.split(r"\r\n|\r|\n", text), 1) if value.strip()]
 
 
 def json_records(path: Path, text: str) -> Numbered:
-    """Accepts an array of records, an object of ids or of columns, any of them in an envelope, or JSON Lines."""
+    """Return the records of JSON Lines, an array, or an object keyed by id or column, perhaps in an envelope."""
     documents = _documents(path, text)
     if len(documents) != 1:
         return documents
@@ -34,6 +35,8 @@ def json_records(path: Path, text: str) -> Numbered:
 
 
 def _documents(path: Path, text: str) -> Numbered:
+    """Return each top-level JSON value with the line on which it starts."""
+
     def unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(members := dict(pairs)) < len(pairs):
             for key in [key for key, value in pairs if members[key] != value][:1]:
@@ -65,7 +68,7 @@ def has_id(value: object) -> bool:
 
 
 def _is_one_record(path: Path, document: dict[str, Any]) -> bool:
-    """Whether it has an id of its own, and is no export or page that has an id too."""
+    """Whether the document is a single record with an id, and not an export or a page that has an id too."""
     if not has_id(document) or _by_column(document):
         return False
     lists = [value for value in document.values() if isinstance(value, list) and value and has_id(value[0])]
@@ -73,7 +76,7 @@ def _is_one_record(path: Path, document: dict[str, Any]) -> bool:
 
 
 def records_in(path: Path, document: dict[str, Any], depth: int = 0) -> list[Any] | None:
-    """None if it holds no collection of records."""
+    """Return the collection of records that a document holds, at any depth, or None if it has none."""
     if depth > MAX_DEPTH:
         raise InputError(f"{path}: nested more than {MAX_DEPTH} levels deep. Flatten it.")
     if (records := _by_column(document)) is not None:
@@ -104,7 +107,7 @@ def records_in(path: Path, document: dict[str, Any], depth: int = 0) -> list[Any
 
 
 def _by_column(document: dict[str, Any]) -> list[Any] | None:
-    """The rows of a table that is stored as pandas can: as equal lists, as {column: {row: value}}, or split."""
+    """Return the rows of a table stored as pandas can (equal lists, {column: {row: value}}, or split), or None."""
     values, names, rows = list(document.values()), document.get("columns"), document.get("data")
     if isinstance(names, list) and isinstance(rows, list) and all(isinstance(name, str) for name in names):
         if all(isinstance(row, list) and len(row) == len(set(names)) == len(names) for row in rows):

@@ -59,17 +59,17 @@ class EntitySet:
 
     @cached_property
     def shown_ids(self) -> np.ndarray:
-        """Unique, even over several sources."""
+        """The ids as the outputs show them: source:id if there are several sources, so that they are unique."""
         return (self.records["source"] + ":" + self.records["id"]).to_numpy() if self.has_several_sources else self.ids
 
     @cached_property
     def id_order(self) -> np.ndarray:
-        """Each record's place when they are sorted by id."""
+        """Each record's rank when the records are sorted by id."""
         return sorted_places(self.shown_ids)
 
     @cached_property
     def digests(self) -> np.ndarray:
-        """Equal for records with the same values in the same columns."""
+        """A hash of each record, which is equal for records with the same values in the same columns."""
         total, cells = np.zeros(len(self), np.uint64), self.attributes
         np.add.at(
             total, cells["entity"], pd.util.hash_pandas_object(cells[["column", "value"]], index=False).to_numpy()
@@ -78,7 +78,7 @@ class EntitySet:
 
     @cached_property
     def fingerprints(self) -> np.ndarray:
-        """Changes with a record's id or any of its values."""
+        """A hash of each record, which changes with its id or any of its values."""
         return pd.util.hash_array(hashes(self.shown_ids) + self.digests)
 
     @cached_property
@@ -94,7 +94,7 @@ class EntitySet:
         return np.searchsorted(self.attributes["entity"].to_numpy(), np.arange(len(self) + 1))
 
     def take(self, positions: np.ndarray) -> EntitySet:
-        """These entities alone, with no edges. Its time does not grow with the number of the others."""
+        """Return only these entities, with no edges. The time taken does not grow with the number of the others."""
         first, counts = self._starts[positions], self._starts[positions + 1] - self._starts[positions]
         rows = np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
         cells = {name: np.asarray(self.attributes[name].array[rows], object) for name in TEXTS}
@@ -103,7 +103,7 @@ class EntitySet:
         return replace(self, records=records, attributes=attributes, edges=self.edges[:0].copy())
 
     def without(self, dropped: np.ndarray) -> EntitySet:
-        """The other entities, with none of the values or edges of those that the mask marks."""
+        """Return the set without the entities in the mask `dropped`, and without their values and edges."""
         kept, edges = self.take(np.flatnonzero(~dropped)), self.edges
         position, edges = np.cumsum(~dropped) - 1, edges[~dropped[edges["head"]] & ~dropped[edges["tail"]]]
         moved = {end: position[edges[end]].astype(np.int32) for end in ("head", "tail")}
@@ -111,6 +111,7 @@ class EntitySet:
 
     @property
     def wanted(self) -> np.ndarray:
+        """A mask of the entities to match: those of the job's rdf:type, if it names one."""
         return self.records["wanted"].to_numpy()
 
     @property
@@ -123,7 +124,7 @@ class EntitySet:
 
 
 def stacked_records(first: EntitySet, second: EntitySet) -> EntitySet:
-    """The records of one and then of the other, with no edges."""
+    """Return the records of `first` followed by those of `second`, with no edges."""
     later = second.attributes.assign(entity=second.attributes["entity"] + len(first))
     cells = pd.concat(
         [each.astype(dict.fromkeys(TEXTS, object)) for each in (first.attributes, later)], ignore_index=True
@@ -134,7 +135,7 @@ def stacked_records(first: EntitySet, second: EntitySet) -> EntitySet:
 def in_canonical_order(
     source: str, columns: list[str], records: pd.DataFrame, attributes: pd.DataFrame, edges: pd.DataFrame | None = None
 ) -> EntitySet:
-    """Number the entities by a hash of their content, so that neither file order nor ids can break a tie.
+    """Build an EntitySet ordered by a hash of each entity's content, so that file order and ids break no tie.
 
     A source is a graph if `edges` is given, even with none in it.
     """
@@ -155,10 +156,10 @@ def in_canonical_order(
             f"{MAX_CELL:,} characters. Shorten it, or leave the column out with --ignore."
         )
     np.add.at(content, entity[rows], hashes(np.array([value.casefold() for value in values], object))[code[rows]])
-    surroundings = np.zeros(len(records), np.uint64)
-    np.add.at(surroundings, head, content[tail])
-    np.add.at(surroundings, tail, ~content[head])
-    order = np.lexsort((hashes(records["id"].to_numpy(object)), surroundings, content))
+    neighbourhood = np.zeros(len(records), np.uint64)
+    np.add.at(neighbourhood, head, content[tail])
+    np.add.at(neighbourhood, tail, ~content[head])
+    order = np.lexsort((hashes(records["id"].to_numpy(object)), neighbourhood, content))
     position = np.argsort(order).astype("int32")
 
     relation = edges["relation"].cat.remove_unused_categories()
@@ -180,7 +181,7 @@ def in_canonical_order(
 
 
 def _distinct_in_order(*keys: np.ndarray) -> np.ndarray:
-    """The first row with each combination of the keys, in their order."""
+    """Return the index of the first row with each combination of the keys, sorted by the keys."""
     table = pa.table({str(at): key for at, key in enumerate(keys)})
     order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names]).to_numpy().astype(np.int64)
     return order[np.any([np.diff(key[order], prepend=-1) != 0 for key in keys], axis=0)]

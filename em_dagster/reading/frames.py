@@ -1,4 +1,4 @@
-"""Typed tables, from Parquet, pandas or anything that speaks Arrow, with values that pandas would garble as text."""
+"""Typed tables from Parquet, pandas or any Arrow source. Values that pandas would garble are read as text."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def read_parquet(path: Path, convert: Callable[[pa.Table], pd.DataFrame] | None 
 
 
 def from_arrow(table: pa.Table) -> pd.DataFrame:
-    """An index that pandas stored is a column if it has a name."""
+    """Convert an Arrow table to a DataFrame. An index that pandas stored becomes a column if it has a name."""
     for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
         if isinstance(index, str) and index.startswith("__index_level_"):
             table = table.drop_columns(index) if index in table.column_names else table
@@ -57,7 +57,7 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
 
 
 def numbered(frame: pd.DataFrame) -> pd.DataFrame:
-    """A DataFrame indexed by row from 1. A named index is data, and becomes a column."""
+    """Return the frame indexed by row number from 1. A named index is data, and becomes a column."""
     names = [name for name in dict.fromkeys(frame.index.names) if name is not None and name not in frame.columns]
     frame = frame.reset_index(names) if names else frame
     frame = frame.set_axis(range(1, len(frame) + 1))
@@ -69,6 +69,7 @@ def numbered(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _values(column: Any) -> pd.Series:
+    """Convert an Arrow column to a Series, with dates and times as text, and narrow floats as they were written."""
     kind = column.type
     if pa.types.is_float16(kind):
         return pd.Series(column.to_numpy(zero_copy_only=False).astype(str).astype(float))
@@ -86,7 +87,7 @@ def _values(column: Any) -> pd.Series:
 
 
 def _as_text(kind: pa.DataType) -> pa.DataType:
-    """The type with text in place of each date, time and narrow float in it, which Python may be unable to hold."""
+    """Return the type with strings in place of its dates, times and narrow floats, which Python may not hold."""
     if pa.types.is_struct(kind):
         return pa.struct([field.with_type(_as_text(field.type)) for field in kind])
     if pa.types.is_map(kind):

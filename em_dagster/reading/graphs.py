@@ -24,11 +24,11 @@ NAMES = {"label", "preflabel", "name", "title"}  # local names, so any vocabular
 POINTERS = {"sameas", "exactmatch", "seealso"}  # their objects are other people's ids, not entities of this graph
 SCHEMA = re.compile(r"https?://www\.w3\.org/(2002/07/owl|2000/01/rdf-schema|1999/02/22-rdf-syntax-ns)#"
                     r"(\w*Property|Class|Ontology|Restriction|Datatype|Axiom)")  # fmt: skip
-MAX_FOLDED = 20  # times its own size that a graph may grow by copying shared blank nodes to each owner
+MAX_FOLDED = 20  # a graph may grow this many times over by copying shared blank nodes to each owner
 
 
 def local_name(iri: str) -> str:
-    """The readable end of an IRI. Under /resource/ and its like, a slash is part of the name, as in PL/I."""
+    """Return the readable end of an IRI. Under /resource/ and its like, a slash is part of the name, as in PL/I."""
     if not re.match(r"[A-Za-z][\w+.-]*://|urn:", iri):
         return iri
     iri = re.sub(r"#(id|this|me|it)$", "", iri)  # these only tell a thing from its web page
@@ -46,6 +46,7 @@ class GraphBuilder:
         self._literals: list[tuple[int, int, str, str]] = []
 
     def node(self, key: str) -> int:
+        """Return a node's number, and add the node if it is new."""
         return self._nodes.setdefault(key, len(self._nodes))
 
     def _predicate(self, key: str) -> int:
@@ -58,6 +59,7 @@ class GraphBuilder:
         self._literals.append((self.node(subject), self._predicate(predicate), value.strip(), language))
 
     def build(self, source: str, reading: Reading) -> EntitySet:
+        """Return the graph as an EntitySet, without classes and properties, and with owned blank nodes inlined."""
         ids = np.array(list(self._nodes), object)
         columns = np.array([_column(predicate) for predicate in self._predicates], object)
         links = np.frombuffer(self._links, np.int32).reshape(-1, 3)
@@ -73,40 +75,41 @@ class GraphBuilder:
         relations = pd.Categorical(columns).take(links[:, 1])
         edges = pd.DataFrame({"head": links[:, 0], "relation": relations, "tail": links[:, 2]})
 
-        real = np.ones(len(ids), bool)
-        real[pointers[:, 2]] = False
-        real[np.concatenate([links[:, 0], links[:, 2], pointers[:, 0], attributes["entity"]])] = True
-        real[types[:, 2]] = False
-        real[types[np.isin(types[:, 2], [kind for kind in classes if SCHEMA.fullmatch(ids[kind])]), 0]] = False
-        real[[self._nodes[key] for key in [*self._predicates, f"{RDF}nil"] if key in self._nodes and ":" in key]] = (
-            False
-        )
+        is_entity = np.ones(len(ids), bool)
+        is_entity[pointers[:, 2]] = False
+        is_entity[np.concatenate([links[:, 0], links[:, 2], pointers[:, 0], attributes["entity"]])] = True
+        is_entity[types[:, 2]] = False
+        is_entity[types[np.isin(types[:, 2], [kind for kind in classes if SCHEMA.fullmatch(ids[kind])]), 0]] = False
+        is_entity[
+            [self._nodes[key] for key in [*self._predicates, f"{RDF}nil"] if key in self._nodes and ":" in key]
+        ] = False
 
         blank = np.array([key.startswith("_:") for key in ids], bool)
         if blank.any():
             owned = blank & np.isin(np.arange(len(ids)), links[:, 2])
-            attributes, edges = _folded(source, attributes, edges, owned)
-            real &= ~owned
-            _name_by_content(ids, attributes, blank & real)
-        unnamed = np.setdiff1d(np.flatnonzero(real & ~blank), attributes["entity"][attributes["column"] == NAME])
+            attributes, edges = _inline_blank_nodes(source, attributes, edges, owned)
+            is_entity &= ~owned
+            _name_by_content(ids, attributes, blank & is_entity)
+        unnamed = np.setdiff1d(np.flatnonzero(is_entity & ~blank), attributes["entity"][attributes["column"] == NAME])
         names = [local_name(key).replace("_", " ") for key in ids[unnamed]]
         named = pd.DataFrame({"entity": unnamed, "column": NAME, "value": names, "language": ""})
         attributes = pd.concat([attributes, named]) if len(named) else attributes
 
         wanted = _of_type(source, reading.type, ids, types)
-        position, present = np.cumsum(real) - 1, {*attributes["column"].unique(), *edges["relation"].unique()}
-        attributes = without_ignored(attributes[real[attributes["entity"]]], "column", reading.ignore)
-        edges = without_ignored(edges[real[edges["head"]] & real[edges["tail"]]], "relation", reading.ignore)
+        position, present = np.cumsum(is_entity) - 1, {*attributes["column"].unique(), *edges["relation"].unique()}
+        attributes = without_ignored(attributes[is_entity[attributes["entity"]]], "column", reading.ignore)
+        edges = without_ignored(edges[is_entity[edges["head"]] & is_entity[edges["tail"]]], "relation", reading.ignore)
         return in_canonical_order(
             source,
             sorted({*columns, *present}),
-            pd.DataFrame({"id": ids[real], "row": 0, "wanted": wanted[real]}),
+            pd.DataFrame({"id": ids[is_entity], "row": 0, "wanted": wanted[is_entity]}),
             attributes.assign(entity=position[attributes["entity"]]),
             edges.assign(head=position[edges["head"]], tail=position[edges["tail"]]),
         )
 
 
 def _column(predicate: str) -> str:
+    """Return the column under which a predicate's values are filed."""
     if predicate in LIST_LINKS:
         return ""
     name = local_name(predicate)
@@ -114,6 +117,7 @@ def _column(predicate: str) -> str:
 
 
 def _of_type(source: str, name: str | None, ids: np.ndarray, types: np.ndarray) -> np.ndarray:
+    """Return a mask of the nodes that have the rdf:type `name`, or of all nodes if it is None."""
     if name is None:
         return np.ones(len(ids), bool)
     classes = np.unique(types[:, 2])
@@ -124,10 +128,10 @@ def _of_type(source: str, name: str | None, ids: np.ndarray, types: np.ndarray) 
     return np.isin(np.arange(len(ids)), types[np.isin(types[:, 2], chosen), 0])
 
 
-def _folded(
+def _inline_blank_nodes(
     source: str, attributes: pd.DataFrame, edges: pd.DataFrame, owned: np.ndarray
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Give each owner what its blank nodes hold, under dotted names such as address.city."""
+    """Copy the values and edges of blank nodes to their owners, under dotted names such as address.city."""
     values, links = defaultdict(list), defaultdict(list)
     for node, *value in attributes[owned[attributes["entity"]]].itertuples(index=False):
         values[node].append(value)
@@ -138,7 +142,7 @@ def _folded(
         return ".".join(filter(None, (path, name)))
 
     def reach(owner: int) -> Iterator[tuple[str, int]]:
-        """Each blank node under the owner once, by its shortest path, and the entities that they point to."""
+        """Yield each blank node under the owner once, by its shortest path, and the entities that they point to."""
         level, seen = [("", owner)], set()
         while level:
             steps = sorted((dotted(path, relation), to) for path, node in level for relation, to in links.get(node, ()))
@@ -169,7 +173,7 @@ def _folded(
 
 
 def _name_by_content(ids: np.ndarray, attributes: pd.DataFrame, ownerless: np.ndarray) -> None:
-    """A blank node that nothing owns is an entity. Its label changes with each parse, so a hash replaces it."""
+    """Give each blank node that nothing owns an id hashed from its values, since its label changes with each parse."""
     content = defaultdict(list)
     for node, *value in attributes[ownerless[attributes["entity"]]].itertuples(index=False):
         content[node].append(value)

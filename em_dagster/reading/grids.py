@@ -19,7 +19,7 @@ SKIPPED = "skipped_lines"  # the key in a frame's attrs of the number of lines a
 
 
 def read_grid(path: Path, keys: Collection[str], encoding: str | None, sheet: str | None = None) -> pd.DataFrame:
-    """Text cells indexed by their line in the file. `keys` are names of id columns, which help to find the header."""
+    """Return a table of text, indexed by line number. `keys` are names of id columns, which help to find the header."""
     keys = {key.casefold() for key in keys}
     rows = sheet_rows(path, sheet) if kind(path) in SPREADSHEETS else delimited_rows(path, keys, encoding)
     rest = ((line, cells) for line, written in rows if any(cells := [*map(str.strip, written)]))
@@ -55,7 +55,7 @@ def read_grid(path: Path, keys: Collection[str], encoding: str | None, sheet: st
 
 
 def _header_position(rows: list[list[str]], keys: Collection[str]) -> int:
-    """The first row, unless it is a title. What it leaves unnamed tells: a title is narrower than the records."""
+    """Return the index of the header row: the first that is no title. A title is narrower than the records."""
     names = [[cell for cell in cells if cell] for cells in rows[:TITLE_ROWS]]
 
     def is_title(at: int) -> bool:
@@ -79,4 +79,5 @@ def _header_position(rows: list[list[str]], keys: Collection[str]) -> int:
 
 
 def _are_names(cells: list[str]) -> bool:
+    """Whether the cells could be column names: they are distinct, and most do not look like data."""
     return len(set(cells)) == len(cells) and 2 * sum(bool(DATA.fullmatch(cell)) for cell in cells) < len(cells)

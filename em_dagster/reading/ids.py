@@ -13,31 +13,33 @@ from em_dagster.reading.frames import numbered
 
 @dataclass(frozen=True)
 class FrameIds:
-    """For each source by its name, its ids in their own type under their text. None for ids that are text anyway."""
+    """For each source, its ids in their original type, indexed by their text. None if the ids are text anyway."""
 
     sources: Mapping[str, pd.Series | None]
 
     def restored(self, table: pd.DataFrame) -> pd.DataFrame:
-        """The columns left_id, right_id and id. Ids of unlike types make a column of objects."""
+        """Return the table with left_id, right_id and id in their original types. Mixed types become objects."""
         if all(ids is None for ids in self.sources.values()):
             return table
         columns = {}
         for name in {"left_id", "right_id", "id"} & {*table}:
             side = name.removesuffix("_id") if len(self.sources) > 1 else next(iter(self.sources))
             source = table.get(name.removesuffix("id") + "source", pd.Series(side, table.index))
-            parts = [self._own(table[name][source == each], each) for each in source.unique() if each in self.sources]
-            parts = parts or [self._own(table[name], side)]
+            parts = [
+                self._original(table[name][source == each], each) for each in source.unique() if each in self.sources
+            ]
+            parts = parts or [self._original(table[name], side)]
             alike = len({str(part.dtype) for part in parts}) == 1
             columns[name] = pd.concat([part if alike else part.astype(object) for part in parts]).reindex(table.index)
         return table.assign(**columns)
 
-    def _own(self, texts: pd.Series, source: str) -> pd.Series:
+    def _original(self, texts: pd.Series, source: str) -> pd.Series:
         ids = self.sources.get(source)
         return texts if ids is None else ids.loc[texts].set_axis(texts.index)
 
 
 def own_ids(source: object, column: str | None) -> pd.Series | None:
-    """A frame's ids under their text, unless the two are the same."""
+    """Return a DataFrame's ids indexed by their text, or None if it has no ids or they are text already."""
     if not isinstance(source, pd.DataFrame):
         return None
     wanted = (column or "id").casefold()

@@ -39,9 +39,10 @@ LINKS = {"sameAs": 1, "exactMatch": 1, "differentFrom": 0}
 
 @dataclass(frozen=True)
 class Labels:
-    """`pairs` has left, right (entity positions), label, reviewed and held_out. `unknown` names no record.
+    """Labelled pairs. `pairs` has left and right (entity positions), label, reviewed and held_out.
 
-    `digest` is of the labels as written, and so stays the same when records come and go.
+    `unknown` has the pairs with an id that no record has. `digest` hashes the labels as written, and so stays the same
+    when records come and go.
     """
 
     pairs: pd.DataFrame
@@ -54,93 +55,97 @@ class Labels:
 
 
 def read_labels(source: Source | None, left: EntitySet, right: EntitySet, encoding: str | None = None) -> Labels:
-    name, told = _told(source, left, right, encoding)
-    told = told.drop(columns=SOURCES, errors="ignore")
+    """Read labelled pairs of a left and a right record. With no `source`, there are none."""
+    name, raw = _read_pairs(source, left, right, encoding)
+    raw = raw.drop(columns=SOURCES, errors="ignore")
     places = [
-        found_in(told[column].to_numpy(object), entities.ids)
+        found_in(raw[column].to_numpy(object), entities.ids)
         for entities, column in zip((left, right), COLUMNS, strict=False)
     ]
-    return _labels(name, told, places[0], places[1], left, f"both {left.source} and {right.source}")
+    return _labels(name, raw, places[0], places[1], left, f"both {left.source} and {right.source}")
 
 
 def read_labels_within(source: Source | None, records: EntitySet, encoding: str | None = None) -> Labels:
-    """Pairs of one set's records, the lower first. An id needs its source only if several sources have it."""
-    name, told = _told(source, records, records, encoding)
-    ids, places = pd.Index(records.ids[: len(records) if len(told) else 0]), []
-    shared, alone = ids[ids.duplicated()], np.flatnonzero(~ids.duplicated(keep=False))
-    told = told.reindex(
-        columns=[*told.columns.difference(SOURCES, sort=False), *SOURCES * records.has_several_sources], fill_value=""
+    """Read labelled pairs within one set, the lower position first. An id needs its source only if several have it."""
+    name, raw = _read_pairs(source, records, records, encoding)
+    ids, places = pd.Index(records.ids[: len(records) if len(raw) else 0]), []
+    shared, unique = ids[ids.duplicated()], np.flatnonzero(~ids.duplicated(keep=False))
+    raw = raw.reindex(
+        columns=[*raw.columns.difference(SOURCES, sort=False), *SOURCES * records.has_several_sources], fill_value=""
     )
     for column, origin in zip(COLUMNS, SOURCES, strict=False):
-        named = told.get(origin, pd.Series("", told.index)).to_numpy(object)
-        for key in told[column][(named == "") & told[column].isin(shared)][:1]:
+        named = raw.get(origin, pd.Series("", raw.index)).to_numpy(object)
+        for key in raw[column][(named == "") & raw[column].isin(shared)][:1]:
             raise InputError(f"{name}: several sources have the id '{key}'. Say which in a column {origin}.")
-        by_id = np.append(alone, -1)[ids[alone].get_indexer(told[column])]
+        by_id = np.append(unique, -1)[ids[unique].get_indexer(raw[column])]
         places.append(
-            np.where(named == "", by_id, found_in(named + ":" + told[column].to_numpy(object), records.shown_ids))
+            np.where(named == "", by_id, found_in(named + ":" + raw[column].to_numpy(object), records.shown_ids))
         )
     a, b = np.sort(places, axis=0)
-    apart = (a != b) | (a < 0)
-    return _labels(name, told[apart], a[apart], b[apart], records, records.source)
+    two_records = (a != b) | (a < 0)
+    return _labels(name, raw[two_records], a[two_records], b[two_records], records, records.source)
 
 
-def _labels(name: str, told: pd.DataFrame, a: np.ndarray, b: np.ndarray, left: EntitySet, where: str) -> Labels:
+def _labels(name: str, raw: pd.DataFrame, a: np.ndarray, b: np.ndarray, left: EntitySet, where: str) -> Labels:
+    """Build Labels from the pairs as read, whose records are at the positions `a` and `b`, or -1 if unknown."""
     known = (a >= 0) & (b >= 0)
-    if len(told) and not known.any():
-        first = told.iloc[0]
+    if len(raw) and not known.any():
+        first = raw.iloc[0]
         raise InputError(
             f"{name}: no pair names a record of {where}; the first is {first.left_id}, {first.right_id}. "
             "Check the order of the two columns, and --id."
         )
     pairs = (
-        told.assign(left=a, right=b)[known]
+        raw.assign(left=a, right=b)[known]
         .astype({"label": "int64", "reviewed": bool})
         .drop_duplicates(["left", "right", "label"])
     )
     for first in pairs[pairs.duplicated(["left", "right"])][:1].itertuples():
         raise InputError(f"{name}: the pair {first.left_id}, {first.right_id} is labelled both 1 and 0. Keep one.")
     pairs = pairs[["left", "right", "label", "reviewed"]].sort_values(["left", "right"], ignore_index=True)
-    # By entity, so that no record is both learned from and validated on. A review's answers were picked for their
-    # doubt, and so are no sample to validate on.
+    # Pairs are held out by left entity, so that no record is both trained and validated on. Reviewed pairs were
+    # picked for their uncertainty, and so are no fair sample to validate on.
     held_out = left.records["content"].to_numpy()[pairs["left"]] % VALIDATION_FOLDS == 0
     held_out &= ~pairs["left"].isin(pairs["left"][pairs["reviewed"]]).to_numpy()
-    written = told.astype({"label": "int64", "reviewed": "int64"}).drop_duplicates()
-    unknown = told[~known].astype({"label": "int64", "reviewed": "int64"}).drop_duplicates()
+    written = raw.astype({"label": "int64", "reviewed": "int64"}).drop_duplicates()
+    unknown = raw[~known].astype({"label": "int64", "reviewed": "int64"}).drop_duplicates()
     digest = f"{pd.util.hash_pandas_object(written, index=False).to_numpy().sum():x}"
     return Labels(pairs.assign(held_out=held_out), unknown.sort_values(COLUMNS, ignore_index=True), digest)
 
 
-def _told(source: Source | None, left: EntitySet, right: EntitySet, encoding: str | None) -> tuple[str, pd.DataFrame]:
-    """The source's name, and its left_id, right_id, label and reviewed, with the ids' sources if it has them."""
+def _read_pairs(
+    source: Source | None, left: EntitySet, right: EntitySet, encoding: str | None
+) -> tuple[str, pd.DataFrame]:
+    """Return the source's name and its rows: left_id, right_id, label, reviewed, and any columns of sources."""
     name = "the DataFrame of pairs" if isinstance(source, pd.DataFrame) else str(source)
     left_ids, right_ids = pd.Index(left.ids), pd.Index(right.ids)
     if source is None:
-        told = pd.DataFrame(columns=COLUMNS)
+        raw = pd.DataFrame(columns=COLUMNS)
     elif isinstance(source, pd.DataFrame | Table):
-        told = _from_table(name, numbered(read_table(source) if isinstance(source, Table) else source))
+        raw = _from_table(name, numbered(read_table(source) if isinstance(source, Table) else source))
     elif not source.is_file():
         raise InputError(f"{source} is not a file. Check the path.")
     elif is_split(source, Path(left.source)):
-        told = _from_table(name, split_pairs(source, encoding))
+        raw = _from_table(name, split_pairs(source, encoding))
     elif kind(source) in PARQUET:
-        told = _from_table(name, numbered(read_parquet(source)))
+        raw = _from_table(name, numbered(read_parquet(source)))
     elif kind(source) in JSON:
         records = [record for _, record in json_records(source, read_text(source, encoding))]
         if not all(isinstance(record, dict) for record in records):
             raise InputError(f"{name} should hold objects with the keys left_id and right_id, and perhaps label.")
-        told = _from_table(name, numbered(pd.DataFrame(records or None, columns=None if records else COLUMNS)))
+        raw = _from_table(name, numbered(pd.DataFrame(records or None, columns=None if records else COLUMNS)))
     elif kind(source) in rdf.FORMATS:
-        told = _from_rdf(source)
-        fits = told["left_id"].isin(left_ids) & told["right_id"].isin(right_ids)
-        backwards = ~fits & told["left_id"].isin(right_ids) & told["right_id"].isin(left_ids)  # sameAs is symmetric
-        told.loc[backwards, ["left_id", "right_id"]] = told.loc[backwards, ["right_id", "left_id"]].to_numpy()
+        raw = _from_rdf(source)
+        fits = raw["left_id"].isin(left_ids) & raw["right_id"].isin(right_ids)
+        backwards = ~fits & raw["left_id"].isin(right_ids) & raw["right_id"].isin(left_ids)  # sameAs is symmetric
+        raw.loc[backwards, ["left_id", "right_id"]] = raw.loc[backwards, ["right_id", "left_id"]].to_numpy()
     elif kind(source) == "":
-        told = _from_pair_file(source, Path(left.source), Path(right.source), encoding)
+        raw = _from_pair_file(source, Path(left.source), Path(right.source), encoding)
     else:
-        told = _from_table(name, read_grid(source, COLUMNS[:2], encoding))
+        raw = _from_table(name, read_grid(source, COLUMNS[:2], encoding))
         for column, ids in (("left_id", left_ids), ("right_id", right_ids)):
-            told[column] = told[column].where(told[column].isin(ids), told[column].map(unescaped))
-    return name, told.assign(reviewed=told.get("reviewed", False))
+            raw[column] = raw[column].where(raw[column].isin(ids), raw[column].map(unescaped))
+    return name, raw.assign(reviewed=raw.get("reviewed", False))
 
 
 def _from_table(name: str, table: pd.DataFrame) -> pd.DataFrame:
@@ -184,7 +189,7 @@ def _from_rdf(path: Path) -> pd.DataFrame:
 
 
 def _from_pair_file(path: Path, left: Path, right: Path, encoding: str | None) -> pd.DataFrame:
-    """A file such as ref_ent_ids or ent_links. Its numbers stand for the IRIs in the folders' ent_ids files."""
+    """Read a file such as ref_ent_ids or ent_links. Its numbers stand for the IRIs in the folders' ent_ids files."""
     first, second = numbering(left / "ent_ids_1", encoding), numbering(right / "ent_ids_2", encoding)
     rows = [(first.get(a, a), second.get(b, b), 1) for _, (a, b, *_rest) in tab_rows(path, 2, encoding)]
     return pd.DataFrame(rows, columns=COLUMNS)

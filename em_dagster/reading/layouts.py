@@ -23,6 +23,7 @@ DITTO_COLUMN = re.compile(r"(?:^| )COL (.{1,100}?) VAL(?= |$)")
 
 
 def layout_of(folder: Path) -> Literal["deepmatcher", "machamp", "ditto"] | None:
+    """Return the benchmark layout that a folder has, or None."""
     if (folder / "tableA.csv").is_file():
         return "deepmatcher"
     if _machamp_table(folder, "left") and _machamp_table(folder, "right"):
@@ -31,7 +32,7 @@ def layout_of(folder: Path) -> Literal["deepmatcher", "machamp", "ditto"] | None
 
 
 def layout_records(folder: Path, side: Side, encoding: str | None) -> Numbered:
-    """One side's records, each with the id by which the folder's splits name it."""
+    """Return one side's records, each with the id by which the folder's splits name it."""
     if layout_of(folder) == "deepmatcher":
         return grid_records(folder / ("tableA.csv" if side == "left" else "tableB.csv"), encoding)
     if path := _machamp_table(folder, side):
@@ -62,7 +63,7 @@ def is_split(path: Path, folder: Path) -> bool:
 
 
 def split_pairs(path: Path, encoding: str | None) -> pd.DataFrame:
-    """left_id, right_id and label as text, indexed by line."""
+    """Return a split's left_id, right_id and label as text, indexed by line."""
     if path.suffix == ".txt":
         rows = {line: (_ditto_id(a), _ditto_id(b), label) for line, (a, b, label) in _ditto_rows(path, encoding)}
     else:
@@ -94,5 +95,5 @@ def _ditto_fields(text: str) -> dict[str, object]:
 
 
 def _ditto_id(text: str) -> str:
-    """Ditto's files spell each record out, so its text is all that names it."""
+    """Return an id hashed from a record's text, since Ditto's files spell each record out and have no ids."""
     return "h" + hashlib.sha256(" ".join(text.split()).encode()).hexdigest()[:16]

@@ -21,7 +21,7 @@ ENTITY = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)|&([^#\s&;<][^
 
 
 def xml_records(path: Path, text: str) -> Numbered:
-    """The element that repeats is the record. Attributes and child elements are its columns."""
+    """Return an XML file's records. The element that repeats is the record, and its attributes and children columns."""
     try:
         document = xmltodict.parse(ENTITY.sub(_as_characters, text), postprocessor=_member)
     except (ExpatError, ValueError) as error:
@@ -33,21 +33,21 @@ def xml_records(path: Path, text: str) -> Numbered:
         return []
     if "Workbook" in document and "Worksheet" in root:
         raise InputError(f"{path} is a workbook in Excel's XML format. Save it as xlsx or CSV.")
-    records, lone = records_in(path, root), _lone_record(root)
-    if records is None or _is_list_of(lone, records):
-        records = [lone]
+    records, single = records_in(path, root), _single_record(root)
+    if records is None or _is_list_of(single, records):
+        records = [single]
     return [(row, _with_text_as_value(record)) for row, record in enumerate(_ungrouped(records), 1)]
 
 
 def _as_characters(found: re.Match[str]) -> str:
-    """HTML's entities by number. A parser that does not fetch the DTD which declares them would drop them."""
+    """Replace an HTML entity by numeric references. A parser that does not fetch the DTD would drop it."""
     if found[1] and found[1] not in html5:
         raise ValueError(f"it uses the entity {found[0][:80]}")
     return "".join(f"&#{ord(character)};" for character in html5[found[1]]) if found[1] else found[0]
 
 
 def _member(parents: list[tuple[str, Element | None]], key: str, value: Any) -> tuple[str, Any] | None:
-    """An attribute or element under its name without prefix, or None if it only describes the markup."""
+    """Return an attribute's or element's name without prefix, and its value. None if it only describes the markup."""
     if len(parents) > MAX_DEPTH:
         raise RecursionError
     if NO_DATA.fullmatch(key):
@@ -59,17 +59,17 @@ def _member(parents: list[tuple[str, Element | None]], key: str, value: Any) -> 
     return key[1:] if taken else name, value
 
 
-def _lone_record(element: Element) -> Element:
-    """The record of a file in which it does not repeat: inside any wrappers, and beside any notes on the export."""
+def _single_record(element: Element) -> Element:
+    """Return the record of a file that has only one: inside any wrappers, and beside any notes on the export."""
     if has_id(element) and len(element) > 2:  # more than an export's id and its content
         return element
-    below = [_lone_record(value) for value in element.values() if isinstance(value, dict)]
+    below = [_single_record(value) for value in element.values() if isinstance(value, dict)]
     wider = [inner for inner in below if len(element) == 1 or (has_id(inner) and len(inner) > len(element))]
     return wider[0] if len(wider) == 1 else element
 
 
 def _is_list_of(record: Element, items: list[Any]) -> bool:
-    """Whether what repeats is a short list inside one record, such as its phones."""
+    """Whether the repeating `items` are a short list inside one record, such as its phones."""
     if not has_id(record) or not any(value is items for value in record.values()) or any(map(has_id, items)):
         return False
     plain = sum(isinstance(value, str) for value in record.values())
@@ -77,7 +77,7 @@ def _is_list_of(record: Element, items: list[Any]) -> bool:
 
 
 def _ungrouped(records: list[Any]) -> list[Any]:
-    """The members, if what repeats is a group or a page that holds nothing but elements of one name."""
+    """Return the records, or their members if each is only a group or a page of elements of one name."""
     if not all(isinstance(record, dict) and len(record) == 1 for record in records):
         return records
     held = [value for record in records for value in record.values()]
@@ -87,7 +87,7 @@ def _ungrouped(records: list[Any]) -> list[Any]:
 
 
 def _with_text_as_value(value: Any, nested: bool = False) -> Any:
-    """So that <phone type="home">5</phone> fills the column phone, as it does with no attribute, and phone.type."""
+    """Make an element's text its value: <phone type="home">5</phone> fills the columns phone and phone.type."""
     if isinstance(value, list):
         return [_with_text_as_value(item, nested) for item in value]
     if not isinstance(value, dict):

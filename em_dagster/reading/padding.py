@@ -38,7 +38,7 @@ def pad(rows: list[list[Any]], stream: IO[bytes], sheet: str) -> None:
 
 
 def _width(number_format: str) -> int:
-    """The digits to which a format pads, or 0."""
+    """Return the number of digits to which a number format pads, or 0."""
     return found[1].count("0") if (found := PADDING.fullmatch(number_format)) else 0
 
 
@@ -82,7 +82,7 @@ def _xls_widths(stream: IO[bytes], sheet: str) -> Widths:
 
 
 def _ods_widths(packed: zipfile.ZipFile, sheet: str) -> Widths:
-    """From the text that is stored beside each number, as it is shown. Equal neighbours are stored once."""
+    """Yield an ODS sheet's padded cells, from the text stored beside each number. Equal neighbours are stored once."""
     if not any(_ods_pads(packed.open(part)) for part in (ODS_STYLES, ODS_CONTENT) if part in packed.namelist()):
         return
     row = 0
@@ -97,7 +97,7 @@ def _ods_widths(packed: zipfile.ZipFile, sheet: str) -> Widths:
 
 
 def _ods_pads(part: IO[bytes]) -> bool:
-    """Whether one of its formats, which stand before the body, asks for several digits."""
+    """Whether one of an ODS part's number formats, which stand before the body, asks for several digits."""
     for _, element in iterparse(part, ["start"]):
         if element.tag == f"{OFFICE}body":
             break
@@ -107,7 +107,7 @@ def _ods_pads(part: IO[bytes]) -> bool:
 
 
 def _ods_rows(content: IO[bytes], sheet: str) -> Iterator[Element]:
-    """The sheet's rows, each emptied once it has been read."""
+    """Yield the sheet's rows, and clear each once it has been read."""
     current = None
     for event, element in iterparse(content, ["start", "end"]):
         if element.tag == f"{TABLE}table":

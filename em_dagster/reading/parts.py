@@ -20,12 +20,12 @@ CLUTTER = re.compile(r"\..*|_[^=.]*|~\$.*|.*~|thumbs\.db|desktop\.ini|icon\r|.*:
 
 
 def root_of(path: Path) -> Path:
-    """The path itself or, for a pattern, the folder in which it begins."""
+    """Return the path itself or, for a pattern, the folder in which it begins."""
     return next((folder for folder in (path, *path.parents) if folder.exists()), path)
 
 
 def files_of(path: Path) -> list[Path]:
-    """Without clutter. A pattern that matches only folders stands for their files. Empty if nothing is there."""
+    """Return a path's files, if it has any, without clutter. A pattern that matches only folders gives their files."""
     root = root_of(path)
     if root == path and not path.is_dir():
         return [path]
@@ -52,20 +52,20 @@ def check_exists(path: Path) -> None:
 
 
 def source_digest(path: Path) -> list[tuple[str, str]]:
-    """Changes with the name or the bytes of any of its files."""
+    """Return the name and content hash of each of a source's files."""
     check_exists(path)
     return [(str(file), content_digest(file)) for file in files_of(path)]
 
 
 def partition_values(file: Path, root: Path) -> dict[str, str]:
-    """The columns that Spark and Hive keep in the names of folders, as in country=DE."""
+    """Return the column values that Spark and Hive keep in the names of folders, as in country=DE."""
     named = [name.partition("=") for name in file.relative_to(root).parts[:-1] if "=" in name]
     return {unquote(column): "" if value == NO_PARTITION else unquote(value) for column, _, value in named}
 
 
 @contextmanager
 def unzipped(path: Path) -> Iterator[Path]:
-    """A private folder with the archive's files. Errors name them by the archive."""
+    """Yield a private folder with the archive's files. Errors name the archive in place of that folder."""
     with tempfile.TemporaryDirectory() as folder:
         try:
             with opened(path) as stream, zipfile.ZipFile(stream) as packed:

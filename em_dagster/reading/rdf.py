@@ -36,6 +36,7 @@ NESTED = re.compile(rb'(?:<<(?:[^<>"]|<[^<>]*+>)*+){%d}<<' % MAX_DEPTH)
 
 
 def quads(path: Path, one_of_many: bool = False) -> Iterator[Quad]:
+    """Yield an RDF file's quads. If it is `one_of_many`, its blank nodes are renamed so that files cannot clash."""
     syntax = FORMATS[kind(path)]
     with opened(path) as stream:
         {RdfFormat.RDF_XML: _check_entities, RdfFormat.JSON_LD: _check_depth}.get(syntax, _check_nesting)(path, stream)
@@ -53,7 +54,7 @@ def quads(path: Path, one_of_many: bool = False) -> Iterator[Quad]:
 
 
 def _check_entities(path: Path, stream: IO[bytes]) -> None:
-    """The parser expands XML entities with no limit."""
+    """Refuse XML entities that expand too far, since the parser has no limit."""
     data, sizes = stream.read(), Counter[bytes]()
     for name, _, value in ENTITY.findall(data):
         sizes[name] = max(sizes[name], len(value) + sum(sizes[used] for used in REFERENCE.findall(value)))
@@ -62,7 +63,7 @@ def _check_entities(path: Path, stream: IO[bytes]) -> None:
 
 
 def _check_depth(path: Path, stream: IO[bytes]) -> None:
-    """The parser has no limit but its stack. A level of JSON-LD is an object, and often a list round it."""
+    """Refuse JSON-LD nested too deep for the parser's stack. A level is an object, and often a list round it."""
     marks = np.frombuffer(STRING.sub(b"", stream.read()), np.uint8)
     steps = np.isin(marks, list(b"[{")).astype(np.int8) - np.isin(marks, list(b"]}"))
     if np.cumsum(steps[steps != 0]).max(initial=0) > 2 * MAX_DEPTH + 2:
@@ -70,7 +71,7 @@ def _check_depth(path: Path, stream: IO[bytes]) -> None:
 
 
 def _check_nesting(path: Path, stream: IO[bytes]) -> None:
-    """Triples within triples are parsed by recursion, with no limit."""
+    """Refuse triples nested too deep within triples, which the parser recurses into with no limit."""
     while block := stream.read(BLOCK):
         if block.count(b"<<") > MAX_DEPTH and NESTED.search(block):
             raise InputError(f"{path}: triples are nested more than {MAX_DEPTH} levels deep. Flatten them.")

@@ -18,6 +18,7 @@ SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
 def sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
+    """Return each row's number and its cells as text, with the leading zeros that the workbook shows."""
     try:
         with opened(path) as stream:
             if zipfile.is_zipfile(stream):
@@ -35,7 +36,7 @@ def sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
 
 
 def _chosen(path: Path, book: CalamineWorkbook, sheet: str | None) -> str | None:
-    """The named sheet, or the only one that is visible and filled."""
+    """Return the named sheet, or else the only one that is visible and filled."""
     if sheet is not None and sheet not in book.sheet_names:
         raise InputError(f"{path} has no sheet '{sheet}'. Pick one of {', '.join(book.sheet_names)}.")
     visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible and not sheet]

@@ -43,6 +43,7 @@ NOTES = re.compile(r"readme.*|licen[cs]e([-_][^.]*)?(\.txt|\.rst)?|.*\.(md|pdf|h
 
 
 def read_source(source: Source, side: Side, reading: Reading) -> EntitySet:
+    """Read a file, folder, pattern, database table or DataFrame. `side` picks the half of a benchmark's folder."""
     if isinstance(source, pd.DataFrame):
         return _from_table(f"the {side} DataFrame", numbered(source), reading)
     if isinstance(source, Table):
@@ -99,7 +100,7 @@ def _rows(path: Path, reading: Reading) -> pd.DataFrame | Numbered:
 
 
 def _parts(source: Path) -> list[Path]:
-    """The files of a folder or a pattern, which must be of one format. Notes beside them are passed over."""
+    """Return the data files of a folder or a pattern, which must be of one format. Notes beside them are skipped."""
     files = files_of(source)
     data = [file for file in files if not NOTES.fullmatch(file.name)]
     formats = {kind(file) for file in data if not file.name.startswith("_")}
@@ -114,33 +115,33 @@ def _parts(source: Path) -> list[Path]:
 
 
 def _stacked(source: Path, files: Sequence[Path], parts: Sequence[pd.DataFrame | Numbered]) -> pd.DataFrame | Numbered:
-    """One table, whose rows are numbered on through the files."""
+    """Concatenate the files' rows into one table, numbered on through the files, with any partition columns."""
     _check_alike(files, parts)
     values, frames, spelling = [partition_values(file, root_of(source)) for file in files], [], dict[str, str]()
-    for part, own in zip(parts, values, strict=True):
+    for part, partition in zip(parts, values, strict=True):
         if not isinstance(part, pd.DataFrame):
             continue
         names = [str(name).casefold() for name in part.columns]
         part = part.set_axis([spelling.setdefault(*both) for both in zip(names, part.columns, strict=True)], axis=1)
-        turn = pd.Series(names).groupby(names).cumcount()  # so that columns of one name line up in their order
-        part = part.astype(object).set_axis(pd.MultiIndex.from_arrays([part.columns, turn]), axis=1)
-        for column in own.keys() - spelling.values():
-            part[column, 0] = own[column]
+        occurrence = pd.Series(names).groupby(names).cumcount()  # so that columns of one name line up in their order
+        part = part.astype(object).set_axis(pd.MultiIndex.from_arrays([part.columns, occurrence]), axis=1)
+        for column in partition.keys() - spelling.values():
+            part[column, 0] = partition[column]
         frames.append(part)
     if len(frames) == len(parts):
         return numbered(pd.concat(frames).droplevel(1, axis=1))
     if frames:
         raise InputError(f"Only some files of {source} have a header. Give them as sources of their own.")
     records = (
-        own | record if isinstance(record, dict) else record
-        for part, own in zip(parts, values, strict=True)
+        partition | record if isinstance(record, dict) else record
+        for part, partition in zip(parts, values, strict=True)
         for _, record in part
     )
     return list(enumerate(records, 1))
 
 
 def _check_alike(files: Sequence[Path], parts: Sequence[pd.DataFrame | Numbered]) -> None:
-    """A part may lack some columns, but not most."""
+    """Refuse files that are no parts of one table. A part may lack some columns, but not most."""
     seen = set[str]()
     for file, part in zip(files, parts, strict=True):
         if isinstance(part, pd.DataFrame):
@@ -154,7 +155,7 @@ def _check_alike(files: Sequence[Path], parts: Sequence[pd.DataFrame | Numbered]
 
 
 def check_settings_apply(left: EntitySet, right: EntitySet, settings: Settings) -> None:
-    """A setting that names nothing is a typo, and to pass over it would match on what the user meant to leave out."""
+    """Refuse an `ignore` or `type` that names nothing, or a typo would let in what the user meant to leave out."""
     columns = sorted({*left.columns, *right.columns})
     for name in settings.ignore:
         if columns and not any(is_ignored(column, [name]) for column in columns):

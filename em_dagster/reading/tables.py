@@ -25,6 +25,7 @@ from em_dagster.reading.entities import EntitySet, in_canonical_order
 
 
 def from_frame(source: str, frame: pd.DataFrame, reading: Reading) -> EntitySet:
+    """Build an EntitySet from a DataFrame that is indexed by row number."""
     check_shape(source, *frame.shape)
     columns, seen = [], Counter[str]()
     for number, name in enumerate(map(str, frame.columns)):
@@ -41,7 +42,7 @@ def from_frame(source: str, frame: pd.DataFrame, reading: Reading) -> EntitySet:
     kinds = set(map(type, cells.ravel()))
     if any(issubclass(kind, (Mapping, *LISTS)) for kind in kinds):
         records: Numbered = [
-            (row, dict(zip(header, own, strict=True))) for row, own in zip(frame.index, cells, strict=True)
+            (row, dict(zip(header, line, strict=True))) for row, line in zip(frame.index, cells, strict=True)
         ]
         return from_records(source, records, reading, header)
 
@@ -64,8 +65,8 @@ def from_frame(source: str, frame: pd.DataFrame, reading: Reading) -> EntitySet:
     def documents(omitted: Callable[[str], bool]) -> np.ndarray:
         quoted = arrow([*map(encode_basestring, values)])
         fields = [
-            joined_with(": ", encode_basestring(name), quoted.take(own))
-            for name, own in zip(names, codes.T, strict=True)
+            joined_with(": ", encode_basestring(name), quoted.take(line))
+            for name, line in zip(names, codes.T, strict=True)
             if not omitted(name)
         ]
         return objects(joined_with("", "{", joined_with(", ", *fields or [[""] * len(codes)]), "}"))
@@ -81,6 +82,7 @@ def _counts_rows(cells: pd.Series) -> bool:
 
 
 def from_records(source: str, records: Numbered, reading: Reading, header: Sequence[str] = ()) -> EntitySet:
+    """Build an EntitySet from numbered records, which may be nested."""
     records = [(row, record if isinstance(record, Mapping) else {"text": record}) for row, record in records]
     cells = [
         (at, *leaf) for at, (row, record) in enumerate(records) for leaf in flattened(record, f"{source}, row {row}")
@@ -108,7 +110,7 @@ def _entities(
     documents: Callable[[Callable[[str], bool]], Sequence[str] | np.ndarray],
     reading: Reading,
 ) -> EntitySet:
-    """`leaves` has entity, column and value of each filled cell. `documents` gives JSON less some columns."""
+    """Build an EntitySet from `leaves` (entity, column, value). `documents` gives each row's JSON less some columns."""
     check_shape(source, 1, len(columns))
     id_columns = {column for column in columns if column.casefold() == (reading.id or "id").casefold()}
     if reading.id and columns and not id_columns:
@@ -124,11 +126,12 @@ def _entities(
 
 
 def is_ignored(column: str, ignore: Sequence[str]) -> bool:
-    """Whether it is an ignored column, or nested in one."""
+    """Whether a column is in `ignore`, or is nested in one that is."""
     return any(f"{column.casefold()}.".startswith(f"{name.casefold()}.") for name in ignore)
 
 
 def without_ignored(frame: pd.DataFrame, key: str, ignore: Sequence[str]) -> pd.DataFrame:
+    """Return the rows whose column or relation, named in `frame[key]`, is not ignored."""
     return frame[~frame[key].isin([name for name in frame[key].unique() if is_ignored(name, ignore)])]
 
 
@@ -148,7 +151,10 @@ def _checked_ids(source: str, rows: np.ndarray, cells: pd.DataFrame) -> list[str
 
 
 def _hashed_ids(leaves: pd.DataFrame) -> list[str]:
-    """Labels refer to these ids, so the recipe is a stored format. Identical records get -2, -3 and so on."""
+    """Return an id hashed from each record's values, with -2, -3 and so on for identical records.
+
+    Labels refer to these ids, so the recipe is a stored format.
+    """
     ids, seen = [], Counter[str]()
     for _, cells in groupby(leaves[["entity", "column", "value"]].to_numpy().tolist(), itemgetter(0)):
         content = json.dumps(sorted((column.casefold(), value) for _, column, value in cells))

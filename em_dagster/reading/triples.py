@@ -22,13 +22,13 @@ LINK_SHARE = 0.5  # a predicate links entities if at least this share of its obj
 
 
 def triple_columns(frame: pd.DataFrame) -> list[str] | None:
-    """The three columns of a table of triples, or None for a table of records."""
+    """Return the subject, predicate and object columns of a table of triples, or None for a table of records."""
     spelling = {str(column).casefold(): column for column in frame.columns}
     return next(([spelling[name] for name in names] for names in HEADERS if set(names) <= set(spelling)), None)
 
 
 def from_triple_table(source: str, table: pd.DataFrame) -> GraphBuilder:
-    """An object is an entity if it is an IRI, or if its predicate mostly points at subjects. Else it is a value."""
+    """Read a table of triples. An object is an entity if it is an IRI or its predicate mostly points at subjects."""
     if len(table.columns) > 3:
         raise InputError(f"{source} has two columns named '{table.columns[table.columns.duplicated()][0]}'. Keep one.")
     cells = table.map(as_text).set_axis(["subject", "predicate", "object"], axis=1)
@@ -57,7 +57,7 @@ def _add_literal(graph: GraphBuilder, subject: str, predicate: str, value: str) 
 
 
 def tab_rows(path: Path, width: int, encoding: str | None) -> Iterator[tuple[int, list[str]]]:
-    """The numbered lines of a headerless, tab-separated file; none if the file is not there."""
+    """Yield the numbered lines of a headerless, tab-separated file, or none if the file is not there."""
     for line, text in enumerate(read_text(path, encoding).split("\n") if path.exists() else [], 1):
         cells = text.rstrip("\r").split("\t")
         if text.strip():
@@ -67,12 +67,12 @@ def tab_rows(path: Path, width: int, encoding: str | None) -> Iterator[tuple[int
 
 
 def numbering(path: Path, encoding: str | None) -> dict[str, str]:
-    """Number to IRI, from a file such as ent_ids_1."""
+    """Return the IRI of each number in a file such as ent_ids_1."""
     return {cells[0]: cells[1] for _, cells in tab_rows(path, 2, encoding)}
 
 
 def read_layout(folder: Path, side: Side, encoding: str | None) -> GraphBuilder:
-    """One side of a DBP15K, Simple-HHEA or OpenEA folder: the left is graph 1 and the right is graph 2."""
+    """Read one side of a DBP15K, Simple-HHEA or OpenEA folder: the left is graph 1 and the right is graph 2."""
     number = 1 if side == "left" else 2
     graph = GraphBuilder()
     if (folder / f"ent_ids_{number}").exists():

@@ -18,7 +18,7 @@ from em_dagster.reading.triples import numbering
 
 
 def read_vectors(path: Path, entities: EntitySet, side: Side) -> tuple[np.ndarray, np.ndarray]:
-    """The entities that the file has, in order, and a unit row for each."""
+    """Return the positions of the entities that the file has, in order, and a unit vector for each."""
     try:
         ids, vectors = _read(path, Path(entities.source) / f"ent_ids_{1 if side == 'left' else 2}")
         vectors = np.asarray(vectors, np.float32)

@@ -27,7 +27,7 @@ WRITERS: dict[str, Callable[[Record], str]] = {
 
 
 def serialize(entities: EntitySet, scheme: str, walks: Walks) -> pd.DataFrame:
-    """id, text, scheme and foreign (tagged with languages, none of them English), a row for each entity.
+    """Return a row for each entity: id, text, scheme, and foreign (it has language tags, and none is English).
 
     An entity with no values has no text, in any scheme.
     """
@@ -45,7 +45,7 @@ def serialize(entities: EntitySet, scheme: str, walks: Walks) -> pd.DataFrame:
 
 
 def records_of(entities: EntitySet) -> list[Record]:
-    """Each entity as it was read. A table's records have all its columns, so that a missing value shows."""
+    """Return each entity as a nested record. A table's records have all its columns, so that a missing value shows."""
     if not entities.is_graph:
         documents = [json.loads(document) for document in entities.records["document"]]
         present = {name for document in documents for name in document}

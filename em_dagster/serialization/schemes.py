@@ -18,46 +18,46 @@ SPANS = re.compile(f"{PHONE}|{IDENTIFIER}")
 
 
 def fixed(record: Record) -> str:
-    """S1: [COL] name [VAL] value for each column in the source's order, with NULL for a missing value."""
+    """Write scheme S1: [COL] name [VAL] value for each column in the source's order, with NULL for a missing value."""
     return _written(record, "[COL] {} [VAL] {}")
 
 
 def shuffled(record: Record, seed: int) -> str:
-    """S2: as S1, in an order drawn once for each record, so that a pair's two records differ in it."""
+    """Write scheme S2: S1 with the columns shuffled once for each record, so that a pair's records differ in order."""
     draw = random.Random(json.dumps([seed, record], sort_keys=True))
     return fixed(dict(draw.sample(sorted(record.items()), len(record))))
 
 
 def pairwise(left: Record, right: Record, cut: Callable[[str], str] = str) -> str:
-    """S3: each column once, with both records' values. Only a model that reads the pair as one text can use it."""
+    """Write scheme S3: each column once, with both records' values. It needs a model that reads a pair as one text."""
     form = "[COL] {} [VAL] {}"
     both = {name: [cut(_written(side.get(name), form)) for side in (left, right)] for name in left | right}
     return " ".join(f"[COL] {name} [VAL] {a}, {b}" for name, (a, b) in both.items())
 
 
 def valid(record: Record) -> str:
-    """S4: as S1, without the missing values."""
-    return _written(_present(record) or {}, "[COL] {} [VAL] {}")
+    """Write scheme S4: S1 without the missing values."""
+    return _written(_without_missing(record) or {}, "[COL] {} [VAL] {}")
 
 
 def plain(record: Record) -> str:
-    """S5: as S4, without the markers."""
-    return _written(_present(record) or {}, "{} {}")
+    """Write scheme S5: S4 without the [COL] and [VAL] markers."""
+    return _written(_without_missing(record) or {}, "{} {}")
 
 
 def span_typed(record: Record) -> str:
-    """S6: as S1, with the last four digits of a phone number and each identifier marked."""
+    """Write scheme S6: S1 with each identifier, and the last four digits of each phone number, marked."""
     return _written(record, "[COL] {} [VAL] {}", lambda text: SPANS.sub(_marked, text))
 
 
 def as_json(record: Record) -> str:
-    """S7: JSON, without the missing values."""
-    present = _present(record)
+    """Write scheme S7: JSON without the missing values."""
+    present = _without_missing(record)
     return json.dumps(present, ensure_ascii=False) if present else ""
 
 
 def _written(value: Value, form: str, leaf: Callable[[str], str] = str) -> str:
-    """The form applies again at each level of nesting, and a list is its items with commas between."""
+    """Write each name and value in `form`, at every level of nesting. A list's items are joined by commas."""
     if isinstance(value, dict):
         return " ".join(form.format(name, _written(inner, form, leaf) or NULL) for name, inner in value.items())
     if isinstance(value, list):
@@ -65,11 +65,11 @@ def _written(value: Value, form: str, leaf: Callable[[str], str] = str) -> str:
     return leaf(value) if value else NULL
 
 
-def _present(value: Value) -> Value:
+def _without_missing(value: Value) -> Value:
     if isinstance(value, dict):
-        return {name: kept for name, inner in value.items() if (kept := _present(inner))}
+        return {name: kept for name, inner in value.items() if (kept := _without_missing(inner))}
     if isinstance(value, list):
-        return [kept for inner in value if (kept := _present(inner))]
+        return [kept for inner in value if (kept := _without_missing(inner))]
     return value
 
 

@@ -20,6 +20,7 @@ WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[_.]")
 
 
 def walk_texts(entities: EntitySet, walks: Walks) -> np.ndarray:
+    """Return each entity's text: its values, followed by a sentence for each random walk from it."""
     if not entities.is_graph:
         return _sampled_attributes(entities, walks)
     edges, names = entities.edges, entities.names
@@ -28,7 +29,7 @@ def walk_texts(entities: EntitySet, walks: Walks) -> np.ndarray:
     content = entities.records["content"].to_numpy()
     identity = _draw(content[head] + _draw(content[tail], 0) + pd.util.hash_array(verbs)[relation], walks.seed)
 
-    # A step is an edge taken from one of its ends, and an entity's steps lie side by side in the order drawn.
+    # A step is an edge taken from one of its ends, and each entity's steps are contiguous, in the order drawn.
     inward = np.flatnonzero(head != tail)
     edge, start, end = np.r_[np.arange(len(head)), inward], np.r_[head, tail[inward]], np.r_[tail, head[inward]]
     order = np.lexsort((identity[edge], start))
@@ -45,9 +46,11 @@ def walk_texts(entities: EntitySet, walks: Walks) -> np.ndarray:
     for depth in range(1, walks.length):
         onward = np.diff(first)[end[step]] > 1
         step, walking = step[onward], walking[onward]
-        base, ways = first[end[step]], np.diff(first)[end[step]]
-        pick = (_draw(identity[edge[step]] + content[root[walking]], depth) % (ways - 1).astype(np.uint64)).astype(int)
-        step = base + np.where(edge[base + pick] == edge[step], ways - 1, pick)
+        base, degree = first[end[step]], np.diff(first)[end[step]]
+        pick = (_draw(identity[edge[step]] + content[root[walking]], depth) % (degree - 1).astype(np.uint64)).astype(
+            int
+        )
+        step = base + np.where(edge[base + pick] == edge[step], degree - 1, pick)
         sentences[walking] += ", " + facts(step)
 
     paragraphs = joined(root, sentences + ".", len(entities), " ")
@@ -58,7 +61,7 @@ def walk_texts(entities: EntitySet, walks: Walks) -> np.ndarray:
 
 
 def _sampled_attributes(entities: EntitySet, walks: Walks) -> np.ndarray:
-    """For a table, a walk is one attribute: M of them in random order, written as in the random-order scheme."""
+    """Return a table's texts, where a walk is one attribute: M of them, written as in the random-order scheme."""
     cells = entities.attributes
     parts = ("[COL] " + cells["column"].astype(object) + " [VAL] " + cells["value"].astype(object)).to_numpy(object)
     owner = cells["entity"].to_numpy()
@@ -71,4 +74,5 @@ def _sampled_attributes(entities: EntitySet, walks: Walks) -> np.ndarray:
 
 
 def _draw(keys: np.ndarray, seed: int) -> np.ndarray:
+    """Return a pseudo-random number for each key, which depends only on the key and the seed."""
     return pd.util.hash_array(pd.util.hash_array(keys) + np.uint64(seed))

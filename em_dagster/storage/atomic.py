@@ -9,6 +9,7 @@ from pathlib import Path
 
 
 def write_whole(path: Path, text: str) -> None:
+    """Write a text file atomically."""
     with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
         Path(folder, path.name).write_text(text, "utf-8")
         Path(folder, path.name).replace(path)

@@ -1,4 +1,4 @@
-"""Values by key in a SQLite file, kept as they come. A file that is damaged starts anew."""
+"""A key-value cache in a SQLite file, written as values come. A damaged file is replaced by an empty one."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ LOCK_SECONDS = 120  # to wait while another run writes
 
 
 def is_damage(error: sqlite3.DatabaseError) -> bool:
+    """Whether the error means that the SQLite file is corrupt."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class Cache:
-    """With no `path`, nothing is kept. Close it after use."""
+    """A key-value cache in one SQLite table. With no `path` it is only in memory. Close it after use."""
 
     def __init__(self, path: Path | None, table: str, column: str) -> None:
         self._path, self._table, self._column = path, table, column
@@ -32,15 +33,15 @@ class Cache:
     def close(self) -> None:
         self._store.close()
 
-    def _run(self, statement: str, rows: list[Any], again: bool = True) -> list[Any]:
+    def _run(self, statement: str, rows: list[Any], retry: bool = True) -> list[Any]:
         try:
             with self._store:
                 self._store.execute(f"CREATE TABLE IF NOT EXISTS {self._table} (key BLOB PRIMARY KEY, {self._column})")
                 return [found for row in rows for found in self._store.execute(statement, row)]
         except sqlite3.DatabaseError as error:
-            if not (again and self._path and is_damage(error)):
+            if not (retry and self._path and is_damage(error)):
                 raise
         self._store.close()
         self._path.unlink(missing_ok=True)
         self._store = sqlite3.connect(self._path, timeout=LOCK_SECONDS)
-        return self._run(statement, rows, again=False)
+        return self._run(statement, rows, retry=False)

@@ -13,12 +13,13 @@ BLOCK = 2**22  # bytes that are read at once
 
 
 def seal(folder: Path) -> None:
+    """Write the checksum of each of the folder's files into the folder."""
     files = [path for path in folder.rglob("*") if path.is_file() and path != folder / CHECKSUMS]
     (folder / CHECKSUMS).write_text(json.dumps({path.relative_to(folder).as_posix(): _crc(path) for path in files}))
 
 
 def damaged_file(folder: Path) -> Path | None:
-    """The first that is missing or changed. A folder that was never sealed has none."""
+    """Return the first file that is missing or changed since `seal`, or None. An unsealed folder has none."""
     try:
         sums = dict(json.loads((folder / CHECKSUMS).read_bytes()))
     except FileNotFoundError:
@@ -30,11 +31,13 @@ def damaged_file(folder: Path) -> Path | None:
 
 
 def check_whole(folder: Path) -> None:
+    """Raise a DamagedError if a file in the folder is missing or changed."""
     if path := damaged_file(folder):
         raise damaged(path)
 
 
 def damaged(path: Path) -> DamagedError:
+    """Return the error for a stored file that is missing or damaged."""
     return DamagedError(f"{path} is missing or damaged. Restore it, or run the job again to make its model anew.")
 
 

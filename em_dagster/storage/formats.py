@@ -16,8 +16,8 @@ from scipy import sparse
 
 from em_dagster.storage.checksums import damaged
 
-PART_ROWS = 1_000_000  # of one part of a data set: some tens of megabytes of pairs
-# All that a fitted HistGradientBoostingClassifier holds beyond what skops trusts already.
+PART_ROWS = 1_000_000  # rows in each file of a Parquet data set: some tens of megabytes of pairs
+# The types in a fitted HistGradientBoostingClassifier that skops does not trust by default.
 TRUSTED = [
     "functools.partial",
     "sklearn._loss._loss.CyHalfBinomialLoss",
@@ -30,7 +30,7 @@ TRUSTED = [
 
 
 def save(value: Any, stem: Path) -> None:
-    """Write to `stem` plus the format's extension; a dataclass becomes a folder of its fields."""
+    """Write a value to `stem` plus its format's extension. A dataclass becomes a folder of its fields."""
     if is_dataclass(value):
         stem.mkdir()
         for field in fields(value):
@@ -54,7 +54,7 @@ def save(value: Any, stem: Path) -> None:
 
 
 def _save_frame(frame: pd.DataFrame, path: Path) -> None:
-    """A long frame becomes a Parquet data set: a folder of parts, in order, that any engine can read one at a time.
+    """Write a frame as Parquet. A long one becomes a folder of ordered parts that any engine can read one by one.
 
     A frame with categoricals stays one file and one row group, since each part would repeat their values.
     """
@@ -65,7 +65,7 @@ def _save_frame(frame: pd.DataFrame, path: Path) -> None:
         return
     path.mkdir()
     indexed = not frame.index.equals(pd.RangeIndex(len(frame)))
-    schema = pa.Schema.from_pandas(frame, preserve_index=indexed)  # or a part of only blanks would have its own
+    schema = pa.Schema.from_pandas(frame, preserve_index=indexed)  # or an all-blank part would get another schema
     for at, start in enumerate(range(0, len(frame), PART_ROWS)):
         frame[start : start + PART_ROWS].to_parquet(
             path / f"part-{at:05}.parquet", index=indexed, schema=schema, **options
@@ -73,6 +73,7 @@ def _save_frame(frame: pd.DataFrame, path: Path) -> None:
 
 
 def load(kind: Any, stem: Path) -> Any:
+    """Read back the value of type `kind` that `save` wrote to `stem`."""
     if stem.is_dir():
         if isinstance(kind, UnionType):
             kind = next(option for option in get_args(kind) if option is not NoneType)

@@ -1,4 +1,4 @@
-"""Where state lives."""
+"""The home folder, which holds everything that is kept between runs."""
 
 from __future__ import annotations
 
@@ -13,21 +13,21 @@ MLFLOW_PORT, MLFLOW_PORT_VARIABLE = 5000, "EM_DAGSTER_MLFLOW_PORT"  # where the 
 
 @dataclass(frozen=True)
 class Home:
-    """With a `job`, the caches are that job's own, so that all that is held of it can be removed."""
+    """The home folder. With a `job`, the caches are that job's own, so that all its data can be removed."""
 
     root: Path
     job: str = ""
 
     @classmethod
     def find(cls) -> Home:
-        """A home that was moved or copied is first made to refer to its own files."""
+        """Return the home: EM_DAGSTER_HOME, or .em-dagster. If it was moved or copied, its paths are updated."""
         home = cls(Path(os.environ.get("EM_DAGSTER_HOME") or ".em-dagster").expanduser().resolve())
         if home.root.is_dir() and last_place(home.root) != home.root:
             relocate(home.root)
         return home
 
     def folder(self, name: str) -> Path:
-        """Made on first use."""
+        """Return a subfolder of the home, which is created on first use."""
         if not self.root.is_dir():
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds the user's records
             note_place(self.root)
@@ -35,6 +35,7 @@ class Home:
         return self.root / name
 
     def own(self, name: str) -> Path:
+        """Return this job's folder inside the subfolder `name`, which is created on first use."""
         (path := self.folder(name) / self.job).mkdir(exist_ok=True)
         return path
 
@@ -52,4 +53,5 @@ class Home:
 
     @property
     def ledger(self) -> Path:
+        """The file that keeps the job's cluster ids stable between runs."""
         return self.folder("ids") / f"{self.job}.parquet"

@@ -30,7 +30,7 @@ OUR_EXPERIMENTS = """
 
 
 def last_place(root: Path) -> Path | None:
-    """Where the home was when it was last used, if it says."""
+    """Return where the home was when it was last used, or None if that is not recorded."""
     try:
         noted = json.loads((root / PLACE_FILE).read_bytes())
         newer, place = noted["version"] > FORMAT_VERSION, Path(noted["root"])
@@ -42,11 +42,12 @@ def last_place(root: Path) -> Path | None:
 
 
 def note_place(root: Path) -> None:
+    """Record the home's present location in it."""
     write_whole(root / PLACE_FILE, json.dumps({"version": FORMAT_VERSION, "root": str(root)}))
 
 
 def relocate(root: Path) -> None:
-    """Each step may be done twice, and the place is noted last, so a kill does no harm."""
+    """Rewrite a moved home's stored paths. Steps can be repeated, and the place is noted last, so a kill is safe."""
     from urllib.request import url2pathname
 
     from filelock import FileLock
@@ -55,7 +56,7 @@ def relocate(root: Path) -> None:
         store, here = root / "mlflow" / "mlflow.db", f"{(root / 'mlflow').as_uri()}/"
         try:
             elsewhere = _artifact_roots(store) - {here}
-        except sqlite3.DatabaseError:  # which whatever needs the store will report
+        except sqlite3.DatabaseError:  # whatever needs the store will report the damage
             return
         places = {Path(url2pathname(urlsplit(uri).path)).parent for uri in elsewhere} | {last_place(root)}
         for old in filter(None, places - {root}):
@@ -67,6 +68,7 @@ def relocate(root: Path) -> None:
 
 
 def _artifact_roots(store: Path) -> set[str]:
+    """Return the URIs of the folders under which MLflow's store says that our experiments' artifacts are."""
     if not store.is_file() or not store.stat().st_size or store.with_name(".creating").exists():
         return set()
     with closing(sqlite3.connect(store, timeout=LOCK_SECONDS)) as database:
@@ -74,6 +76,7 @@ def _artifact_roots(store: Path) -> set[str]:
 
 
 def _repoint(store: Path, old: str, new: str) -> None:
+    """Replace the prefix `old` by `new` in every artifact location of MLflow's store."""
     with closing(sqlite3.connect(store, timeout=LOCK_SECONDS)) as database, database:
         for table, column in ARTIFACT_COLUMNS:
             database.execute(
@@ -84,7 +87,7 @@ def _repoint(store: Path, old: str, new: str) -> None:
 
 
 def _move_jobs(root: Path, old: Path) -> None:
-    """A job's files went with the home if they are now at the same place relative to it."""
+    """Update the saved jobs' paths. A file moved with the home if it is now at the same place relative to it."""
     import yaml
 
     from em_dagster.reading.parts import files_of
@@ -94,7 +97,7 @@ def _move_jobs(root: Path, old: Path) -> None:
         old, new = old.parent, new.parent
 
     def moved(value: Any, anyway: bool = False) -> Any:
-        """With the new paths that exist or, `anyway`, all of them."""
+        """Return the value with its paths moved: those that exist at the new place or, with `anyway`, all."""
         if isinstance(value, dict):
             return {key: moved(inner, anyway) for key, inner in value.items()}
         if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""The jobs that a home has saved, and which of them a run carries on."""
+"""The jobs saved in a home, and which of them a new run continues."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ DATE = re.compile(
     rf"|{DAY}[-_.]{DAY}[-_.]\d\d)(?:[-_t ]?\d\d(?:[-_:.]?\d\d){{1,2}}z?)?(?!\d)",
     re.IGNORECASE,
 )
-MADE_NAME = re.compile(r".*_[0-9a-f]{8}")  # of a job that was given none
+MADE_NAME = re.compile(r".*_[0-9a-f]{8}")  # the name generated for a job that was given none
 
 
 def undated(name: object) -> str:
-    """A name or a path with any date in it blanked out."""
+    """Return a name or a path with any date in it blanked out."""
     return DATE.sub("\0", str(name))
 
 
@@ -34,7 +34,7 @@ def save_job(job: Job, home: Home) -> None:
 
 
 def saved_jobs(home: Home) -> tuple[list[Job], list[InputError]]:
-    """The jobs in the home folder, the last to have run first, and what is wrong with each file that is left out."""
+    """Return the home's jobs, the most recently run first, and an error for each file that is left out."""
     jobs: dict[str, Job] = {}
     faults = []
     for path in sorted(home.folder("jobs").glob("*.yaml"), key=lambda path: -path.stat().st_mtime_ns):
@@ -48,15 +48,15 @@ def saved_jobs(home: Home) -> tuple[list[Job], list[InputError]]:
 
 
 def under_earlier_name(job: Job, home: Home) -> Job:
-    """A job with no name gets one from its paths. When those change by a date or a move, it keeps the one it had."""
+    """Give an unnamed job the name that it had before, if its paths changed only by a date or a move."""
     if job.name != job.but(name="").anchored(Path.cwd()).name or not home.root.is_dir():
         return job
     saved, files = saved_jobs(home)[0], [*job.inputs.values()]
     if any(each.name == job.name for each in saved):
         return job
     for each in saved:
-        theirs = [*each.inputs.values()]
-        same = theirs == files or (each.out == job.out and [*map(undated, theirs)] == [*map(undated, files)])
+        saved_files = [*each.inputs.values()]
+        same = saved_files == files or (each.out == job.out and [*map(undated, saved_files)] == [*map(undated, files)])
         if same and bool(each.sources) == bool(job.sources) and MADE_NAME.fullmatch(each.name):
             return job.but(name=each.name)
     return job

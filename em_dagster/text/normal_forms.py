@@ -15,7 +15,7 @@ from anyascii import anyascii
 
 from em_dagster.core.strings import arrow, categorical, coded, found_in, numbered_texts, objects
 
-MAX_CHARACTERS = 2000  # of a cell that are compared; what tells records apart comes early
+MAX_CHARACTERS = 2000  # characters of a cell that are compared; what tells records apart comes early
 NULLS = {
     "",
     "-",
@@ -54,7 +54,7 @@ PHONE_DIGITS = 7  # fewer digits than this are a range or a score
 
 
 def folded(text: str) -> str:
-    """Lower-case ASCII. Han characters stay as they are, because too many of them sound alike."""
+    """Return the text in lower-case ASCII. Han characters are kept, because too many of them sound alike."""
     text = html.unescape(text[:MAX_CHARACTERS])
     if not text.isascii():
         parts = HAN.split(unicodedata.normalize("NFKC", text))
@@ -63,7 +63,7 @@ def folded(text: str) -> str:
 
 
 def folded_values(values: np.ndarray) -> np.ndarray:
-    """`folded` for many values at once, without currency signs. One that stands for no value becomes empty."""
+    """Apply `folded` to many values, and drop currency signs. A placeholder such as n/a becomes empty."""
     typed = arrow(values)
     found = objects(pc.ascii_lower(typed)).copy()
     odd = ~np.asarray(pc.match_substring_regex(typed, PLAIN)) | (np.asarray(pc.binary_length(typed)) > MAX_CHARACTERS)
@@ -73,7 +73,7 @@ def folded_values(values: np.ndarray) -> np.ndarray:
 
 
 def normal_cells(attributes: pd.DataFrame) -> pd.DataFrame:
-    """entity, column and text. A date that its column leaves ambiguous gives a row for each reading."""
+    """Return the cells in normal form: entity, column and text. An ambiguous date gives a row for each reading."""
     rows, places, texts = [np.zeros(0, int)], [np.zeros(0, int)], [np.zeros(0, object)]
     count = 0
     for column, at in attributes.groupby("column", observed=True).indices.items():
@@ -93,7 +93,7 @@ def normal_cells(attributes: pd.DataFrame) -> pd.DataFrame:
 
 
 def readings(column: str, values: np.ndarray) -> np.ndarray:
-    """Two rows: the normal form of each value and, for an ambiguous date, its other one. Either may be empty.
+    """Return two rows: each value's normal form and, for an ambiguous date, its other reading. Either may be empty.
 
     The values of one column are read together: 13/02/2001 tells what 01/02/2001 means, and 2,50 what 1.234 does.
     """
@@ -107,21 +107,24 @@ def readings(column: str, values: np.ndarray) -> np.ndarray:
     month_first = not any(int(day[1]) > 12 for day in dates)
     birth = bool(re.search(BIRTH, column, re.IGNORECASE))
     marked = [text for text in numeric if not text.isdigit()]
-    commas = sum(bool(COMMA_NUMBER.fullmatch(text)) - bool(POINT_NUMBER.fullmatch(text)) for text in marked) > 0
+    decimal_comma = sum(bool(COMMA_NUMBER.fullmatch(text)) - bool(POINT_NUMBER.fullmatch(text)) for text in marked) > 0
     for place, text in zip(at.tolist(), numeric, strict=True):
         if not text.isdigit():
-            for turn, reading in enumerate(_dates(text, day_first, month_first, birth) or [plain_number(text, commas)]):
-                found[turn, place] = reading
+            for row, reading in enumerate(
+                _dates(text, day_first, month_first, birth) or [plain_number(text, decimal_comma)]
+            ):
+                found[row, place] = reading
     if (
         DATE_HEADER.search(column)
         and all(map(SERIAL.fullmatch, days := found[0, found[0] != ""]))
-        and 2 * sum(len(day) == 5 for day in days) >= len(days)  # or one mistyped year would turn all the others
+        and 2 * sum(len(day) == 5 for day in days) >= len(days)  # or one mistyped year would make all years dates
     ):
         found[0, found[0] != ""] = [f"{DAY_ZERO + timedelta(int(day)):%Y%m%d}" for day in days]
     return found
 
 
 def _dates(text: str, day_first: bool, month_first: bool, birth: bool) -> list[str]:
+    """Return each way to read the text as a date, as YYYYMMDD."""
     days: list[tuple[str, int, int]] = []
     if found := YEAR_FIRST.fullmatch(text):
         days = [(found[1], int(found[2]), int(found[3]))]
@@ -138,6 +141,7 @@ def _dates(text: str, day_first: bool, month_first: bool, birth: bool) -> list[s
 
 
 def full_year(year: str, birth: bool) -> str:
+    """Expand a two-digit year to four digits. A year of `birth` is never in the future."""
     if len(year) != 2:
         return year
     latest = date.today().year + (0 if birth else YEARS_AHEAD)
@@ -145,6 +149,7 @@ def full_year(year: str, birth: bool) -> str:
 
 
 def plain_number(text: str, commas: bool) -> str:
+    """Return a number or phone number without its formatting, and other text as it is. `commas` are decimal commas."""
     if EXPONENT.fullmatch(text):
         return f"{Decimal(text).normalize():f}"
     if (COMMA_NUMBER if commas else POINT_NUMBER).fullmatch(text):

@@ -48,10 +48,18 @@ def test_auto_believes_language_tags():
     ]
 
 
-def test_vectors_carry_meaning_and_do_not_depend_on_their_batch(encoder):
-    car, automobile, soup, _ = cached_vectors(encoder, ["car", "automobile", "soup", "a long text " * 40], None)
+@pytest.fixture(scope="module")
+def batch(encoder):
+    return cached_vectors(encoder, ["car", "automobile", "soup", "a long text " * 40], None)
+
+
+def test_vectors_carry_meaning(batch):
+    car, automobile, soup, _ = batch
     assert car @ automobile > car @ soup + 0.3
-    np.testing.assert_allclose(cached_vectors(encoder, ["car"], None)[0], car, atol=0.005)  # in bfloat16
+
+
+def test_a_vector_does_not_depend_on_its_batch(encoder, batch):
+    np.testing.assert_allclose(cached_vectors(encoder, ["car"], None)[0], batch[0], atol=0.005)  # in bfloat16
 
 
 def test_cached_texts_need_no_model(encoder, tmp_path):
@@ -61,7 +69,7 @@ def test_cached_texts_need_no_model(encoder, tmp_path):
     assert "model" not in vars(unloaded)
 
 
-def test_past_the_limit_only_the_doubtful_are_embedded():
+def test_past_the_limit_only_the_uncertain_entities_are_embedded():
     texts = pd.DataFrame({"text": [f"thing {n}" for n in range(100)], "scheme": "values"})
     ranked = pd.DataFrame({"left": range(100), "right": range(100), "unlabelled": [1.0] * 95 + [0.5] * 5})
     found = embed(texts, texts, ranked, False, False, Embedding(encoder=SMALL_MODEL, limit=20), None)

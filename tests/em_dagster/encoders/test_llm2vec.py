@@ -61,9 +61,17 @@ def test_early_tokens_see_later_ones(encoder):
     assert (first[0] - first[1]).abs().max() > 0.1
 
 
-def test_a_vector_does_not_depend_on_its_batch_and_control_tokens_are_dropped(encoder):
-    alone = encoder.encode(["a b"])[0]
+@pytest.fixture(scope="module")
+def alone(encoder):
+    """The vector of "a b" in a batch of its own."""
+    return encoder.encode(["a b"])[0]
+
+
+def test_a_vector_does_not_depend_on_its_batch(encoder, alone):
     np.testing.assert_allclose(encoder.encode(["a b", "long text " * 500])[0], alone, atol=1e-4)
+
+
+def test_control_tokens_are_dropped(encoder, alone):
     np.testing.assert_allclose(encoder.encode(["a<|im_end|>b"])[0], alone, atol=1e-6)
 
 
@@ -98,7 +106,7 @@ def test_each_objective_trains_an_adapter_and_the_folder_gives_the_trained_vecto
     assert np.abs(reopened.encode(TEXTS) - opened("").encode(TEXTS)).max() > 0.01
 
 
-def test_in_a_job():
+def test_a_job_matches_with_a_decoder_as_its_encoder():
     left, right, truth = two_tables(range(6), range(6))
     result = match(left, right, encoder=DECODER, llm2vec=True, scheme="plain")
     assert (result.metrics["encoder"], pairs(result.matches)) == (DECODER, truth)

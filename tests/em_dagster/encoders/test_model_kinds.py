@@ -26,7 +26,7 @@ def test_a_default_prompt_is_used(tmp_path):
     check_same_vectors(SentenceTransformer(SMALL_MODEL, prompts={"q": "query: "}, default_prompt_name="q"), tmp_path)
 
 
-def test_static_embeddings(tmp_path):
+def test_a_model_of_static_embeddings_works_as_an_encoder(tmp_path):
     static = StaticEmbedding(SentenceTransformer(SMALL_MODEL).tokenizer, embedding_dim=32)
     check_same_vectors(SentenceTransformer(modules=[static]), tmp_path / "static")
     left, right, truth = two_tables(range(30), range(30))

@@ -33,21 +33,35 @@ def test_the_text_stage_learns_in_a_job(first_token):
     assert metrics["fine_tune"]["tuned_mrr"] > metrics["fine_tune"]["pretrained_mrr"] + 0.2
 
 
-def test_another_aligners_vectors_match_records_that_share_no_word(tmp_path):
-    left, right, truth = code_book(60)
+@pytest.fixture
+def files(tmp_path):
+    """The job's settings for files of vectors that match the records of code_book(60)."""
+    left, right, _ = code_book(60)
     vectors = np.random.default_rng(0).normal(size=(60, 32))
     np.savez(tmp_path / "a.npz", ids=left["id"].to_numpy(str), vectors=vectors)
     pd.DataFrame({"id": right["id"], "vector": list(5 * vectors)})[::-1].to_parquet(tmp_path / "b.parquet")
-    files = {"left_vectors": tmp_path / "a.npz", "right_vectors": tmp_path / "b.parquet"}
+    return {"left_vectors": tmp_path / "a.npz", "right_vectors": tmp_path / "b.parquet"}
+
+
+def test_another_aligners_vectors_match_records_that_share_no_word(files):
+    left, right, truth = code_book(60)
     assert f1(pairs(match(left, right, **files).matches), truth) > 0.95
+
+
+def test_vectors_of_the_other_side_are_refused(files):
+    left, right, _ = code_book(60)
     with pytest.raises(InputError, match="Check the side"):
         match(right, left, **files)
+
+
+def test_pickled_vectors_are_refused(files, tmp_path):
+    left, right, _ = code_book(60)
     np.save(tmp_path / "c.npy", np.array([{}]), allow_pickle=True)
     with pytest.raises(InputError, match="could not be read as vectors"):
         match(left, right, **files | {"left_vectors": tmp_path / "c.npy"})
 
 
-def test_one_matrix_for_a_numbered_folder(write, tmp_path):
+def test_one_matrix_holds_both_sides_vectors_for_a_numbered_folder(write, tmp_path):
     write("g/ent_ids_1", "0\tab\n2\tcd\n")
     folder = write("g/ent_ids_2", "1\tyy\n3\tzz\n").parent
     np.save(tmp_path / "all.npy", np.eye(2)[[0, 1, 1, 0]])

@@ -14,7 +14,7 @@ EXAMPLES = pd.DataFrame({"anchor": LEFT["text"], "positive": RIGHT["text"], "neg
 
 
 def trained(folder, scores, **settings):
-    """Validation gives the scores in turn, and running out of them is a kill."""
+    """Train, and return the history and one vector. Validation takes `scores` in turn; running out acts as a kill."""
     folder.mkdir(exist_ok=True)
     encoder, spec = BiEncoder(SMALL_MODEL), FineTuning(**{"batch_size": 2, "accumulation": 2, **settings})
     module, loss = encoder.for_training("supervised", spec)

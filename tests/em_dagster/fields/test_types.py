@@ -23,7 +23,7 @@ def records(**columns):
 
 
 def findings(kind, a, b):
-    """What is found in each field that a column of this type makes."""
+    """Return the level at which a and b agree, in each field that a column of this type makes."""
     sides = records(x=[a]), records(x=[b])
     comparer = fit_fields({"x": FieldSetting(type=kind)}, *sides).comparer(*sides)
     levels = level_of(comparer(pd.DataFrame({"left": [0], "right": [0]}))[0])
@@ -88,7 +88,7 @@ def findings(kind, a, b):
         ("model", "KX-200", "KX300", "model", "different"),
     ],
 )
-def test_two_values(kind, a, b, field, words):
+def test_two_values_agree_at_the_expected_level(kind, a, b, field, words):
     assert findings(kind, a, b)[field] == words
 
 

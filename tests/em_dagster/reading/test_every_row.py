@@ -96,7 +96,7 @@ def test_no_row_of_a_well_formed_table_is_lost(tmp_path_factory, rows):
     ],
     ids=lambda value: value[:20],
 )
-def test_what_is_ambiguous_or_broken_is_named(write, name, text, message):
+def test_an_ambiguous_or_broken_file_is_refused_with_its_cause(write, name, text, message):
     with pytest.raises(InputError, match=f"{name}.*{message}"):
         read(write(name, text))
 
@@ -116,11 +116,11 @@ def test_a_cell_of_several_lines_is_one_value(write):
         *(json.loads(pd.DataFrame(RECORDS).to_json(orient=orient, index=False)) for orient in ("split", "table")),
     ],
 )
-def test_records_in_an_envelope(write, document):
+def test_json_records_are_found_inside_an_envelope(write, document):
     assert read(write("a.json", json.dumps(document))) == CLEAN
 
 
-def test_a_lone_record_with_a_list_is_no_envelope(write):
+def test_a_single_record_with_a_list_is_no_envelope(write):
     record = {"id": "1", "phones": [{"n": "5"}, {"n": "6"}]}
     assert read(write("a.json", json.dumps(record))) == {"1": [("phones.n", "5"), ("phones.n", "6")]}
 
@@ -134,13 +134,14 @@ def test_a_lone_record_with_a_list_is_no_envelope(write):
         ("", {}),
     ],
 )
-def test_xml_records(write, body, expected):
+def test_xml_records_are_found_under_the_root(write, body, expected):
     assert read(write("a.xml", f'<?xml version="1.0"?><export xmlns="urn:x">{body}</export>')) == expected
 
 
-def test_typed_values_are_read_as_a_person_would_type_them(tmp_path):
+@pytest.fixture
+def typed_table():
     first = pa.array([datetime.datetime(1, 1, 2, 12)], pa.timestamp("us"))
-    table = pa.table(
+    return pa.table(
         {
             "id": pa.array([Decimal(100)], pa.decimal128(38, 10)),
             "price": pa.array([19.99], pa.float32()),
@@ -153,18 +154,29 @@ def test_typed_values_are_read_as_a_person_would_type_them(tmp_path):
             "until": pa.array([datetime.datetime(9999, 12, 31)], pa.timestamp("us")),
         }
     )
-    pq.write_table(table, tmp_path / "a.parquet")
-    pq.write_table(table.select(["id", "until"]), tmp_path / "int96.parquet", use_deprecated_int96_timestamps=True)
+
+
+def test_typed_values_are_read_as_a_person_would_type_them(typed_table, tmp_path):
+    pq.write_table(typed_table, tmp_path / "a.parquet")
     cells = dict(read(tmp_path / "a.parquet")["100"])
-    assert cells == dict(read(table.to_pandas(types_mapper=pd.ArrowDtype))["100"])
+    assert cells == dict(read(typed_table.to_pandas(types_mapper=pd.ArrowDtype))["100"])
     assert cells.pop("since").startswith("0001-01-02 21:")
     texts = {"price": "19.99", "fee": "0", "name": "Peña", "key": "00ff", "tags.colour": "0.1", "until": "9999-12-31"}
     assert cells == texts | {"seen": "2020-05-06 07:08:00+00:00"}
+
+
+def test_an_int96_timestamp_far_in_the_future_does_not_wrap_round(typed_table, tmp_path):
+    pq.write_table(
+        typed_table.select(["id", "until"]), tmp_path / "int96.parquet", use_deprecated_int96_timestamps=True
+    )
     assert read(tmp_path / "int96.parquet") == {"100": [("until", "9999-12-31")]}
-    assert column(table.select(["price", "since"]).to_pandas(), "price") == ["19.99"]
 
 
-def test_a_workbook_shows_its_zeros_and_hides_its_sheets(tmp_path):
+def test_a_float32_in_a_dataframe_keeps_its_short_spelling(typed_table):
+    assert column(typed_table.select(["price", "since"]).to_pandas(), "price") == ["19.99"]
+
+
+def test_a_workbooks_only_visible_sheet_is_read_as_it_is_shown(tmp_path):
     book = openpyxl.Workbook()
     for row in (["id", "count"], [7, 7]):
         book.active.append(row)
@@ -175,18 +187,29 @@ def test_a_workbook_shows_its_zeros_and_hides_its_sheets(tmp_path):
     assert read(tmp_path / "a.xlsx") == {"00007": [("count", "7")]}
 
 
-def test_parts_patterns_and_archives(write, tmp_path):
+@pytest.fixture
+def folders(write):
+    """Writes RECORDS as a folder of CSV parts, days, and as one of JSON Lines parts, lines."""
     for record, header in zip(RECORDS, ("name", "Name"), strict=True):
         write(f"days/{record['id']}.csv", [["id", header], record.values()])
         write(f"lines/{record['id']}.jsonl", json.dumps(record))
     write("days/README.txt", "Two files.")
+
+
+def test_a_folder_a_pattern_and_an_archive_are_each_one_table(folders, tmp_path):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as packed:
         for path in (tmp_path / "days").iterdir():
             packed.write(path, f"days/{path.name}")
     assert [read(tmp_path / name) for name in ("days", "days/*.csv", "lines", "a.zip")] == [CLEAN] * 4
+
+
+def test_a_part_with_other_columns_is_refused(folders, write, tmp_path):
     write("days/3.csv", "sku,colour\n3,red")
     with pytest.raises(InputError, match=r"3\.csv has other columns"):
         read(tmp_path / "days")
+
+
+def test_a_pattern_that_matches_no_file_is_refused(folders, tmp_path):
     with pytest.raises(InputError, match="does not exist"):
         read(tmp_path / "days/*.tsv")
 

@@ -53,7 +53,7 @@ def mangled(text, rng):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_mangled_files(name, write):
+def test_a_mangled_file_gives_a_result_or_an_input_error(name, write):
     records = read_source(
         pd.DataFrame({"id": ["001", "002", "003", "004", "urn:a", "urn:b"], "n": "a"}), "left", Reading()
     )

@@ -22,6 +22,7 @@ TURTLE = f"""
 :Museum a owl:Class ; rdfs:label "museum" .
 :opened rdfs:label "year of opening" .
 """
+BLANK_NODES = f'@prefix : <{X}> . :a :p _:x . _:x :q _:y . _:y :q _:x ; :v "deep" . [] :name "Nobody" .'
 EXPECTED = {
     X + "louvre": [
         ("address.street", "Rue de Rivoli"),
@@ -52,16 +53,21 @@ def test_every_syntax_gives_the_same_graph(write, suffix, syntax, packed):
     assert sorted(graph.names) == ["Lighthouse", "Louvre", "Paris City"]
 
 
-def test_blank_nodes_in_a_cycle_end_and_ownerless_ones_are_entities(write):
-    text = f'@prefix : <{X}> . :a :p _:x . _:x :q _:y . _:y :q _:x ; :v "deep" . [] :name "Nobody" .'
-    found = contents(read(write("g.ttl", text)))
+def test_blank_nodes_are_inlined_even_in_a_cycle_unless_nothing_owns_them(write):
+    found = contents(read(write("g.ttl", BLANK_NODES)))
     assert sorted(found.values()) == [[("name", "Nobody")], [("name", "a"), ("p.q.v", "deep")]]
-    assert found == contents(read(write("again.ttl", text)))
+
+
+def test_a_blank_node_has_the_same_id_in_each_parse(write):
+    assert contents(read(write("g.ttl", BLANK_NODES))) == contents(read(write("again.ttl", BLANK_NODES)))
 
 
 def test_type_restricts_what_is_wanted(write):
     graph = read(write("g.ttl", TURTLE), type="museum")
     assert list(graph.ids[graph.wanted]) == [X + "louvre"]
+
+
+def test_an_unknown_type_is_refused_with_the_types_that_there_are(write):
     with pytest.raises(InputError, match=f"no entity of type 'Opera'.*{X}Museum"):
         read(write("g.ttl", TURTLE), type="Opera")
 
@@ -85,7 +91,7 @@ def test_a_syntax_error_names_its_line(write):
         read(write("g.nt", f'<{X}a> <{X}p> "x" .\n<{X}a> <{X}p> .\n'))
 
 
-def test_triples_as_a_table():
+def test_a_table_of_triples_is_a_graph():
     rows = [
         ("a", "label", "Ada"),
         ("b", "label", "Bo"),
@@ -98,20 +104,30 @@ def test_triples_as_a_table():
     assert contents(graph)["a"] == [("born", "1815"), ("name", "Ada")]
 
 
-def test_a_numbered_layout_with_times_and_a_side_with_no_edges(write, tmp_path):
+@pytest.fixture
+def numbered_sides(write, tmp_path):
+    """The two graphs of a DBP15K folder. The left has no edges, and the right has times."""
     write("set/ent_ids_1", "0\tAda (poet)\n")
     write("set/ent_ids_2", f"1\t{X}resource/PL/I\n2\t{X}resource/Caf%C3%A9_Noir\n")
     write("set/rel_ids_2", f"5\t{X}property/near\n")
     write("set/time_id", "0\t~\n1\t1999-01\n")
     write("set/triples_2", "1\t5\t2\t1\t0\n")
-    left, right = read(tmp_path / "set"), read(tmp_path / "set", "right")
+    return read(tmp_path / "set"), read(tmp_path / "set", "right")
+
+
+def test_a_numbered_layout_gives_names_times_and_edges(numbered_sides):
+    left, right = numbered_sides
     assert contents(left) == {"Ada (poet)": [("name", "Ada (poet)")]}
     assert sorted(contents(right).values()) == [[("name", n), ("time", "1999-01")] for n in ("Café Noir", "PL/I")]
     assert facts(right) == {(X + "resource/PL/I", "near", X + "resource/Caf%C3%A9_Noir")}
+
+
+def test_a_pair_file_names_entities_by_their_numbers(numbered_sides, write):
+    left, right = numbered_sides
     assert right.ids[read_labels(write("set/ref_pairs", "0\t1\n"), left, right).pairs["right"][0]].endswith("PL/I")
 
 
-def test_the_openea_layout(write, tmp_path):
+def test_an_openea_folder_is_read_with_its_attributes(write, tmp_path):
     write("set/rel_triples_1", f"{X}a\t{X}knows\t{X}b\n")
     write("set/attr_triples_1", f'{X}a\t{X}title\t"Ada"@en\n{X}a\t{X}born\t1815^^<{X}year>\n')
     assert contents(read(tmp_path / "set")) == {X + "a": [("born", "1815"), ("name", "Ada")], X + "b": [("name", "b")]}
@@ -121,5 +137,5 @@ def test_the_openea_layout(write, tmp_path):
     ("iri", "name"),
     [(X + "a/b#c", "c"), (X + "a/b/", "b"), (X + "ada#me", "ada"), ("urn:isbn:12", "12"), ("AC/DC", "AC/DC")],
 )
-def test_local_names(iri, name):
+def test_a_local_name_is_the_readable_end_of_an_iri(iri, name):
     assert local_name(iri) == name

@@ -10,26 +10,28 @@ LEFT = read_source(pd.DataFrame({"id": ["007", "7", "=1+1", "urn:l"], "name": li
 RIGHT = read_source(pd.DataFrame({"id": ["x", "y", "urn:r"], "name": list("abc")}), "right", Reading())
 
 
-def told(path):
+def labels_in(path):
     pairs = read_labels(path, LEFT, RIGHT).pairs
     return set(zip(LEFT.ids[pairs["left"]], RIGHT.ids[pairs["right"]], pairs["label"], strict=True))
 
 
-def test_spellings_blanks_and_escaped_ids(write):
+def test_labels_are_read_as_a_spreadsheet_saves_them(write):
     text = "Review\nRight ID;Left_Id;Label\nx;007;Yes\ny;7;0\ny;'=1+1;TRUE\nx;7;\n"
-    assert told(write("l.csv", text)) == {("007", "x", 1), ("7", "y", 0), ("=1+1", "y", 1)}
+    assert labels_in(write("l.csv", text)) == {("007", "x", 1), ("7", "y", 0), ("=1+1", "y", 1)}
 
 
 def test_without_a_label_column_every_row_is_a_match(write):
-    assert told(write("l.csv", "left_id,right_id\n7,x\n")) == {("7", "x", 1)}
+    assert labels_in(write("l.csv", "left_id,right_id\n7,x\n")) == {("7", "x", 1)}
 
 
-def test_json(write):
-    assert told(write("l.json", '[{"left_id": 7, "right_id": "x", "label": false}]')) == {("7", "x", 0)}
+def test_labels_are_read_from_json(write):
+    assert labels_in(write("l.json", '[{"left_id": 7, "right_id": "x", "label": false}]')) == {("7", "x", 0)}
 
 
-def test_same_as_in_either_direction(write):
-    assert told(write("l.nt", "<urn:r> <http://www.w3.org/2002/07/owl#sameAs> <urn:l> .\n")) == {("urn:l", "urn:r", 1)}
+def test_same_as_may_name_the_right_entity_first(write):
+    assert labels_in(write("l.nt", "<urn:r> <http://www.w3.org/2002/07/owl#sameAs> <urn:l> .\n")) == {
+        ("urn:l", "urn:r", 1)
+    }
 
 
 def test_an_oaei_alignment_keeps_only_equivalences(write):
@@ -59,6 +61,6 @@ def test_unknown_ids_are_reported(write):
         ("a,b\n007,y\n", "needs left_id,right_id"),
     ],
 )
-def test_bad_labels(write, text, message):
+def test_bad_labels_are_refused_with_the_cause(write, text, message):
     with pytest.raises(InputError, match=f"l.csv.*{message}"):
-        told(write("l.csv", text))
+        labels_in(write("l.csv", text))

@@ -14,23 +14,30 @@ def labelled(folder, split):
     return sorted((a[left.ids[x]], b[right.ids[y]], label) for x, y, label, *_ in rows.itertuples(index=False))
 
 
-def test_a_deepmatcher_folder_in_a_job(tmp_path):
+def test_a_job_matches_the_two_tables_of_a_deepmatcher_folder(tmp_path):
     folder = tmp_path / "people"
     truth = deepmatcher_folder(folder)
     assert pairs(match(folder, folder, labels=folder / "train.csv", encoder="none").matches) == truth
 
 
-def test_machamp_names_records_by_their_place(write):
+@pytest.fixture
+def machamp(write):
     write("m/left.txt", "first text\nsecond text\n")
     write("m/right.json", '[{"id": 7, "tags": ["a", "b"]}, {"id": 8, "tags": ["c"]}]')
-    folder = write("m/train.csv", "1,0,1\r\n0,1,0\r\n").parent
-    assert labelled(folder, "train.csv") == [
+    return write("m/train.csv", "1,0,1\r\n0,1,0\r\n").parent
+
+
+def test_machamp_names_records_by_their_position(machamp):
+    assert labelled(machamp, "train.csv") == [
         ([("text", "first text")], [("tags", "c")], 0),
         ([("text", "second text")], [("tags", "a"), ("tags", "b")], 1),
     ]
+
+
+def test_a_machamp_pair_without_a_label_is_refused(machamp, write):
     write("m/test.csv", "1,0,1\n1,0\n")
     with pytest.raises(InputError, match="line 2: not two record numbers"):
-        labelled(folder, "test.csv")
+        labelled(machamp, "test.csv")
 
 
 def test_ditto_records_come_from_all_splits_once_each(write):

@@ -49,7 +49,7 @@ def packed_files(folder):
     return {"big.csv.gz": "unpacks", "big.xlsx": "unpacks", "far.xlsx": "limit", "blank.parquet": "cells"}
 
 
-def test_past_the_limits(write, tmp_path):
+def test_input_past_a_limit_is_refused(write, tmp_path):
     laughs = "".join(f'<!ENTITY a{n + 1} "{f"&a{n};" * 10}">' for n in range(12))
     aliases = "".join(f"k{n + 1}: &a{n + 1} [{f'*a{n}, ' * 10}]\n" for n in range(12))
     texts = {
@@ -72,7 +72,7 @@ def test_past_the_limits(write, tmp_path):
         assert message.startswith(name) and cause in message, (name, message)
 
 
-def test_just_within_them(write):
+def test_input_just_within_the_limits_is_read(write):
     nested = '{"a":' * MAX_DEPTH + '"x"' + "}" * MAX_DEPTH
     wide = [[f"c{n:x}x" for n in range(MAX_COLUMNS)], ["a"] * MAX_COLUMNS]
     entities = f'<!DOCTYPE r [<!ENTITY a "Wren"><!ENTITY b "&a; Joinery">]>{XML.format("&b;")}'

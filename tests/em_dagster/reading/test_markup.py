@@ -31,7 +31,7 @@ def read(path):
         ("utf-8", "utf-16"),
     ],
 )
-def test_encodings(write, declared, saved):
+def test_the_encoding_is_detected_whatever_is_declared(write, declared, saved):
     assert read(write("a.xml", f'<?xml version="1.0" encoding="{declared}"?>\r\n{BOTH}'.encode(saved))) == CLEAN
 
 
@@ -54,7 +54,7 @@ def test_markup_is_no_data(write, text):
     assert read(write("a.xml", text)) == CLEAN
 
 
-def test_attributes_leave_a_text_in_its_column(write):
+def test_an_elements_text_stays_in_its_column_when_it_has_attributes(write):
     text = '<all><p id="1" ref:id="9"><tel type="home">5</tel></p><p id="2"><tel>6</tel>new &lt;</p></all>'
     assert read(write("a.xml", text)) == {
         "1": [("ref:id", "9"), ("tel", "5"), ("tel.type", "home")],
@@ -91,6 +91,6 @@ def test_an_export_with_an_id_is_no_record(write):
     ],
     ids=["entity", "kinds", "workbook"],
 )
-def test_what_would_be_misread_is_named(write, text, message):
+def test_xml_that_would_be_misread_is_refused_with_the_cause(write, text, message):
     with pytest.raises(InputError, match=message):
         read(write("a.xml", text))

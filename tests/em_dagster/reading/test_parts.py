@@ -27,7 +27,7 @@ def zipped(folder):
 
 
 @pytest.mark.parametrize("name", ["b.CSV", "_b.csv", "licences.csv", "licensees.csv"])
-def test_clutter_is_passed_over_and_no_part_is(write, name):
+def test_clutter_is_skipped_and_every_part_is_read(write, name):
     folder = write("parts/a.csv", FERN).parent
     write(f"parts/{name}", MOSS)
     for each in CLUTTER.split():
@@ -35,15 +35,18 @@ def test_clutter_is_passed_over_and_no_part_is(write, name):
     assert [read(path) for path in (folder, folder / "*", folder / "*.csv", zipped(folder))] == [CLEAN] * 4
 
 
-def test_partitions_are_columns_in_a_pattern_of_folders_and_alone_in_an_archive(write, tmp_path):
+def test_an_archives_only_partition_is_a_column(write, tmp_path):
     write("rows/year=2020/a.csv", FERN)
-    expected = {"1": [("name", "Fern"), ("year", "2020")]}
-    assert read(zipped(tmp_path / "rows")) == expected
+    assert read(zipped(tmp_path / "rows")) == {"1": [("name", "Fern"), ("year", "2020")]}
+
+
+def test_partitions_are_columns_in_a_pattern_of_folders(write, tmp_path):
+    write("rows/year=2020/a.csv", FERN)
     write("rows/year=1999/a.csv", MOSS)
-    assert read(tmp_path / "rows/year=202*") == expected
+    assert read(tmp_path / "rows/year=202*") == {"1": [("name", "Fern"), ("year", "2020")]}
 
 
-def test_a_benchmark_zipped_with_clutter_beside_its_folder(write, tmp_path):
+def test_a_zipped_benchmark_is_found_beside_clutter(write, tmp_path):
     for name, text in {"set/tableA.csv": FERN, "set/tableB.csv": MOSS, ".DS_Store": "junk"}.items():
         write(f"packed/{name}", text)
     assert read(zipped(tmp_path / "packed")) == {"1": CLEAN["1"]}

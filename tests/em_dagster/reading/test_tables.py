@@ -12,6 +12,7 @@ from em_dagster.reading.sources import read_source
 from tests.worlds import contents
 
 ROWS = [["id", "name", "town"], ["007", "Peña, Sons", "Köln"], ["NA", "Åre Bakery", "São Paulo"], ["7", "Noël", ""]]
+NESTED = '[{"id": 9007199254740993, "a": {"b": [{"c": 1.10}, {"c": null}, {"c": true}]}, "tags": ["x", ["y"]]}]'
 CLEAN = {
     "007": [("name", "Peña, Sons"), ("town", "Köln")],
     "NA": [("name", "Åre Bakery"), ("town", "São Paulo")],
@@ -29,7 +30,7 @@ def delimited(rows, separator=",", end="\n"):
 
 @pytest.mark.parametrize("separator", ",;\t|#%")
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_separators_and_encodings(write, separator, encoding):
+def test_the_separator_and_the_encoding_are_detected(write, separator, encoding):
     assert read(write("a.csv", delimited(ROWS, separator, "\r\n").encode(encoding))) == CLEAN
 
 
@@ -49,7 +50,7 @@ def test_separators_and_encodings(write, separator, encoding):
         delimited(ROWS).replace("id,", "ID,").rstrip(",\n"),
     ],
 )
-def test_as_people_save_them(write, text):
+def test_untidy_csv_gives_the_same_records(write, text):
     assert read(write("a.CSV", text)) == CLEAN
 
 
@@ -75,11 +76,13 @@ def test_every_format_gives_the_same_records(write, tmp_path):
     assert [read(source) for source in sources] == [CLEAN] * len(sources)
 
 
-def test_nesting_and_lists(write):
-    text = '[{"id": 9007199254740993, "a": {"b": [{"c": 1.10}, {"c": null}, {"c": true}]}, "tags": ["x", ["y"]]}]'
+def test_nesting_gives_dotted_columns_and_lists_several_values(write):
     expected = [("a.b.c", "1.10"), ("a.b.c", "true"), ("tags", "x"), ("tags", "y")]
-    assert read(write("a.json", text)) == {"9007199254740993": expected}
-    assert read(write("a.json", text), ignore=("A",)) == {"9007199254740993": expected[2:]}
+    assert read(write("a.json", NESTED)) == {"9007199254740993": expected}
+
+
+def test_ignoring_a_column_ignores_those_nested_in_it(write):
+    assert read(write("a.json", NESTED), ignore=("A",)) == {"9007199254740993": [("tags", "x"), ("tags", "y")]}
 
 
 def test_typed_cells_become_text():

@@ -18,22 +18,25 @@ def texts(frame, scheme="walks", **walks):
     return dict(zip(corpus["id"], corpus["text"], strict=True))
 
 
-def test_the_default_is_the_values_alone_with_the_telling_column_first():
+def test_the_default_is_the_values_alone_with_the_most_informative_column_first():
     table = pd.DataFrame({"id": ["1", "2"], "colour": ["red", None], "title": ["Varnell kettle", "Ostra fan"]})
     assert texts(table, "values") == {"1": "Varnell kettle red", "2": "Ostra fan"}
 
 
-def test_the_papers_example():
+def test_walks_give_the_papers_example():
     assert texts(LOUVRE)["Louvre"] == "Louvre located in Paris."
     assert texts(LOUVRE, length=2)["Louvre"] == "Louvre located in Paris, Paris is a Place."
 
 
-def test_a_walk_stops_at_a_dead_end_and_an_isolated_entity_is_its_description():
+def test_a_walk_stops_at_a_dead_end():
     assert texts(LOUVRE, length=5)["Louvre"] == "Louvre located in Paris, Paris is a Place."
+
+
+def test_an_isolated_entity_is_its_description():
     assert texts(LOUVRE)["Moon"] == "Moon big"
 
 
-def test_attributes_are_folded_in():
+def test_an_entitys_attributes_come_before_its_walks():
     graph = pd.concat([LOUVRE, pd.DataFrame([("Louvre", "opened", "1793")], columns=COLUMNS)])
     assert texts(graph)["Louvre"] == "Louvre 1793. Louvre located in Paris."
 

@@ -36,7 +36,7 @@ def texts(source, scheme):
         ("json", '{"name": "Café Wren", "phone": "(123)456-7890"}'),
     ],
 )
-def test_a_table(write, scheme, text):
+def test_each_scheme_writes_a_tables_record(write, scheme, text):
     assert texts(write("a.csv", TABLE), scheme) == {"1": text, "2": ""}
 
 
@@ -57,7 +57,7 @@ def test_a_table(write, scheme, text):
         ),
     ],
 )
-def test_nesting_and_lists(write, scheme, text):
+def test_each_scheme_writes_nesting_and_lists(write, scheme, text):
     assert texts(write("a.json", NESTED), scheme)["1"] == text
 
 
@@ -76,7 +76,7 @@ def test_random_order_is_drawn_once_for_each_record():
     assert sorted(f"{written[0]} ".split("[COL] ")) == sorted(f"{schemes.fixed(records[0])} ".split("[COL] "))
 
 
-def test_pairwise():
+def test_pairwise_writes_each_column_once_with_both_values():
     text = schemes.pairwise({"name": "Wren", "town": "Ely"}, {"name": "Wren Ltd", "tel": "5"})
     assert text == "[COL] name [VAL] Wren, Wren Ltd [COL] town [VAL] Ely, NULL [COL] tel [VAL] NULL, 5"
 
@@ -93,11 +93,18 @@ def world():
     return a, b, terms_of(a, b), read_labels(as_labels(truth), a, b)
 
 
-def test_each_match_is_ranked_among_ten_non_matches(world):
+@pytest.fixture(scope="module")
+def ranked(world):
     *_, terms, labels = world
-    ranked = among_eleven(terms, labels.matches.head(5), labels.matches)
+    return among_eleven(terms, labels.matches.head(5), labels.matches)
+
+
+def test_each_match_is_ranked_among_ten_non_matches(ranked):
     assert ranked.groupby("query")["label"].agg(["size", "sum"]).to_numpy().tolist() == [[11, 1]] * 5
     assert not ranked.duplicated(["query", "right"]).any()
+
+
+def test_mrr_is_one_for_perfect_scores_and_takes_the_mean_rank_of_ties(ranked):
     assert mean_reciprocal_rank(ranked, ranked["label"].to_numpy()) == 1
     assert mean_reciprocal_rank(ranked, ranked["label"].to_numpy() * 0) == pytest.approx(1 / 6)
 

@@ -1,10 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from em_dagster.core.spreadsheets import escaped, unescaped
 from em_dagster.text.normal_forms import normal_cells
 from em_dagster.text.tokens import AFFIX, TYPO, near_tokens, respacings, tokens
 
@@ -25,14 +22,17 @@ def texts(*values, column="c"):
         ("007", ["007"]),
     ],
 )
-def test_spellings_of_one_value(normal, spellings):
+def test_the_spellings_of_one_value_have_one_normal_form(normal, spellings):
     assert [texts(spelling) for spelling in spellings] == [[[normal]]] * len(spellings)
 
 
-def test_a_column_tells_what_its_ambiguous_values_mean():
+def test_a_column_decides_whether_the_day_or_the_month_comes_first():
     assert texts("01/02/2001", "13/02/2001")[0] == ["20010201"]
     assert texts("01/02/2001", "02/13/2001")[0] == ["20010102"]
     assert texts("01/02/2001") == [["20010102", "20010201"]]
+
+
+def test_a_column_decides_which_mark_is_the_decimal_point():
     assert [texts("1.234", other)[0] for other in ("2,50", "2.50")] == [["1234"], ["1.234"]]
 
 
@@ -48,24 +48,16 @@ def test_placeholders_are_missing_but_na_is_a_value():
 
 def test_punctuation_splits_words_and_joins_codes():
     assert tokens("o'neil wi-fi kx-200 8.5") == ["oneil", "wi", "fi", "kx200", "8.5"]
+
+
+def test_respacings_are_the_tokens_that_a_text_would_have_if_spaced_differently():
     words = np.array(["kx200", "kx", "200", "coolermaster", "coolerkx", "masterkx200"], object)
     found = respacings(np.array(["cooler master kx 200", "cooler", "kx-200"], object), words).toarray() > 0
     assert found.astype(int).tolist() == [[1, 1, 1, 1, 0, 1], [0] * 6, [1, 1, 1, 0, 0, 0]]
 
 
-def test_near_tokens():
+def test_the_fuzzy_index_finds_typos_and_affixes_in_both_directions():
     words = ["muller", "mueller", "books", "bookshop", "fern"]
     near = near_tokens(np.array(words, object))
     level = (near.query_keys.toarray()[:, None] * near.index_keys.toarray()).max(axis=2)
     assert [level[0, 1], level[1, 0], level[3, 2], level[2, 3], level[0, 4]] == [TYPO, TYPO, AFFIX, AFFIX, 0]
-
-
-@given(st.text("'=+-@\t1.a"))
-@settings(derandomize=True, database=None)
-def test_escaping_round_trips_and_leaves_no_formula(cell):
-    assert unescaped(escaped(cell)) == cell
-    assert not escaped(cell).startswith(("=", "@", "\t"))
-
-
-def test_plain_numbers_are_not_escaped():
-    assert [escaped(cell) for cell in ("-5", "+44", "-1+1")] == ["-5", "+44", "'-1+1"]

@@ -78,11 +78,16 @@ def test_results_are_written_whole_and_never_over_another_table(database):
     assert read_table(Table(**where, table="job_matches")).to_numpy().tolist() == [[TEXT, 1], ["007", None]]
 
 
-def test_a_query_changes_nothing_and_a_fault_is_one_message(database):
+def test_a_query_changes_nothing(database):
     where, engine = database
     pd.DataFrame({"id": [1]}).to_sql("people", engine, index=False)
     read_table(Table(**where, query="DELETE FROM people RETURNING id"))
     assert len(read_table(Table(**where, table="people"))) == 1
+
+
+def test_a_missing_table_is_an_input_error(database):
+    where, engine = database
+    pd.DataFrame({"id": [1]}).to_sql("people", engine, index=False)
     with pytest.raises(InputError, match="Could not read the table nobody"):
         read_table(Table(**where, table="nobody"))
 
@@ -94,7 +99,7 @@ def test_a_password_in_a_url_is_refused(url):
     assert "hunter2" not in str(raised.value)
 
 
-def test_long_names_names_in_two_cases_and_a_nul_are_written_and_views_stay(database):
+def test_awkward_names_and_values_are_rewritten_under_a_view(database):
     (where, engine), long = database, "ü" * 40
     rows = pd.DataFrame([["a", "b\0", "c", "d"]], columns=["source", "Source", f"{long} 1", f"{long} 2"])
     write_tables({"joined": rows}, Destination(**where), "job")
@@ -106,7 +111,7 @@ def test_long_names_names_in_two_cases_and_a_nul_are_written_and_views_stay(data
 
 
 @pytest.mark.postgres
-def test_bytes_through_psycopg2(postgres, monkeypatch):
+def test_psycopg2s_bytes_and_decimals_are_read_as_text(postgres, monkeypatch):
     monkeypatch.setenv("SHOP_PASSWORD", PASSWORD)
     url, query = postgres.replace("psycopg", "psycopg2"), "SELECT 1.000 AS id, 'Fern'::bytea AS name"
     source = Table(url=url, password_variable="SHOP_PASSWORD", query=query)

@@ -17,12 +17,18 @@ def round_trip(value, kind, folder):
     return formats.load(kind, folder / "value")
 
 
-def test_graphs_and_their_terms(tmp_path):
-    graph = read_source(two_graphs(20)[0], "left", Reading())
+@pytest.fixture(scope="module")
+def graph():
+    return read_source(two_graphs(20)[0], "left", Reading())
+
+
+def test_a_graph_has_the_same_edges_after_loading(graph, tmp_path):
     pd.testing.assert_frame_equal(round_trip(graph, type(graph), tmp_path).edges, graph.edges)
-    (tmp_path / "terms").mkdir()
+
+
+def test_terms_are_the_same_after_loading(graph, tmp_path):
     terms = terms_of(graph, graph)
-    loaded = round_trip(terms, Terms, tmp_path / "terms")
+    loaded = round_trip(terms, Terms, tmp_path)
     assert list(loaded.vocabulary) == list(terms.vocabulary)
     assert (loaded.left.token_variants != terms.left.token_variants).nnz == 0
 

@@ -7,8 +7,12 @@ FILES = "left: a.csv\nright: data/b.csv\nout: out\n"
 
 
 def test_paths_start_from_the_job_file(write, tmp_path):
-    job = load_job(write("jobs/job.yaml", FILES + "ignore: notes\nid: 7\n"))
-    assert (job.right, job.ignore, job.id) == (tmp_path / "jobs/data/b.csv", ("notes",), "7")
+    assert load_job(write("jobs/job.yaml", FILES)).right == tmp_path / "jobs/data/b.csv"
+
+
+def test_a_column_may_be_named_without_a_list_or_quotes(write):
+    job = load_job(write("job.yaml", FILES + "ignore: notes\nid: 7\n"))
+    assert (job.ignore, job.id) == (("notes",), "7")
 
 
 def test_a_saved_job_reads_back_the_same(write):
@@ -20,6 +24,10 @@ def test_model_folders_start_from_the_job_file_too(write, tmp_path):
     write("model/config.json", "{}")
     job = load_job(write("job.yaml", FILES + "encoder: model\nllm2vec: {adapters: [model, org/name]}"))
     assert (job.encoder, job.llm2vec.adapters) == (str(tmp_path / "model"), (str(tmp_path / "model"), "org/name"))
+
+
+def test_llm2vec_with_its_defaults_survives_saving(write):
+    write("model/config.json", "{}")
     bare = load_job(write("job.yaml", FILES + "encoder: model\nllm2vec: true"))
     assert load_job(write("copy.yaml", bare.as_yaml())).llm2vec == bare.llm2vec is not None
 

@@ -1,1 +1,1 @@
-"""The few pairs worth scoring, found without comparing everything with everything."""
+"""Blocking: finding the few pairs worth scoring, without comparing every record with every other."""

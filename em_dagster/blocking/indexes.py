@@ -1,4 +1,4 @@
-"""The nearest vectors, by FAISS.
+"""Nearest-neighbour search over vectors, with FAISS.
 
 On macOS, FAISS and PyTorch each bring an OpenMP library, and a process that loads both crashes. So FAISS is neither
 installed nor imported there. An index is then the vectors themselves, which scikit-learn searches exactly.
@@ -17,11 +17,11 @@ from em_dagster.encoders.devices import DEVICE_VARIABLE
 HAS_FAISS = SECOND_OPENMP
 EXACT_SIZE = 50_000  # above this many vectors, exact search gives way to HNSW
 HNSW_LINKS, HNSW_BREADTH = 32, 128  # FAISS's usual figures for a recall near 1
-QUERY_BATCH = 65_536  # at once, and fewer if a GPU has no room for them
+QUERY_BATCH = 65_536  # queries searched at once; fewer if a GPU has no room for them
 
 
 def index_of(vectors: np.ndarray) -> Any:
-    """For search by cosine, among unit vectors."""
+    """Return an index for searching these unit vectors by cosine."""
     if not HAS_FAISS:
         return vectors
     import faiss
@@ -36,12 +36,12 @@ def index_of(vectors: np.ndarray) -> Any:
 
 
 def index_shape(index: Any) -> tuple[int, ...]:
-    """The number of vectors, and of their dimensions."""
+    """Return the number of vectors in the index, and their dimension."""
     return index.shape if isinstance(index, np.ndarray) else (index.ntotal, index.d)
 
 
 def placed(index: Any) -> Any:
-    """A copy on the GPU, if there is one with room for it. FAISS has no HNSW there, so the copy searches exactly."""
+    """Return a GPU copy of the index if one fits, else the index. FAISS has no HNSW there, so the copy is exact."""
     if not HAS_FAISS or not index.ntotal or os.environ.get(DEVICE_VARIABLE) == "cpu":
         return index
     import faiss
@@ -62,7 +62,7 @@ def _out_of_memory(error: RuntimeError) -> bool:
 
 
 def most_similar(queries: np.ndarray, index: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The cosines of each query's k nearest, and their places. Where there are fewer, the place is -1."""
+    """Return the cosines and positions of each query's k nearest vectors. A missing neighbour has position -1."""
     if isinstance(index, np.ndarray):
         distances, hits = nearest(queries, index, k, "cosine")
         return 1 - distances, hits
@@ -83,7 +83,7 @@ def most_similar(queries: np.ndarray, index: Any, k: int) -> tuple[np.ndarray, n
 def nearest(
     queries: np.ndarray, vectors: np.ndarray, k: int, metric: str = "euclidean"
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `most_similar`, but the exact distances, and with no index."""
+    """Return the distances and positions of each query's k nearest vectors, by brute force, padded with position -1."""
     distances, hits = np.zeros((len(queries), k), np.float32), np.full((len(queries), k), -1)
     if len(queries) and (found := min(k, len(vectors))):
         from sklearn.neighbors import NearestNeighbors

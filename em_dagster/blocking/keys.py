@@ -13,17 +13,17 @@ from scipy import sparse
 from em_dagster.blocking.search import Found, search
 from em_dagster.fields.values import mixed
 
-SMALL_BLOCK = 30  # records that a key may gather on average, to be worth blocking on
-TINY_BLOCK = 3  # a key that gathers no more than this alone gains nothing from a second
+SMALL_BLOCK = 30  # the largest mean block size at which a key is worth blocking on
+TINY_BLOCK = 3  # a key whose mean block size is no larger gains nothing from a second key
 MOST_RULES = 24
-MEASURED = 100_000  # records that tell a key's collision rate
-POSTINGS = 400  # that one record's keys may visit, the smallest blocks first
-Keys = Sequence[Sequence[np.ndarray]]  # of each field, and for each a hash for every record, or 0
+MEASURED = 100_000  # records sampled to measure a key's collision rate
+POSTINGS = 400  # postings that one record's keys may visit, the smallest blocks first
+Keys = Sequence[Sequence[np.ndarray]]  # by field and key: a hash for every record, or 0 if it has none
 Rule = list[list[int]]  # the field and the number of each key that must be equal
 
 
 def blocking_rules(keys: Keys) -> list[Rule]:
-    """The keys, and pairs of keys of two fields, that gather few records. Those that most records have come first."""
+    """Choose the keys, and pairs of keys from two fields, that give small blocks. The best-filled come first."""
     rates = {}
     for field, own in enumerate(keys):
         for number, key in enumerate(own):
@@ -43,7 +43,7 @@ def blocking_rules(keys: Keys) -> list[Rule]:
 
 
 def block_keys(keys: Keys, rules: Sequence[Rule], size: int) -> np.ndarray:
-    """By record and rule: the hash of its block, or 0."""
+    """Return a record-by-rule array of block hashes, with 0 where a record lacks one of the rule's keys."""
     blocks = np.zeros((size, len(rules)), np.uint64)
     for at, rule in enumerate(rules):
         parts = [keys[field][min(number, len(keys[field]) - 1)] for field, number in rule]
@@ -55,13 +55,14 @@ def block_keys(keys: Keys, rules: Sequence[Rule], size: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class KeyIndex:
-    """The hashes of the blocks in rising order, and the records of each."""
+    """An inverted index from block hashes, in ascending order, to the records in each block."""
 
     blocks: np.ndarray
     postings: sparse.csr_array
 
     @classmethod
     def of(cls, blocks: np.ndarray) -> KeyIndex:
+        """Build the index from a record-by-rule array of block hashes."""
         flat = blocks.ravel()
         order = np.argsort(flat, kind="stable")[np.count_nonzero(flat == 0) :]  # or ties depend on the processor
         ordered = flat[order]
@@ -77,7 +78,7 @@ class KeyIndex:
         return cls(ordered[starts], sparse.csr_array(entries, shape=(len(starts), len(blocks))))
 
     def nearest(self, blocks: np.ndarray, k: int) -> Found:
-        """For each row of `blocks`, the k records with which it shares the most and the smallest blocks."""
+        """Find, for each row of `blocks`, the k records with which it shares the most and the smallest blocks."""
         flat = blocks.ravel()
         if not len(self.blocks):
             return np.zeros(0, np.int32), np.zeros(0, np.int32)

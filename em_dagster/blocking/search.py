@@ -12,29 +12,31 @@ from em_dagster.core.matrices import column_frequencies, row_of_entry
 
 # The postings that one query may visit. It spends them on its rarest terms, which keeps search linear.
 POSTINGS, FEWEST_POSTINGS = 10_000, 600
-ROOMY = 30_000  # documents up to which a query gets all of them. Past that its share shrinks, down to the fewest
+FULL_BUDGET_SIZE = 30_000  # documents up to which a query gets POSTINGS. Past that it shrinks to FEWEST_POSTINGS
 Found = tuple[np.ndarray, np.ndarray]  # the query and the document of each hit
 
 
 def nearest(queries: sparse.csr_array, documents: sparse.csr_array, k: int) -> Found:
-    budget = min(max(POSTINGS * ROOMY // max(documents.shape[0], 1), FEWEST_POSTINGS), POSTINGS)
+    """Find each query's k best documents by dot product, on a budget that shrinks as the documents grow in number."""
+    budget = min(max(POSTINGS * FULL_BUDGET_SIZE // max(documents.shape[0], 1), FEWEST_POSTINGS), POSTINGS)
     return search(queries, postings_of(documents, budget), k, budget)
 
 
 def search(queries: sparse.csr_array, postings: sparse.csr_array, k: int, budget: int = POSTINGS) -> Found:
+    """Find each query's k best documents in an inverted index, visiting at most `budget` postings for each query."""
     lengths, found = int32(np.diff(postings.indptr)), []
     for part in parts(queries.shape[0]):
-        asked = queries[part]
-        asked.data[~_affordable(rows_of(asked), lengths, budget)] = 0
-        asked.eliminate_zeros()
-        hits = top_products(asked, postings, k)
+        batch = queries[part]
+        batch.data[~_affordable(rows_of(batch), lengths, budget)] = 0
+        batch.eliminate_zeros()
+        hits = top_products(batch, postings, k)
         found.append((int32(part.start + row_of_entry(hits)), hits.indices))
     query, document = map(np.concatenate, zip(*found, strict=True))
     return query, document
 
 
 def top_products(a: sparse.csr_array, b: sparse.csr_array, k: int) -> sparse.csr_array:
-    """The k largest entries in each row of a @ b, without the rest ever being stored."""
+    """Return the k largest entries in each row of a @ b, without ever storing the rest."""
     if not a.nnz or not b.nnz:
         return sparse.csr_array((a.shape[0], b.shape[1]), dtype=np.float32)
     x, y = (sparse.csr_matrix((m.data, m.indices, m.indptr), m.shape, np.float32) for m in (a, b))
@@ -45,11 +47,14 @@ def top_products(a: sparse.csr_array, b: sparse.csr_array, k: int) -> sparse.csr
 
 
 def postings_of(documents: sparse.csr_array, budget: int = POSTINGS) -> sparse.csr_array:
-    """Each list is cut to what one query can afford, so that a record made only of common terms still finds some."""
+    """Return the term-by-document inverted index.
+
+    Each list is cut to one query's `budget`, so that a record made only of common terms still finds some documents.
+    """
     starts = int32(np.r_[0, np.cumsum(np.minimum(column_frequencies(documents), budget))])
-    weights, frequency = np.empty(starts[-1], np.float32), np.empty(starts[-1], np.int32)
-    _post(rows_of(documents), entries_of(documents), (starts, frequency), weights)
-    return sparse.csr_array((weights, frequency, starts), shape=documents.shape[::-1])
+    weights, indices = np.empty(starts[-1], np.float32), np.empty(starts[-1], np.int32)
+    _post(rows_of(documents), entries_of(documents), (starts, indices), weights)
+    return sparse.csr_array((weights, indices, starts), shape=documents.shape[::-1])
 
 
 @kernel
@@ -65,7 +70,7 @@ def _post(documents: Rows, values: np.ndarray, postings: Rows, weights: np.ndarr
 
 @kernel
 def _affordable(queries: Rows, lengths: np.ndarray, budget: int) -> np.ndarray:
-    """Which terms each query can pay for, the rarest first."""
+    """Return a mask of the query terms whose postings fit in the budget, taking the rarest first."""
     starts, terms = queries
     kept, costs = np.zeros(len(terms), np.bool_), np.empty(len(terms), np.int64)
     for at in range(len(terms)):
@@ -79,15 +84,17 @@ def _affordable(queries: Rows, lengths: np.ndarray, budget: int) -> np.ndarray:
 
 
 def union(*found: Found) -> pd.DataFrame:
-    """The distinct pairs, sorted, as the columns left and right."""
+    """Return the distinct pairs, sorted, as a frame with the columns left and right."""
     keys = np.sort(np.concatenate([pair_keys(*pairs) for pairs in found]))
     keys = keys[np.diff(keys, prepend=-1) != 0]
     return pd.DataFrame({"left": (keys >> 32).astype(np.int32), "right": (keys & 0xFFFFFFFF).astype(np.int32)})
 
 
 def pair_keys(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Pack each pair's two indices into one int64, for sorting and joining."""
     return left.astype(np.int64) << 32 | right.astype(np.int64)
 
 
 def pair_indices(pairs: pd.DataFrame) -> Found:
+    """Return the pairs' left and right record indices, as two arrays."""
     return pairs["left"].to_numpy(), pairs["right"].to_numpy()

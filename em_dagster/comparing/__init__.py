@@ -1,1 +1,1 @@
-"""From pairs of records to levels of agreement and token evidence."""
+"""Comparing pairs of records, to get levels of agreement and token evidence."""

@@ -1,4 +1,4 @@
-"""Which columns hold the same thing, and how each pair of records compares in them."""
+"""Aligning the two sides' columns, and comparing pairs of records column by column."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ SAME_HEADER = 0.15  # what an equal header adds: enough to align columns that th
 
 
 def align_columns(terms: Terms, confident: pd.DataFrame) -> pd.DataFrame:
-    """left, right and agreement, for each column and the one on the other side whose values agree with it most."""
+    """Pair each column with the other side's column whose values agree with it most on the `confident` pairs.
+
+    Returns the columns left, right and agreement, best first.
+    """
     left, right = pair_indices(confident.iloc[:: len(confident) // SAMPLE + 1])
     vectors = [
         {name: unit_rows(side.tokens_in(name, at), terms.idf) for name in side.filled}
@@ -42,6 +45,7 @@ def align_columns(terms: Terms, confident: pd.DataFrame) -> pd.DataFrame:
 
 
 def column_evidence(terms: Terms, pairs: pd.DataFrame, alignment: pd.DataFrame) -> pd.DataFrame:
+    """Return per-column features: the share of a column's tokens found, and the similarity of aligned columns."""
     left, right = pair_indices(pairs)
     aligned, evidence = list(zip(alignment["left"], alignment["right"], strict=True)), {}
     for at, name, side, other, mine, theirs in (
@@ -51,7 +55,7 @@ def column_evidence(terms: Terms, pairs: pd.DataFrame, alignment: pd.DataFrame) 
         shares = found_share(token_mass(terms, side.column_tokens, other, mine, theirs))
         for column, share in zip(side.filled, shares.T, strict=False):
             partners = [other.column(both[1 - at]) for both in aligned if both[at] == column]
-            if partners:  # not to find a value is no disagreement if the other record leaves it blank
+            if partners:  # a value that is not found is no disagreement if the other record leaves it blank
                 filled = np.any([partner.starts[theirs + 1] > partner.starts[theirs] for partner in partners], axis=0)
                 share[~filled & (share < 0.5)] = np.nan
             evidence[f"{name} {column}: found"] = share
@@ -64,10 +68,13 @@ def column_evidence(terms: Terms, pairs: pd.DataFrame, alignment: pd.DataFrame) 
 
 
 def compared(terms: Terms, a: str, b: str, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Edit similarity of the closest two values, and the rarity (0 to 1) of a value that both records have."""
+    """Compare the left column `a` with the right column `b`, for each pair.
+
+    Returns the edit similarity of the closest two values, and the idf (0 to 1) of a value that both records have.
+    """
     x, y = terms.left.column(a), terms.right.column(b)
     pair, i, j = value_pairs(x, y, left, right)
-    spelling, rare = np.full((2, len(left)), np.nan, np.float32)
+    spelling, shared_idf = np.full((2, len(left)), np.nan, np.float32)
     if len(pair):
         ratios, equal = np.ones(len(pair), np.float32), x.codes[i] == y.codes[j]
         at, distinct = pd.factorize(pair_keys(x.codes[i[~equal]], y.codes[j[~equal]]))
@@ -76,14 +83,14 @@ def compared(terms: Terms, a: str, b: str, left: np.ndarray, right: np.ndarray) 
         values = terms.left.filled.get(a, 0) + terms.right.filled.get(b, 0) + 10
         idf = np.log(values / (x.frequency[i] + y.frequency[j])) / np.log(values / 2)
         np.fmax.at(spelling, pair, ratios)
-        np.fmax.at(rare, pair, np.where(equal, idf, 0).astype(np.float32))
-    return spelling, rare
+        np.fmax.at(shared_idf, pair, np.where(equal, idf, 0).astype(np.float32))
+    return spelling, shared_idf
 
 
 def value_pairs(x: Column, y: Column, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each compared value of a pair's left record with each of its right's: the pair, and the places of the two."""
-    mine, theirs = x.starts[left + 1] - x.starts[left], y.starts[right + 1] - y.starts[right]
-    counts = mine * theirs
+    """Cross each pair's left values with its right values. Returns the pair's index and the two values' positions."""
+    left_counts, right_counts = x.starts[left + 1] - x.starts[left], y.starts[right + 1] - y.starts[right]
+    counts = left_counts * right_counts
     pair = np.repeat(np.arange(len(left)), counts)
-    i, j = divmod(np.arange(len(pair)) - (np.cumsum(counts) - counts)[pair], theirs[pair])
+    i, j = divmod(np.arange(len(pair)) - (np.cumsum(counts) - counts)[pair], right_counts[pair])
     return pair, x.starts[left][pair] + i, y.starts[right][pair] + j

@@ -1,4 +1,4 @@
-"""A job's fields, with all that was measured on its records to put any later record in the same terms."""
+"""A job's fitted fields: the schema and the statistics needed to compare any later record in the same way."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from em_dagster.fields.values import ITEMS, Table, Texts
 from em_dagster.reading.entities import NAME, EntitySet
 from em_dagster.text.normal_forms import folded_values
 
-# What a graph's literals are compared as. Its names and texts have the token evidence.
+# The types that a graph's literals are compared as. Its names and texts are left to the token evidence.
 GRAPH_TYPES = ("birth_date", "date", "year", "amount", "coordinates", "phone", "email", "url", "identifier")
 MANY_PEOPLE, ENOUGH_RULES = 60_000, 4
 TOTAL = ""  # the value under which a field's number of records is stored
@@ -30,7 +30,10 @@ TOTAL = ""  # the value under which a field's number of records is stored
 
 @dataclass(frozen=True)
 class Fields:
-    """`counts` has the field, value and count of each frequent value, and `rules` the keys to block on."""
+    """A job's inferred schema, with its value frequencies and blocking rules.
+
+    `counts` has the field, value and count of each frequent value.
+    """
 
     schema: Schema
     counts: pd.DataFrame
@@ -49,10 +52,10 @@ class Fields:
         return {}
 
     def comparer(self, *sides: EntitySet) -> Comparer:
-        """For one side or two. Parsing is slow and several steps need it, so the last one is kept."""
+        """Return a comparer for one side or two. Parsing is slow and several stages need it, so the last is cached."""
         sides = sides[:1] if sides[0] is sides[-1] else sides
-        earlier, comparer = self._last.get("", ((), None))
-        if comparer is None or [*map(id, earlier)] != [*map(id, sides)]:
+        cached_sides, comparer = self._last.get("", ((), None))
+        if comparer is None or [*map(id, cached_sides)] != [*map(id, sides)]:
             comparer = Comparer(
                 self.schema.fields, _normal(self.schema, [*map(folded_table, sides)]), self._frequencies
             )
@@ -60,11 +63,11 @@ class Fields:
         return comparer
 
     def blocks(self, comparer: Comparer) -> np.ndarray:
-        """By record and blocking rule: the hash of its block, or 0."""
+        """Return a record-by-rule array of block hashes, with 0 where a record is in no block."""
         return block_keys(_keys(comparer), self.rules, sum(comparer.sizes))
 
     def worded(self, entities: EntitySet, side: int = 0) -> EntitySet:
-        """With only the columns whose words are evidence."""
+        """Return the entities with only the columns whose words count as evidence."""
         own = [column for column in self.schema.columns if column.side == side]
         dropped = [each.name for each in own if each.noise or not (each.worded or self.graphs)]
         cells = entities.attributes
@@ -75,7 +78,7 @@ class Fields:
         )
 
     def respelled(self, entities: EntitySet, side: int = 0) -> EntitySet:
-        """As `worded`, with a table's dates and amounts in one spelling, whichever other records are there.
+        """Return `worded` entities with a table's dates and amounts in normal form, whichever other records are there.
 
         A job that does not use words gets no cells.
         """
@@ -99,7 +102,10 @@ class Fields:
 
 
 def fit_fields(settings: Mapping[str, FieldSetting], *sides: EntitySet, well_labelled: bool = False) -> Fields:
-    """Of one side that is deduplicated, or of two that are matched. Many labels can learn from more evidence."""
+    """Infer the fields of one side to deduplicate, or of two to match, and choose the blocking rules.
+
+    A `well_labelled` match job also gets token evidence, since many labels can learn from more of it.
+    """
     check_named(settings, [column for side in sides for column in side.columns])
     graphs, tables = any(side.is_graph for side in sides), [*map(folded_table, sides)]
     if graphs:
@@ -120,7 +126,7 @@ def fit_fields(settings: Mapping[str, FieldSetting], *sides: EntitySet, well_lab
     ]
     table = pd.concat(counts, ignore_index=True) if counts else pd.DataFrame(columns=["value", "count", "field"])
     rules = blocking_rules(_keys(comparer))
-    # People have keys enough. Among very many of them, their words would take most of the job's time and add little.
+    # People have enough blocking keys. Among very many, searching their words would take most of the time for little.
     keyed = schema.subject == "people" and len(rules) >= ENOUGH_RULES and sum(comparer.sizes) > MANY_PEOPLE
     wording = len(sides) > 1 and not keyed and (well_labelled or _named_by_text(schema))
     fields = Fields(schema, table, rules, graphs, graphs or not keyed, graphs or wording)
@@ -129,7 +135,7 @@ def fit_fields(settings: Mapping[str, FieldSetting], *sides: EntitySet, well_lab
 
 
 def _named_by_text(schema: Schema) -> bool:
-    """Whether free text names the things, and little else is known of them."""
+    """Return whether free text names the things, and little else is known of them."""
     assumed = [field for field in schema.fields if field.assumed]
     texts = [field for field in assumed if field.role == "identity" and issubclass(TYPES[field.type], Text)]
     return len(texts) == len(assumed) or schema.subject == "products" or (schema.subject == "people" and bool(texts))
@@ -142,12 +148,12 @@ def _normal(schema: Schema, tables: Sequence[Table]) -> list[Table]:
 
 
 def _keys(comparer: Comparer) -> list[list[np.ndarray]]:
-    """A field that may be noise is blocked on only if it is a code, where a chance agreement is rare."""
+    """Return each field's blocking keys. A possible noise field has none, unless it is a code that seldom collides."""
     return [own.keys() if own.field.assumed or own.field.role == "identifier" else [] for own in comparer.values]
 
 
 def _with_offsets(comparer: Comparer) -> list[Field]:
-    """Learned from the pairs that alone have one value of a name or an identifier."""
+    """Return the fields with their offsets, learned from pairs that share a name or identifier unique on each side."""
     found = [np.zeros((2, 0), np.int64)]
     for own in comparer.values:
         if own.field.role == "identifier" or (own.field.role == "identity" and own.levels[0].likely):

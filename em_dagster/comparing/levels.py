@@ -1,4 +1,4 @@
-"""Comparing pairs of records field by field, to one small number for each field."""
+"""Comparing pairs of records field by field. Each comparison gives an outcome: one small integer."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from em_dagster.fields.base import MISSING, Field, FieldType, Frequencies
 from em_dagster.fields.catalogue import TYPES
 from em_dagster.fields.values import Cells, Table
 
-# An outcome is a level and the idf of what agrees, as level * IDF_STEPS + idf / IDF_STEP, or MISSING.
+# An outcome packs a level of agreement and the idf of the agreeing value: level * IDF_STEPS + idf / IDF_STEP. It is
+# MISSING if either record has no value.
 IDF_STEP, IDF_STEPS = 0.25, 100
 
 
@@ -26,7 +27,7 @@ def idf_of(outcomes: np.ndarray) -> np.ndarray:
 
 
 class Comparer:
-    """The fields' values in normal form, for one table or for a left and a right one."""
+    """Compares records field by field. It holds the normalised values of one table, or of a left and a right one."""
 
     def __init__(
         self, fields: Sequence[Field], tables: Sequence[Table], known: Sequence[Frequencies] | None = None
@@ -50,12 +51,12 @@ class Comparer:
         return [values.frequencies or Frequencies.none() for values in self.values]
 
     def __call__(self, pairs: pd.DataFrame) -> np.ndarray:
-        """The outcomes, by pair and field."""
+        """Return a pair-by-field array of outcomes."""
         left, right = pair_indices(pairs)
         return self.between(left, right + self.right_start)
 
     def between(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """As for pairs, but of any two records, with the right ones numbered after the left."""
+        """Return the outcomes of any two records `a` and `b`, with the right records numbered after the left ones."""
         outcomes = np.full((len(a), len(self.values)), MISSING, np.int16)
 
         def compare(part: slice) -> None:

@@ -1,4 +1,4 @@
-"""All the evidence of two records' words: as wholes, column by column, and by the encoder."""
+"""Text evidence for pairs of records: whole-record tokens, aligned columns and embeddings."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ from em_dagster.text.terms import Terms
 
 
 def text_evidence(
-    terms: Terms, pairs: pd.DataFrame, columns: pd.DataFrame, dense_neighbours: DenseNeighbours | None = None
+    terms: Terms, pairs: pd.DataFrame, columns: pd.DataFrame, dense: DenseNeighbours | None = None
 ) -> pd.DataFrame:
+    """Return each pair's record, column and dense features. `columns` is the column alignment."""
+
     def measured(some: pd.DataFrame) -> pd.DataFrame:
         parts = record_evidence(terms, some), column_evidence(terms, some, columns)
-        return pd.concat([*parts, dense_neighbours.evidence(some) if dense_neighbours else None], axis=1)
+        return pd.concat([*parts, dense.evidence(some) if dense else None], axis=1)
 
     return in_parts(measured, pairs)

@@ -1,1 +1,1 @@
-"""Figures against a known truth."""
+"""Quality metrics, estimated by the model or measured against a known truth."""

@@ -1,4 +1,4 @@
-"""A dedupe job's figures."""
+"""A dedupe job's metrics."""
 
 from __future__ import annotations
 
@@ -25,12 +25,13 @@ def measure_clusters(
     resolution: Resolution,
     hard: pd.DataFrame,
 ) -> Metrics:
+    """Return a dedupe job's counts and estimated quality and, given a truth, its measured quality."""
     sizes = np.unique(resolution.groups, return_counts=True)[1]
     counts = {"records": len(records), "clusters": len(sizes), "largest_cluster": int(sizes.max(initial=0))}
     counts["skipped_lines"] = records.skipped_lines
     metrics = common_figures(counts, labels, truth, embeddings, training, scored, resolution, hard)
     metrics["counts"]["embedded"] = len(embeddings.left)
-    if (truth.pairs["label"] == 0).any():  # it judges only its own pairs, and not those that the job was told
+    if (truth.pairs["label"] == 0).any():  # a truth with non-matches scores only its own pairs, less the labels
         asked = truth.pairs[np.isnan(labels_of(truth.pairs, labels.pairs))]
         found, true = resolution.groups[asked["left"]] == resolution.groups[asked["right"]], asked["label"] == 1
         figures = quality(int((found & true).sum()), int(found.sum()), int(true.sum()))
@@ -41,12 +42,12 @@ def measure_clusters(
 
 
 def cluster_quality(found: np.ndarray, true: np.ndarray) -> Metrics:
-    """Over all the pairs that the clusters imply, and B-cubed (Bagga and Baldwin, 1998), which weighs records alike."""
+    """Return pairwise precision, recall and F1, and B-cubed (Bagga and Baldwin, 1998), which weighs records alike."""
     table = pd.DataFrame({"found": found, "true": true})
-    both, mine, theirs = (
+    both, found_sizes, true_sizes = (
         table.groupby(keys)["true"].transform("size") for keys in (["found", "true"], "found", "true")
     )
-    precision, recall = float((both / mine).mean()), float((both / theirs).mean())
-    right, claimed, real = (int((sizes - 1).sum()) // 2 for sizes in (both, mine, theirs))
+    precision, recall = float((both / found_sizes).mean()), float((both / true_sizes).mean())
+    correct, claimed, real = (int((sizes - 1).sum()) // 2 for sizes in (both, found_sizes, true_sizes))
     b_cubed = {"precision": precision, "recall": recall, "f1": 2 * precision * recall / (precision + recall)}
-    return {"pairs": real, **quality(right, claimed, real), "b_cubed": b_cubed}
+    return {"pairs": real, **quality(correct, claimed, real), "b_cubed": b_cubed}

@@ -1,4 +1,4 @@
-"""A job's figures: what it did, what it expects of its matches, and how they fare against labels and truth."""
+"""A job's metrics: counts, the model's own estimates, and quality against the labels and the truth."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ def measure(
     resolution: Resolution,
     hard: pd.DataFrame,
 ) -> Metrics:
+    """Return a match job's counts and estimated quality and, given a truth, its measured quality."""
     counts = {"left": int(left.wanted.sum()), "right": int(right.wanted.sum())}
     counts["skipped_lines"] = left.skipped_lines + right.skipped_lines
     metrics = common_figures(counts, labels, truth, embeddings, training, scored, resolution, hard)
@@ -52,6 +53,7 @@ def common_figures(
     resolution: Resolution,
     hard: pd.DataFrame,
 ) -> Metrics:
+    """Return the metrics that match and dedupe jobs share, with the caller's own `counts` among them."""
     matches = resolution.matches
     metrics: Metrics = {
         "version": FORMAT_VERSION,
@@ -79,11 +81,12 @@ def common_figures(
     return metrics
 
 
-def quality(right: float, found: float, true: float) -> dict[str, float | None]:
+def quality(correct: float, found: float, true: float) -> dict[str, float | None]:
+    """Return precision, recall and F1 from the numbers of correct, found and true pairs. None where undefined."""
     return {
-        "precision": right / found if found else None,
-        "recall": right / true if true else None,
-        "f1": 2 * right / (found + true) if found + true else None,
+        "precision": correct / found if found else None,
+        "recall": correct / true if true else None,
+        "f1": 2 * correct / (found + true) if found + true else None,
     }
 
 
@@ -98,16 +101,16 @@ def _validation(held_out: pd.DataFrame, cut: float) -> Metrics:
 
 
 def _measured(found: pd.DataFrame, scored: pd.DataFrame, labels: pd.DataFrame, truth: pd.DataFrame) -> Metrics:
-    """Labelled pairs are left out, since the job was told them. A truth with non-matches judges only its own pairs."""
+    """Score the matches against the truth, less the labelled pairs. A truth with non-matches scores only its own."""
     truth, found = (pairs[~_among(pairs, labels)] for pairs in (truth, found))
     if (truth["label"] == 0).any():
         found = found[_among(found, truth)]
     true = truth[truth["label"] == 1]
-    right = int(_among(found, true).sum())
-    measured: Metrics = {"pairs": len(true), **quality(right, len(found), len(true))}
+    correct = int(_among(found, true).sum())
+    measured: Metrics = {"pairs": len(true), **quality(correct, len(found), len(true))}
     if len(true):
         measured["candidate_recall"] = float(_among(true, scored).mean())
-        measured["on_truth_entities"] = quality(right, int(found["left"].isin(true["left"]).sum()), len(true))
+        measured["on_truth_entities"] = quality(correct, int(found["left"].isin(true["left"]).sum()), len(true))
         measured["against_whole_source"] = ranking_metrics(scored, true)
         measured["against_test_targets"] = ranking_metrics(scored[scored["right"].isin(true["right"])], true)
     return measured
@@ -118,7 +121,7 @@ def _among(pairs: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
 
 
 def flat_numbers(metrics: Metrics, prefix: str = "") -> dict[str, float]:
-    """Every number under a dotted name, such as estimated.precision."""
+    """Return every number in the metrics under a dotted name, such as estimated.precision."""
     flat: dict[str, float] = {}
     for name, value in metrics.items():
         if isinstance(value, dict):

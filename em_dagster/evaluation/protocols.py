@@ -14,12 +14,15 @@ NON_MATCHES = 10
 
 
 def among_eleven(terms: Terms, asked: pd.DataFrame, matches: pd.DataFrame) -> pd.DataFrame:
-    """query, left, right and label: each asked match with its non-matches. `matches` are all the known ones."""
+    """Return each `asked` match with its ten hardest non-matches, as query, left, right and label.
+
+    `matches` are all the known ones, which are never used as non-matches.
+    """
     left, right = pair_indices(asked)
     reach = min(NON_MATCHES + int(matches["left"].value_counts().to_numpy().max(initial=0)), len(terms.right))
     hits = top_products(terms.left.words[left], bm25_weights(terms.right.words).T.tocsr(), reach)
     found = pd.DataFrame({"query": row_of_entry(hits), "right": hits.indices, "score": hits.data})
-    # A record that shares a word with fewer than ten others is ranked against any, as they all score 0.
+    # A record that shares a word with fewer than ten others is padded with arbitrary ones, as they all score 0.
     any_others = pd.DataFrame({"query": range(len(asked))}).merge(pd.DataFrame({"right": range(reach)}), how="cross")
     others = pd.concat([found.sort_values("score", ascending=False, kind="stable"), any_others])
     others = others.drop_duplicates(["query", "right"]).assign(left=lambda rows: left[rows["query"]], label=0)

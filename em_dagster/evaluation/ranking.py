@@ -9,7 +9,7 @@ HITS = (1, 10)
 
 
 def partner_ranks(scored: pd.DataFrame, truth: pd.DataFrame) -> np.ndarray:
-    """The rank of each true pair among its left entity's candidates: a tie gets its mean rank, and a miss infinity.
+    """Return each true pair's rank among its left entity's candidates. A tie gets its mean rank, and a miss infinity.
 
     An entity's other true partners do not count against a pair.
     """

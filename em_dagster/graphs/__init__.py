@@ -1,1 +1,1 @@
-"""Aligning two graphs in collective rounds, by what their edges say."""
+"""Collective alignment of two graphs, in rounds that use their edges as evidence."""

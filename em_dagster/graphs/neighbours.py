@@ -1,4 +1,4 @@
-"""What two graphs' edges say about a pair, given the pairs that are anchored so far."""
+"""Structural evidence for a pair of graph entities, from the anchors: the pairs that are believed to match so far."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from em_dagster.core.matrices import incidence, paired_dot, row_of_entry, strong
 from em_dagster.reading.entities import EntitySet
 
 TRANSLATIONS = 3  # relations on the other side that one relation may stand for
-RELATION_DOUBT = 3  # added to a relation's count, so that one coincidence aligns nothing
+RELATION_SMOOTHING = 3  # added to a relation's count, so that one coincidence aligns nothing
 PARALLEL = 4  # relations between the same two entities that count towards the alignment
 BRIDGE_DEGREE = 20  # two-hop paths run only through entities with at most this many neighbours
-FAR_NEIGHBOURS = 60  # kept for each entity, the most specific first
+FAR_NEIGHBOURS = 60  # two-hop neighbours kept for each entity, the most specific first
 BY_NEIGHBOURS = 5  # candidates for each entity from each view
 NO_NEIGHBOURS = (  # the measures that are 0 for an entity with no edges
     *("neighbours", "neighbours shared", "neighbours contained", "neighbours only left", "neighbours only right"),
@@ -34,7 +34,7 @@ NO_NEIGHBOURS = (  # the measures that are 0 for an entity with no edges
 
 
 def adjacency(entities: EntitySet) -> sparse.csr_array:
-    """1 where two different entities are joined, in either direction."""
+    """Return the entity-by-entity matrix with 1 where an edge joins two different entities, in either direction."""
     edges = entities.edges[entities.edges["head"] != entities.edges["tail"]]
     directed = incidence(edges["head"].to_numpy(), edges["tail"].to_numpy(), (len(entities), len(entities)))
     return (directed + directed.T).sign()
@@ -42,7 +42,7 @@ def adjacency(entities: EntitySet) -> sparse.csr_array:
 
 @dataclass(frozen=True)
 class Graph:
-    """One side's edges, seen from both ends. Relation 2k is `relations[k]`, and 2k + 1 is its inverse."""
+    """One side's edges, in both directions. Relation 2k is `relations[k]`, and 2k + 1 is its inverse."""
 
     relations: np.ndarray
     facts: pd.DataFrame  # entity, relation, other
@@ -52,7 +52,7 @@ class Graph:
 
     @classmethod
     def of(cls, entities: EntitySet) -> Graph:
-        # A loop would let an anchor vouch for itself.
+        # A self-loop would let an anchor be evidence for itself.
         edges = entities.edges[entities.edges["head"] != entities.edges["tail"]]
         head, tail = edges["head"].to_numpy(), edges["tail"].to_numpy()
         code = 2 * edges["relation"].cat.codes.to_numpy().astype(np.int32)
@@ -69,17 +69,18 @@ class Graph:
 
 
 def align_relations(left: Graph, right: Graph, anchors: pd.DataFrame) -> pd.DataFrame:
-    """left, right (relation numbers), support and strength: how often two relations join the same anchored pairs."""
+    """Return how often a left and a right relation join the same anchors: left, right, support and strength."""
     a, b = (_between_anchors(graph, anchors[side]) for graph, side in ((left, "left"), (right, "right")))
     joined = a.merge(b, on=["entity", "other"], suffixes=("_left", "_right"))
     table = joined.groupby(["relation_left", "relation_right"]).size().rename("support").reset_index()
     table.columns = pd.Index(["left", "right", "support"])
     uses = [facts["relation"].value_counts()[table[side]].to_numpy() for facts, side in ((a, "left"), (b, "right"))]
-    shares = [table["support"] / (count + RELATION_DOUBT) for count in uses]
+    shares = [table["support"] / (count + RELATION_SMOOTHING) for count in uses]
     return table.assign(strength=(shares[0] + shares[1]) / 2)
 
 
 def _between_anchors(graph: Graph, anchored: pd.Series) -> pd.DataFrame:
+    """Return the facts that join two anchored entities, with each entity replaced by its anchor's number."""
     number = _anchor_numbers(graph, anchored)
     facts = graph.facts.assign(entity=number[graph.facts["entity"]], other=number[graph.facts["other"]])
     return facts[(facts["entity"] >= 0) & (facts["other"] >= 0)].groupby(["entity", "other"]).head(PARALLEL)
@@ -103,6 +104,7 @@ class View:
         return np.log((max(self.left.shape[0], self.right.shape[0]) + 10) / np.maximum(np.maximum(*frequency), 1))
 
     def unit(self) -> View:
+        """Return the view as unit-length TF-IDF vectors, whose dot products are cosines."""
         idf = self.idf()
         return View(unit_rows(self.left, idf), unit_rows(self.right, idf))
 
@@ -112,7 +114,7 @@ class View:
 
 @dataclass(frozen=True)
 class Neighbourhoods:
-    """Each entity described by its anchored neighbours. `anchors` has left, right and probability, one to one."""
+    """Four views that describe each entity by its anchored neighbours and its relations."""
 
     graphs: tuple[Graph, Graph]
     near: View
@@ -122,8 +124,9 @@ class Neighbourhoods:
 
     @classmethod
     def of(cls, left: Graph, right: Graph, anchors: pd.DataFrame, relations: pd.DataFrame) -> Neighbourhoods:
+        """Build the views. `anchors` has left, right and probability, and `relations` is from `align_relations`."""
         trust = np.sqrt(anchors["probability"].to_numpy())
-        mine, theirs = pair_indices(anchors)
+        left_anchors, right_anchors = pair_indices(anchors)
         places = relations["left"].to_numpy(np.int32), relations["right"].to_numpy(np.int32)
         shape = left.profile.shape[1], right.profile.shape[1]
         translation = strongest(
@@ -131,14 +134,16 @@ class Neighbourhoods:
         )
         return cls(
             (left, right),
-            near=View(weighted(left.near[:, mine], trust), weighted(right.near[:, theirs], trust)),
+            near=View(weighted(left.near[:, left_anchors], trust), weighted(right.near[:, right_anchors], trust)),
             facts=_fact_view(left, right, anchors, translation),
-            far=View(weighted(left.far[:, mine].sqrt(), trust), weighted(right.far[:, theirs].sqrt(), trust)),
+            far=View(
+                weighted(left.far[:, left_anchors].sqrt(), trust), weighted(right.far[:, right_anchors].sqrt(), trust)
+            ),
             profile=View(left.profile @ translation, right.profile),
         )
 
     def candidates(self, left_open: np.ndarray, right_open: np.ndarray) -> pd.DataFrame:
-        """The likeliest partners of the entities that are still open, among all and among the other open ones."""
+        """Return the likeliest partners of the still unmatched entities, among all and among the other unmatched."""
         found = []
         for view in (self.near.unit(), self.facts.unit()):
             for queries, documents in ((left_open, right_open), (left_open, np.arange(view.right.shape[0]))):
@@ -150,21 +155,22 @@ class Neighbourhoods:
         return union(*found)
 
     def evidence(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        """Return each pair's structural features: shared neighbours and facts, relation profiles and degrees."""
         left, right = pair_indices(pairs)
         near = self.near
         idf = near.idf() / np.log(near.left.shape[0] + near.right.shape[0] + 10)
         shared = View(weighted(near.left, idf), near.right).dot(pairs)
-        mine, theirs = (near.left.power(2) @ idf)[left], (near.right.power(2) @ idf)[right]
+        left_mass, right_mass = (near.left.power(2) @ idf)[left], (near.right.power(2) @ idf)[right]
         degrees = [
             np.log1p(np.diff(graph.near.indptr))[at] for graph, at in zip(self.graphs, (left, right), strict=True)
         ]
         evidence = {
             "neighbours": near.unit().dot(pairs),
             "neighbours shared": np.log1p(shared),
-            "neighbours contained": shared / (np.minimum(mine, theirs) + 0.1),
-            "neighbours only left": np.log1p(np.maximum(mine - shared, 0)),
-            "neighbours only right": np.log1p(np.maximum(theirs - shared, 0)),
-            "neighbours in conflict": np.log1p(np.maximum(np.minimum(mine, theirs) - shared, 0)),
+            "neighbours contained": shared / (np.minimum(left_mass, right_mass) + 0.1),
+            "neighbours only left": np.log1p(np.maximum(left_mass - shared, 0)),
+            "neighbours only right": np.log1p(np.maximum(right_mass - shared, 0)),
+            "neighbours in conflict": np.log1p(np.maximum(np.minimum(left_mass, right_mass) - shared, 0)),
             "facts": self.facts.unit().dot(pairs),
             "facts shared": np.log1p(self._specific_facts().dot(pairs)),
             "two hops": self.far.unit().dot(pairs),
@@ -175,7 +181,7 @@ class Neighbourhoods:
         return pd.DataFrame(evidence, dtype=np.float32)
 
     def _specific_facts(self) -> View:
-        """A fact that k entities on each side share says 1/k for each pair of them."""
+        """Return the fact view, scaled so that a fact that k entities on each side share gives each pair 1/k."""
         left, right = (
             weighted(
                 m, 1 / np.sqrt(np.maximum(m.power(2).sum(axis=0) / np.maximum(m.max(axis=0).toarray() ** 2, 1e-9), 1))
@@ -186,24 +192,25 @@ class Neighbourhoods:
 
 
 def _fact_view(left: Graph, right: Graph, anchors: pd.DataFrame, translation: sparse.csr_array) -> View:
-    """Dimensions are (a relation of the right graph, an anchor)."""
+    """Return the view whose dimensions are (a relation of the right graph, an anchor)."""
     trust = np.sqrt(anchors["probability"].to_numpy(np.float32))
     sides = []
-    for graph, side, words in (
+    for graph, side, to_right in (
         (left, "left", translation),
         (right, "right", sparse.eye_array(translation.shape[1], format="csr")),
     ):
         facts = graph.facts.merge(pd.DataFrame({"other": anchors[side].to_numpy(), "anchor": range(len(anchors))}))
         anchor = facts["anchor"].to_numpy()
-        spoken = words[facts["relation"].to_numpy()]
-        fact = row_of_entry(spoken)
-        keys = spoken.indices.astype(np.int64) * len(anchors) + anchor[fact]
-        sides.append((facts["entity"].to_numpy()[fact], keys, spoken.data * trust[anchor[fact]], graph.near.shape[0]))
+        translated = to_right[facts["relation"].to_numpy()]
+        fact = row_of_entry(translated)
+        keys = translated.indices.astype(np.int64) * len(anchors) + anchor[fact]
+        sides.append(
+            (facts["entity"].to_numpy()[fact], keys, translated.data * trust[anchor[fact]], graph.near.shape[0])
+        )
     dimension, dimensions = pd.factorize(np.concatenate([keys for _, keys, _, _ in sides]), sort=True)
     a, b = (
         sparse.csr_array(
-            (weights.astype(np.float32), (rows, columns.astype(np.int32))),
-            shape=(size, len(dimensions) + 1),
+            (weights.astype(np.float32), (rows, columns.astype(np.int32))), shape=(size, len(dimensions) + 1)
         )
         for (rows, _, weights, size), columns in zip(sides, np.split(dimension, [len(sides[0][1])]), strict=True)
     )
@@ -211,7 +218,7 @@ def _fact_view(left: Graph, right: Graph, anchors: pd.DataFrame, translation: sp
 
 
 def named_relations(left: Graph, right: Graph, aligned: pd.DataFrame) -> pd.DataFrame:
-    """The alignment for people: each pair of relations once, and whether one is the other's inverse."""
+    """Return the relation alignment by name, for the report: each pair once, and whether it is an inverse."""
     forward = aligned[(aligned["left"] % 2 == 0) & (aligned["support"] > 1)]
     table = pd.DataFrame(
         {

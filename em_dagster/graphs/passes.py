@@ -1,4 +1,4 @@
-"""The first pass over two graphs, by cheap evidence. It gives the cardinality, and says what is still in doubt."""
+"""The first pass over two graphs, on cheap evidence. It infers the cardinality, and finds the pairs still in doubt."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ from em_dagster.scoring.scorer import FirstPass
 from em_dagster.scoring.self_training import bound
 
 KEPT = 6  # lexical candidates of each entity that get the full evidence
-SEEDED_ROUNDS, FIRST_ROUNDS = 3, 6  # at most
+SEEDED_ROUNDS, FIRST_ROUNDS = 3, 6  # the most rounds with seeds as labels, and the most after that
 
 
 def first_evidence(matcher: GraphMatcher, pairs: pd.DataFrame) -> pd.DataFrame:
-    """left, right, prior (log-odds), likeness and convincing."""
+    """Return the pairs with three cheap scores: prior (log-odds), likeness and convincing."""
 
     def summed_up(some: pd.DataFrame) -> pd.DataFrame:
         evidence = record_evidence(matcher.terms, some)
@@ -43,33 +43,33 @@ def first_pass(
     labels: Labels,
     asked: Literal["auto"] | Cardinality,
 ) -> FirstPass:
-    """`candidates` are as `first_evidence` gives them."""
+    """Prune the candidates, run the first collective rounds, and infer the cardinality unless one is `asked` for.
+
+    `candidates` come from `first_evidence`.
+    """
     training = labels.pairs[~labels.pairs["held_out"]]
     seeds = seeds[~seeds["left"].isin(training["left"]) & ~seeds["right"].isin(training["right"])]
     seeds = of_one_kind(seeds, matcher.left, matcher.right)
     pairs, known = candidates[["left", "right"]], labels_of(candidates, training)
     prior, likeness = candidates["prior"].to_numpy(float), candidates["likeness"].to_numpy()
 
-    bulk_cardinality = looser(
-        bulk_cardinality_of(candidates), found_in_labels(training[training["label"] == 1], COMMON)
-    )
-    bulk_cardinality = bulk_cardinality if asked == "auto" else tighter(bulk_cardinality, asked)
+    bulk = looser(bulk_cardinality_of(candidates), found_in_labels(training[training["label"] == 1], COMMON))
+    bulk = bulk if asked == "auto" else tighter(bulk, asked)
 
-    probability = marginals(pairs, bound(prior, known), bulk_cardinality)
+    probability = marginals(pairs, bound(prior, known), bulk)
     kept = among_best(pairs, likeness, KEPT) | among_best(pairs, probability, 2) | ~np.isnan(known)
     ranked = pairs.assign(probability=probability)[kept].reset_index(drop=True)
-    matcher = replace(matcher, bulk_cardinality=bulk_cardinality, spreading=bool(len(seeds)))
-    if len(seeds):  # they stand in for labels until there are anchors enough to judge them like any other pair
+    matcher = replace(matcher, bulk_cardinality=bulk, spreading=bool(len(seeds)))
+    if len(seeds):  # seeds stand in for labels until there are enough anchors to score them like any other pair
         seeds = seeds.assign(label=1)
         ranked = matcher.rounds(with_labels(ranked, seeds), pd.concat([training, seeds]), SEEDED_ROUNDS).ranked
     result = matcher.rounds(ranked, training, FIRST_ROUNDS)
-    # Doubt ignores the labels, or labelled pairs would be the only hard ones with no vectors to learn from.
+    # Uncertainty is measured without the labels, or labelled pairs would be the only hard ones never embedded, and so
+    # have no vectors to learn from.
     log_odds = result.model.linear.log_odds(result.evidence)
-    unbound = result.model.probability(result.ranked, log_odds, np.full(len(log_odds), np.nan), bulk_cardinality)
-    ranked, weights = result.ranked.assign(unlabelled=unbound), matcher.typed.weights
+    unlabelled = result.model.probability(result.ranked, log_odds, np.full(len(log_odds), np.nan), bulk)
+    ranked, weights = result.ranked.assign(unlabelled=unlabelled), matcher.typed.weights
     if asked != "auto":
-        return FirstPass(ranked, weights, bulk_cardinality, asked, matcher.collective)
+        return FirstPass(ranked, weights, bulk, asked, matcher.collective)
     found = found_by_model(result.ranked, result.evidence, result.model, labels_of(result.ranked, training))
-    return FirstPass(
-        ranked, weights, bulk_cardinality, looser(found, found_in_labels(labels.matches)), matcher.collective
-    )
+    return FirstPass(ranked, weights, bulk, looser(found, found_in_labels(labels.matches)), matcher.collective)

@@ -26,17 +26,17 @@ from em_dagster.scoring.weights import FieldEvidence
 from em_dagster.text.terms import Terms
 
 SINGLE_ITERATIONS, ROUND_ITERATIONS = 8, 3  # of self-training. It levels off by eight, and rounds repeat it
-ANCHOR = 0.05  # pairs above this describe their neighbours, each as far as it is believed: hard anchors lock errors in
-TYPED_TRUST = 0.3  # of a typed field's weight, at first: a graph's values are also among its words
+ANCHOR = 0.05  # pairs above this are anchors, weighted by their probability: hard anchors lock errors in
+TYPED_TRUST = 0.3  # the starting coefficient of a typed field's weight: a graph's values are also among its words
 CARRIED, CARRIED_PROBABILITY = 3, 0.001  # a pair stays a candidate if it is among an entity's best, or this likely
-STILL = 0.004  # rounds end when fewer than this share of the confident pairs change
+CONVERGED = 0.004  # rounds end when fewer than this share of the confident pairs change
 SPREAD = 4  # prior log-odds for each neighbour cosine while spreading, when few entities have two anchored neighbours
 WORDS_SLOPE, EVEN_WORDS = 14, 0.5  # prior log-odds from all of a graph entity's values, for when names are opaque
-MEANING_SLOPE, EVEN_MEANING = 25, 0.75  # and from the encoder's cosine, for when scripts differ
+COSINE_SLOPE, EVEN_COSINE = 25, 0.75  # and from the encoder's cosine, for when scripts differ
 
 
 class Anchored(NamedTuple):
-    """Both graphs as the likely pairs describe them: by neighbours, and by names translated in either direction."""
+    """Both graphs as the anchors describe them: by neighbours, and by names translated in either direction."""
 
     neighbourhoods: Neighbourhoods
     forward: View
@@ -49,7 +49,7 @@ class Anchored(NamedTuple):
 
 @dataclass(frozen=True)
 class GraphMatcher:
-    """All that stays the same from round to round."""
+    """Runs the collective rounds on two graphs, and holds all that stays the same from round to round."""
 
     left: EntitySet
     right: EntitySet
@@ -61,6 +61,7 @@ class GraphMatcher:
 
     @property
     def collective(self) -> bool:
+        """Whether both sides have edges, so that one pair can be evidence for another."""
         return bool(len(self.left.edges) and len(self.right.edges))
 
     @cached_property
@@ -68,12 +69,12 @@ class GraphMatcher:
         return Graph.of(self.left), Graph.of(self.right)
 
     def rounds(self, ranked: pd.DataFrame, labels: pd.DataFrame, most: int) -> Round:
-        """Score again and again until the confident pairs stand still. Without edges, once is enough."""
+        """Rescore the pairs until the confident ones stop changing, for `most` rounds at most; one without edges."""
         before = pair_keys(*pair_indices(confident(ranked)))
         for _ in progress(range(most if self.collective else 1), "  rounds"):
             result = self._round(ranked, labels)
             after = pair_keys(*pair_indices(confident(result.ranked)))
-            if len(np.setxor1d(before, after)) <= STILL * len(after):
+            if len(np.setxor1d(before, after)) <= CONVERGED * len(after):
                 break
             before, ranked = (
                 after,
@@ -82,10 +83,11 @@ class GraphMatcher:
         return result
 
     def relations(self, ranked: pd.DataFrame) -> pd.DataFrame:
+        """Return the pairs of relations that the confident pairs align, by name."""
         return named_relations(*self.graphs, align_relations(*self.graphs, confident(ranked)))
 
     def _hedged(self, result: Round, labels: pd.DataFrame) -> pd.DataFrame:
-        """Halfway to the probabilities at half the log-odds, so that the early rounds do not commit too soon."""
+        """Average the probabilities with those at half the log-odds, so that early rounds do not commit too soon."""
         ranked, log_odds = result.ranked, result.model.linear.log_odds(result.evidence)
         softer = result.model.probability(ranked, log_odds / 2, labels_of(ranked, labels), self.bulk_cardinality)
         return ranked.assign(probability=(ranked["probability"] + softer) / 2)
@@ -119,7 +121,7 @@ class GraphMatcher:
         return Round(pairs.assign(probability=probability), evidence, model, columns)
 
     def prior(self, evidence: pd.DataFrame) -> np.ndarray:
-        """Any one kind of agreement is enough to start from: text, neighbours, attribute values or meaning."""
+        """Return log-odds to start from. Any one agreement is enough: text, neighbours, values or embeddings."""
         structure = Linear(GRAPH_PRIOR).log_odds(evidence)
         if self.spreading and "facts" in evidence:
             structure += SPREAD * (evidence["facts"] + evidence["neighbours"]).to_numpy()
@@ -129,10 +131,11 @@ class GraphMatcher:
         if self.left.is_graph and self.right.is_graph:
             options.append(WORDS_SLOPE * (evidence["words"].to_numpy() - EVEN_WORDS))
         if "meaning" in evidence and self.dense_neighbours and self.dense_neighbours.embeddings.across_scripts:
-            options.append(MEANING_SLOPE * (evidence["meaning"].to_numpy() - EVEN_MEANING))
+            options.append(COSINE_SLOPE * (evidence["meaning"].to_numpy() - EVEN_COSINE))
         return structure + np.fmax.reduce(options)
 
     def anchored(self, ranked: pd.DataFrame) -> Anchored:
+        """Describe both graphs by the likely pairs in `ranked`."""
         anchors = confident(ranked)
         relations = align_relations(*self.graphs, anchors)
         neighbourhoods = Neighbourhoods.of(*self.graphs, ranked[ranked["probability"] > ANCHOR], relations)

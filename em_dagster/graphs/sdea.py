@@ -23,15 +23,15 @@ from em_dagster.graphs.neighbours import adjacency
 from em_dagster.reading.entities import EntitySet
 from em_dagster.scoring.competition import places
 
-PROJECTED, HIDDEN, NEAREST = 300, 64, 128  # SDEA's widths, and the nearest from which it draws a negative
-MARGIN = 0.5  # between distances of unit vectors
-NEIGHBOURS = 20  # that the BiGRU reads, those with the fewest edges first
-STRUCTURE = 0.5  # the length of the neighbours' part beside the text's 1
+PROJECTED, HIDDEN, NEAREST = 300, 64, 128  # SDEA's widths, and the nearest targets from which it draws a negative
+MARGIN = 0.5  # the triplet loss's margin, between distances of unit vectors
+NEIGHBOURS = 20  # neighbours that the BiGRU reads, those with the fewest edges first
+STRUCTURE = 0.5  # the norm of a vector's neighbour part, where its text part has norm 1
 ROWS = 2048  # entities embedded at once
 
 
 class TextStage(BiEncoder):
-    """The backbone's first token, or its own pooling, projected to 300."""
+    """SDEA's text encoder: the backbone's first token, or its own pooling, projected to 300 dimensions."""
 
     def __init__(self, name: str, first_token: bool, max_tokens: int | None = None) -> None:
         super().__init__(name, max_tokens)
@@ -54,14 +54,14 @@ class TextStage(BiEncoder):
 
 
 def text_examples(encoder: BiEncoder, a: np.ndarray, b: np.ndarray, seed: int) -> pd.DataFrame:
-    """anchor, positive and negative for the matched texts `a` and `b`."""
+    """Return training triplets (anchor, positive, negative) for the matched texts `a` and `b`."""
     x, y = (cached_vectors(encoder, list(texts), None) for texts in (a, b))
-    wrong = _near_misses(x, y, seed)
+    wrong = _hard_negatives(x, y, seed)
     return pd.DataFrame({"anchor": a, "positive": b, "negative": b[wrong]})
 
 
-def _near_misses(a: np.ndarray, b: np.ndarray, seed: int) -> np.ndarray:
-    """For each match, another one whose target is among the nearest."""
+def _hard_negatives(a: np.ndarray, b: np.ndarray, seed: int) -> np.ndarray:
+    """Return, for each match, the index of another match whose target is among its nearest."""
     k = min(NEAREST, len(b) - 1)
     hits, own = nearest(a, b, k + 1)[1], np.arange(len(a))
     drawn = hits[own, np.random.default_rng(seed).integers(k, size=len(a))]
@@ -77,16 +77,16 @@ def _margin_loss(anchor: Any, positive: Any, negative: Any) -> Any:
 def with_neighbours(
     sides: tuple[EntitySet, EntitySet], vectors: list[np.ndarray], matches: pd.DataFrame, spec: FineTuning
 ) -> list[np.ndarray]:
-    """Each side's frozen text vectors joined with the BiGRU's, if that ranks the held-out matches better."""
+    """Train the BiGRU, and append its output to the frozen text vectors if that ranks held-out matches better."""
     import torch
 
     torch.manual_seed(spec.seed)
     gru = torch.nn.GRU(vectors[0].shape[1], HIDDEN, batch_first=True, bidirectional=True)
     model = torch.nn.ModuleDict({"gru": gru, "query": torch.nn.Linear(2 * HIDDEN, 2 * HIDDEN)}).to(device())
     a, b = (_joiner(model, entities, text) for entities, text in zip(sides, vectors, strict=True))
-    training, asked = matches[~matches["held_out"]].head(spec.pairs), matches[matches["held_out"]]
+    training, held_out = matches[~matches["held_out"]].head(spec.pairs), matches[matches["held_out"]]
     x, y = training["left"].to_numpy(), training["right"].to_numpy()
-    draws = [y[_near_misses(vectors[0][x], vectors[1][y], spec.seed + turn)] for turn in range(spec.epochs)]
+    draws = [y[_hard_negatives(vectors[0][x], vectors[1][y], spec.seed + turn)] for turn in range(spec.epochs)]
     examples = pd.DataFrame(
         {"a": np.tile(x, spec.epochs), "b": np.tile(y, spec.epochs), "wrong": np.concatenate(draws)}
     )
@@ -100,20 +100,20 @@ def with_neighbours(
         )
 
     def quality(left: np.ndarray, right: np.ndarray) -> float:
-        return float(np.mean(1 / ranks_in_pool(asked, left, right)))
+        return float(np.mean(1 / ranks_in_pool(held_out, left, right)))
 
     def validate() -> float:
-        return quality(embedded(a, asked["left"].to_numpy()), embedded(b, asked["right"].to_numpy()))
+        return quality(embedded(a, held_out["left"].to_numpy()), embedded(b, held_out["right"].to_numpy()))
 
     with tempfile.TemporaryDirectory() as folder:
         history = train(model, examples, loss, validate, spec, Path(folder))
-    if max(history.scores) <= quality(vectors[0][asked["left"]], vectors[1][asked["right"]]):
+    if max(history.scores) <= quality(vectors[0][held_out["left"]], vectors[1][held_out["right"]]):
         return vectors
     return [embedded(join, np.arange(len(text))) for join, text in zip((a, b), vectors, strict=True)]
 
 
 def _joiner(model: Any, entities: EntitySet, vectors: np.ndarray) -> Callable[[Any], Any]:
-    """From entities to their joined vectors."""
+    """Return a function from entity indices to their text vectors joined with the BiGRU's summary of the neighbours."""
     import torch
 
     near = adjacency(entities)

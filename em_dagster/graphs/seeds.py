@@ -1,4 +1,4 @@
-"""First anchors for two graphs in different scripts, where spelling finds none to start the collective rounds from."""
+"""Seed anchors for two graphs in different scripts, where spelling finds none to start the collective rounds from."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from em_dagster.scoring.competition import margin_over_best
 
 PROMINENT = 2500  # entities of each side, those with the most edges: what is prominent in one graph is in the other
 ENOUGH_LABELS = 1000  # labelled matches that make seeds needless
-CLEAR = 0.35  # by which a seed's lead in meaning must beat every rival's; about nine in ten are then right
+MIN_MARGIN = 0.35  # by which a seed's dense score must beat every competitor's; about nine in ten are then right
 
 
 def seed_pairs(
@@ -30,7 +30,7 @@ def seed_pairs(
     spec: Embedding,
     cache: Path | None,
 ) -> pd.DataFrame:
-    """left and right. Empty for tables, for one script, and with enough labels."""
+    """Return the clear dense matches among prominent entities. Empty for tables, one script, or with enough labels."""
     needed = len(left.edges) and len(right.edges) and len(labels.matches) < ENOUGH_LABELS
     needed = needed and scripts_differ(left_corpus["text"], right_corpus["text"])
     count = PROMINENT if spec.limit is None else min(PROMINENT, spec.limit // 8)
@@ -38,12 +38,12 @@ def seed_pairs(
         np.concatenate([_prominent(left, count), len(left) + _prominent(right, count)]) if needed else np.zeros(0, int)
     )
     embeddings = embed_chosen(left_corpus, right_corpus, chosen, spec, cache)
-    dense_neighbours = search_indexes(embeddings, build_indexes(embeddings))
-    if not len(dense_neighbours.pairs):
-        return dense_neighbours.pairs
-    score = dense_neighbours.evidence(dense_neighbours.pairs)["meaning lead"].to_numpy()
-    margin = np.minimum(*(margin_over_best(entity, score, 0) for entity in pair_indices(dense_neighbours.pairs)))
-    return dense_neighbours.pairs[margin > CLEAR].reset_index(drop=True)
+    dense = search_indexes(embeddings, build_indexes(embeddings))
+    if not len(dense.pairs):
+        return dense.pairs
+    score = dense.evidence(dense.pairs)["meaning lead"].to_numpy()
+    margin = np.minimum(*(margin_over_best(entity, score, 0) for entity in pair_indices(dense.pairs)))
+    return dense.pairs[margin > MIN_MARGIN].reset_index(drop=True)
 
 
 def _prominent(entities: EntitySet, count: int) -> np.ndarray:

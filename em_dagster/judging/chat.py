@@ -16,14 +16,14 @@ from em_dagster.judging.prompts import Question
 from em_dagster.storage.caches import Cache
 
 GIVE_UP = 10  # failures in a row after which the rest is left for the next run
-# These are not kept, and so are asked again next time.
+# Replies with these faults are not cached, and so are asked again next time.
 FAILURES = ("rate_limits", "timeouts", "server_errors", "rejections", "empty_replies", "cut_short")
 UNASKED = "unasked"
 
 
 @dataclass(frozen=True)
 class Reply:
-    """`fault` is empty, one of FAILURES, refusals or UNASKED."""
+    """A model's reply to one question. `fault` is empty, one of FAILURES, "refusals" or UNASKED."""
 
     text: str = ""
     fault: str = ""
@@ -34,15 +34,20 @@ class Reply:
 
 
 class Chat(Protocol):
+    """A language model that answers one question at a time."""
+
     identity: str  # changes whenever the answers would
     concurrency: int
 
     def ask(self, question: Question) -> Reply:
-        """Raises InputError if no question can succeed."""
+        """Return the model's reply. Raises InputError if no question can succeed."""
 
 
 def ask_all(chat: Chat, questions: Sequence[Question], cache: Path, most_tokens: float = float("inf")) -> list[Reply]:
-    """Asks in order, each distinct question once, until the tokens that the replies report reach `most_tokens`."""
+    """Return a reply for each question, from the cache or else by asking each distinct one once, in order.
+
+    Asking stops when the tokens that the replies report reach `most_tokens`.
+    """
     keys = [hashlib.sha256(json.dumps([chat.identity, asdict(q)]).encode()).digest() for q in questions]
     with closing(Cache(cache, "replies", "reply")) as store:
         kept = {key: replace(Reply(**json.loads(reply)), cached=True) for key, reply in store.get(keys).items()}

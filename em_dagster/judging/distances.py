@@ -1,4 +1,4 @@
-"""What the segmenter looks at: each left entity's nearest distances, by the scorer or by embedding."""
+"""The segmenter's input: each left entity's k nearest distances, by the scorer or by embedding."""
 
 from __future__ import annotations
 
@@ -16,19 +16,20 @@ FAR = 2.0  # the greatest distance between unit vectors
 
 @dataclass(frozen=True)
 class Nearest:
-    """A row for each of `left`: its k distances in rising order, and the right entity that comes first."""
+    """For each entity in `left`, its k smallest distances in ascending order and its top-ranked right entity."""
 
     left: np.ndarray
     distances: np.ndarray
     first: np.ndarray
 
     def of(self, wanted: np.ndarray) -> Nearest:
+        """Return the rows of the `wanted` left entities."""
         rows = np.isin(self.left, wanted)
         return Nearest(self.left[rows], self.distances[rows], self.first[rows])
 
 
 def by_ranking(scored: pd.DataFrame, k: int) -> Nearest:
-    """A distance is minus the log of a probability. Having no partner is an option like any other."""
+    """Return the nearest distances as minus the log of each probability. Having no partner is an option too."""
     left, row = np.unique(scored["left"], return_inverse=True)
     probability = scored["probability"].to_numpy()
     place, table = places(row, probability), np.zeros((len(left), k + 1))
@@ -42,7 +43,7 @@ def by_ranking(scored: pd.DataFrame, k: int) -> Nearest:
 def by_embedding(
     left: np.ndarray, a: np.ndarray, right: np.ndarray, b: np.ndarray, k: int
 ) -> tuple[Nearest, np.ndarray]:
-    """Euclidean distances from the vectors `a` of `left` to those of `right`. Also the k nearest, or -1."""
+    """Return Euclidean distances from `left` (vectors `a`) to `right` (vectors `b`), and the k nearest, or -1."""
     if not len(left) or not len(right):
         return Nearest(left[:0], np.zeros((0, k)), left[:0]), np.zeros((0, k), int)
     distances, hits = nearest(a, b, k)

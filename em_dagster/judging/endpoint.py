@@ -17,7 +17,7 @@ from em_dagster.judging.replies import chosen
 
 CONNECT_SECONDS = 5
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
-# Servers disagree on the status of these, so their words tell.
+# Servers disagree on the status codes of these errors, so they are recognised by their text.
 BAD_KEY = re.compile(
     r"api[ _-]?key[^.]{0,20}(not valid|invalid|expired)|(invalid|incorrect)[^.]{0,12}api[ _-]?key", re.I
 )
@@ -27,6 +27,8 @@ UNSUPPORTED = re.compile(r"unsupported|not supported|unrecognized|unknown|not pe
 
 
 class Endpoint:
+    """A `Chat` that sends each question to an OpenAI-compatible server."""
+
     def __init__(self, spec: Judging) -> None:
         self._spec, self.concurrency = spec, spec.concurrency
         self.identity = repr([spec.endpoint, spec.model, spec.reply_tokens])
@@ -96,7 +98,7 @@ class Endpoint:
                 "The answers so far are kept."
             ) from None
         except openai.APIStatusError as error:
-            return self._after(error.status_code, error.response.text, question, parameters)
+            return self._handle_error(error.status_code, error.response.text, question, parameters)
         except ValueError:  # a body that is not JSON
             return Reply(fault="server_errors")
         if not hasattr(completion, "choices"):
@@ -104,7 +106,9 @@ class Endpoint:
         choice = next(iter(completion.choices or []), None)
         if fault := getattr(completion, "error", None) or getattr(choice, "error", None):  # as proxies send theirs
             code = str(fault.get("code") if isinstance(fault, dict) else "")
-            return self._after(int(code) if re.fullmatch(r"[45]\d\d", code) else 502, str(fault), question, parameters)
+            return self._handle_error(
+                int(code) if re.fullmatch(r"[45]\d\d", code) else 502, str(fault), question, parameters
+            )
         message = getattr(choice, "message", None)
         text = content.strip() if isinstance(content := getattr(message, "content", None), str) else ""
         refused = getattr(message, "refusal", None) or getattr(choice, "finish_reason", None) == "content_filter"
@@ -113,8 +117,8 @@ class Endpoint:
         fault = "refusals" if refused else "cut_short" if cut else "" if text else "empty_replies"
         return Reply(text, fault, tokens, time.monotonic() - started, raw.retries_taken)
 
-    def _after(self, status: int, body: str, question: Question, parameters: dict[str, Any]) -> Reply:
-        """The server's own words are never passed on: they may quote the key."""
+    def _handle_error(self, status: int, body: str, question: Question, parameters: dict[str, Any]) -> Reply:
+        """Return a failed reply, retry or raise. The server's own words are never passed on: they may quote the key."""
         spec = self._spec
         if status == 402 or NO_QUOTA.search(body):
             raise InputError(

@@ -1,4 +1,4 @@
-"""A job's segmenter, and the left entities that it calls hard."""
+"""Training a job's segmenter, and finding the hard cases: the left entities that it cannot trust the scorer on."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ from em_dagster.scoring.pairs import labels_of
 from em_dagster.scoring.scorer import Training
 
 FEWEST_HELD_OUT = 100  # entities: fewer have too few errors to learn from, and their quantiles are noise
-# Quantiles take a fixed share of any job for hard. Probabilities say more, so past these they overrule the SVM.
+# Quantiles call a fixed share of any job hard. Probabilities say more, so past these they overrule the SVM.
 BEYOND_DOUBT, IN_DOUBT = 0.001, 0.2
 
 
 @dataclass(frozen=True)
 class Segmentation:
-    """`trial` lists the held-out left entities that were hard before their labels were used."""
+    """A trained segmenter. `trial` lists the held-out left entities that were hard before their labels were used."""
 
     segmenter: Segmenter
     over: str
@@ -42,27 +42,30 @@ class Segmentation:
 def segment(
     training: Training, scored: pd.DataFrame, embeddings: Embeddings, labels: Labels, spec: Segmenting
 ) -> Segmentation:
-    """Learns from the held-out labels as they were ranked before use or, with too few, from the gaps of all."""
+    """Train the segmenter on the held-out labels' validation scores or, with too few, on all distance gaps."""
     if spec.over == "embeddings" and not len(embeddings):
         raise InputError(
             "The segmenter is over embeddings, but nothing was embedded. Name an encoder, or leave it out."
         )
     held_out = labels.pairs[labels.pairs["held_out"]]
     before = _nearest(training.validation_scores, embeddings, spec)
-    right = first_is_right(before, held_out, training.validation_scores if spec.over == "ranking" else None)
-    if len(right) >= FEWEST_HELD_OUT:
-        segmenter, trained_on = train_segmenter(before.distances, right, spec), "labels"
+    correct = first_is_right(before, held_out, training.validation_scores if spec.over == "ranking" else None)
+    if len(correct) >= FEWEST_HELD_OUT:
+        segmenter, trained_on = train_segmenter(before.distances, correct, spec), "labels"
     else:
-        segmenter, trained_on = train_segmenter(_nearest(_open(scored), embeddings, spec).distances, None, spec), "gaps"
+        segmenter, trained_on = (
+            train_segmenter(_nearest(_undecided(scored), embeddings, spec).distances, None, spec),
+            "gaps",
+        )
     hard = is_hard(segmenter, before, training.validation_scores if spec.over == "ranking" else None)
-    return Segmentation(segmenter, spec.over, trained_on, before.left[hard], separation(hard, right))
+    return Segmentation(segmenter, spec.over, trained_on, before.left[hard], separation(hard, correct))
 
 
 def hard_cases(
     left: EntitySet, segmentation: Segmentation, scored: pd.DataFrame, embeddings: Embeddings, spec: Segmenting
 ) -> pd.DataFrame:
-    """left and doubt, the most doubtful first. Doubt is the chance that its least certain pair is misjudged."""
-    ranked = _open(scored[left.wanted[scored["left"]]])
+    """Return the hard cases as left and doubt (the chance that its least certain pair is misjudged), highest first."""
+    ranked = _undecided(scored[left.wanted[scored["left"]]])
     nearest = _nearest(ranked, embeddings, spec)
     hard = nearest.left[is_hard(segmentation.segmenter, nearest, ranked if spec.over == "ranking" else None)]
     return (
@@ -71,6 +74,7 @@ def hard_cases(
 
 
 def is_hard(segmenter: Segmenter, nearest: Nearest, ranked: pd.DataFrame | None) -> np.ndarray:
+    """Return which entities are hard: by the SVM, which clear probabilities in `ranked` overrule."""
     hard = segmenter.hardness(nearest.distances) > 0
     if ranked is None:
         return hard
@@ -79,7 +83,7 @@ def is_hard(segmenter: Segmenter, nearest: Nearest, ranked: pd.DataFrame | None)
 
 
 def first_is_right(nearest: Nearest, known: pd.DataFrame, ranked: pd.DataFrame | None) -> np.ndarray:
-    """Whether an entity with a known partner has one first. One with none is right unless a non-match is likely."""
+    """Return whether each entity ranks a known partner first. One with none is right unless a non-match is likely."""
     first = labels_of(pd.DataFrame({"left": nearest.left, "right": nearest.first}), known)
     partnered = np.isin(nearest.left, known["left"][known["label"] == 1])
     if ranked is None:
@@ -89,14 +93,14 @@ def first_is_right(nearest: Nearest, known: pd.DataFrame, ranked: pd.DataFrame |
 
 
 def measured_separation(hard: pd.DataFrame, scored: pd.DataFrame, truth: pd.DataFrame) -> dict[str, Any]:
-    """On the left entities of the truth that no label settles."""
-    ranked = _open(scored[scored["left"].isin(truth["left"])])
+    """Return the segmenter's precision and recall on the truth's left entities that no label decides."""
+    ranked = _undecided(scored[scored["left"].isin(truth["left"])])
     nearest = by_ranking(ranked, 2)
     return separation(np.isin(nearest.left, hard["left"]), first_is_right(nearest, truth, ranked))
 
 
-def _open(scored: pd.DataFrame) -> pd.DataFrame:
-    """The pairs that labels have not decided."""
+def _undecided(scored: pd.DataFrame) -> pd.DataFrame:
+    """Return the pairs that labels have not decided."""
     return scored[scored["label"].isna() & (scored["probability"] > 0)]
 
 

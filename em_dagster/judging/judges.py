@@ -1,4 +1,4 @@
-"""A judge gives each option of a docket a score from -1, surely no match, to 1. An abstention is NaN."""
+"""The judges, which give each requested pair a score from -1 (surely no match) to 1. An abstention is NaN."""
 
 from __future__ import annotations
 
@@ -20,14 +20,16 @@ from em_dagster.judging.replies import chosen
 from em_dagster.judging.requests import questions
 from em_dagster.reading.entities import EntitySet
 
-SURE_LOG_ODDS = 5.0  # of a cross-encoder that count as a full verdict
+SURE_LOG_ODDS = 5.0  # a cross-encoder's log-odds that count as a full verdict
 
 
 class Judge(Protocol):
+    """A model that reranks the hard cases. `scores` takes rows of the judge requests."""
+
     def scores(self, rows: pd.DataFrame) -> np.ndarray: ...
 
     def usage(self) -> dict[str, int]:
-        """What all its questions so far have cost, and how many failed in each way."""
+        """Return what all its questions so far have cost, and how many failed in each way."""
 
 
 def open_chat(spec: Judging) -> Chat:
@@ -36,6 +38,8 @@ def open_chat(spec: Judging) -> Chat:
 
 @dataclass
 class LanguageJudge:
+    """A judge that puts each case, or each pair, to a language model."""
+
     left: EntitySet
     right: EntitySet
     spec: Judging
@@ -71,6 +75,8 @@ class LanguageJudge:
 
 @dataclass
 class PairJudge:
+    """A judge that scores each pair with a cross-encoder."""
+
     encoder: CrossEncoder
     left_corpus: pd.DataFrame
     right_corpus: pd.DataFrame

@@ -17,6 +17,8 @@ from em_dagster.judging.prompts import Question
 
 
 class LocalModel:
+    """A `Chat` that answers with the allowed answer whose logit is highest."""
+
     concurrency = 1
 
     def __init__(self, name: str) -> None:
@@ -45,6 +47,7 @@ class LocalModel:
         return Reply(json.dumps({"answer": answer}), "", ids.shape[1] + 1, time.monotonic() - started)
 
     def _framed(self, question: Question) -> str:
+        """Return the question as one prompt, in the model's chat template if it has one."""
         system, user = question.system, without_control_tokens(self.tokenizer, question.user)
         if not self.tokenizer.chat_template:
             return f"{system}\n{user}\n{question.lead}"

@@ -16,14 +16,14 @@ from em_dagster.reading.entities import EntitySet
 
 LEAD = "The option is:"
 NONE = "none of these"
-FIELDS, NEIGHBOURS, CHARACTERS = 12, 10, 200  # of one entity that are shown, and of one value
+FIELDS, NEIGHBOURS, CHARACTERS = 12, 10, 200  # the most shown of one entity, and of one value
 PLAIN = re.compile(r"[\w ,.'’()&/·・+–-]+")  # a name that cannot be taken for a label, a list or a control token
 CONTROL = re.compile(r"<|\[(?=/?[A-Z_]+\])|[\x7f-\x9f\u2028\u2029]")  # as in <|im_end|> and [/INST], and line breaks
 
 
 @dataclass(frozen=True)
 class Question:
-    """`answers` are the allowed replies, and `options` what each stands for. A local model continues from `lead`."""
+    """One prompt. `answers` are the allowed replies, `options` their meanings, and `lead` a local model's prefill."""
 
     system: str
     user: str
@@ -37,12 +37,12 @@ class Question:
 
     @property
     def tokens(self) -> int:
-        """An estimate on the high side: a token for three bytes, and the chat frame."""
+        """A high estimate of the prompt's tokens: one for three bytes, plus the chat template."""
         return len((self.system + self.user).encode()) // 3 + 30
 
 
 def question(prompt: Prompt, subject: str, options: Sequence[str]) -> Question:
-    """Takes texts from `described`. The yes-no prompts take one option."""
+    """Build the question for a subject and its options, as texts from `described`. Yes-no prompts take one option."""
     if prompt.startswith("yes-no"):  # Tables 12 and 13 of the paper
         user = (
             f"This is source entity: {subject}. And this is the target entity: {options[0]}. "
@@ -66,7 +66,7 @@ def question(prompt: Prompt, subject: str, options: Sequence[str]) -> Question:
 
 
 def described(entities: EntitySet, wanted: np.ndarray, prompt: Prompt) -> dict[int, str]:
-    """A record's fields as JSON, or a graph entity's name. Ids are never shown."""
+    """Return each entity's text for a prompt: a record's fields as JSON, or a graph entity's name. Never an id."""
     cells = entities.attributes[entities.attributes["entity"].isin(wanted)].groupby("entity").head(FIELDS)
     fields: dict[int, dict[str, str]] = {int(entity): {} for entity in wanted}
     for entity, column, value in cells[["entity", "column", "value"]].itertuples(index=False):
@@ -98,4 +98,5 @@ def _name(name: str, prompt: Prompt) -> str:
 
 
 def _quoted(value: object) -> str:
+    """Return the value as JSON, with anything that could start a control token or a new line escaped."""
     return CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, ensure_ascii=False))

@@ -14,7 +14,7 @@ YES_NO = re.compile(r"(yes|no)(?:\Z|[.,!\n])", re.IGNORECASE)
 
 
 def chosen(reply: str, question: Question) -> int | None:
-    """The place of the answer among the question's."""
+    """Return the index of the answer that the reply names, or None if it names none or is ambiguous."""
     with suppress(ValueError, LookupError, TypeError, RecursionError):
         return question.answers.index(json.loads(reply)["answer"])
     text = reply.replace("*", "").strip()

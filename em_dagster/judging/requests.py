@@ -1,7 +1,8 @@
-"""What a judge will be asked, in order and within the job's caps.
+"""The judge requests: what a judge will be asked, in order and within the job's caps.
 
-A docket has a row for each option of each case: case, purpose, left, right, probability, and label where it is known.
-The purpose is trial (a held-out hard case), twin (the same without its partner), floor (a certain case) or hard.
+They have a row for each option of each case: case, purpose, left, right, probability, and label where it is known. The
+purpose is "hard" for a real case. Three others test the judge: "trial" (a held-out hard case), "twin" (the same without
+its partner) and "floor" (an easy case whose answer is certain).
 """
 
 from __future__ import annotations
@@ -19,10 +20,10 @@ from em_dagster.scoring.pairs import labels_of
 from em_dagster.scoring.scorer import Training
 
 MAX_CALLS, MAX_PAIRS = 500, 10_000  # by default, for a language model and for a cross-encoder
-FEWEST_TRIED = 10  # held-out hard cases that make the floor needless
+FEWEST_TRIED = 10  # held-out hard cases that are enough to test the judge without floor cases
 FLOOR_CASES, FLOOR_SHUFFLES = 30, 4  # a tiny job asks about each of its certain pairs several times
 CERTAIN = 0.95
-TRYING = 0.4  # of the caps may go to trying the judge
+TESTING_SHARE = 0.4  # the share of the caps that may go to testing the judge
 COLUMNS = ["case", "purpose", "left", "right", "probability", "label"]
 
 
@@ -36,25 +37,25 @@ def judge_requests(
     hard: pd.DataFrame,
     spec: Judging,
 ) -> pd.DataFrame:
-    """Also has calls and tokens, on the first row of each question."""
+    """Return the cases that test the judge, then the hard ones. Each question's first row has its calls and tokens."""
     exclusive = limits(training.scorer.cardinality)[0]
     trial = trial_cases(training.validation_scores, segmentation.trial, labels.pairs, exclusive, spec.options)
     parts = [trial]
     if spec.prompt != "paper" and (labels.pairs["label"] == 1).all():
-        parts.append(_twins(trial, exclusive))
+        parts.append(_without_partner(trial, exclusive))
     if trial["case"].nunique() < FEWEST_TRIED:
-        parts.append(_floor(scored, spec))
-    trying = _numbered(pd.concat(parts).sort_values("case", kind="stable"))
+        parts.append(_floor_cases(scored, spec))
+    testing = _numbered(pd.concat(parts).sort_values("case", kind="stable"))
     asked = _numbered(best_options(scored[scored["label"].isna()], hard["left"].to_numpy(), spec.options))
 
     caps = np.array([spec.max_calls or (MAX_PAIRS if spec.cross_encoder else MAX_CALLS), spec.max_tokens or np.inf])
-    trying = _within(left, right, trying, TRYING * caps, spec)
-    asked = _within(left, right, asked, caps - trying[["calls", "tokens"]].sum().to_numpy(), spec)
-    return _numbered(pd.concat([trying, asked])) if len(asked) else asked
+    testing = _within_caps(left, right, testing, TESTING_SHARE * caps, spec)
+    asked = _within_caps(left, right, asked, caps - testing[["calls", "tokens"]].sum().to_numpy(), spec)
+    return _numbered(pd.concat([testing, asked])) if len(asked) else asked
 
 
 def best_options(ranked: pd.DataFrame, entities: np.ndarray, most: int) -> pd.DataFrame:
-    """A case for each of the left entities, in their order, with its likeliest options first."""
+    """Return a case for each of the left `entities`, in their order, with its `most` likeliest options, best first."""
     rows = ranked[ranked["left"].isin(entities) & (ranked["probability"] > 0)]
     rows = rows[places(rows["left"].to_numpy(), rows["probability"].to_numpy()) < most]
     rows = rows.assign(case=pd.Index(entities).get_indexer(rows["left"]), purpose="hard", label=np.nan)
@@ -64,6 +65,7 @@ def best_options(ranked: pd.DataFrame, entities: np.ndarray, most: int) -> pd.Da
 def trial_cases(
     ranked: pd.DataFrame, entities: np.ndarray, known: pd.DataFrame, exclusive: bool, most: int
 ) -> pd.DataFrame:
+    """Return the entities' cases with their `known` labels. If `exclusive`, a match's competitors are non-matches."""
     rows = best_options(ranked, entities, most)
     label = labels_of(rows, known)
     if exclusive:
@@ -71,16 +73,16 @@ def trial_cases(
     return rows.assign(purpose="trial", label=label)
 
 
-def _twins(trial: pd.DataFrame, exclusive: bool) -> pd.DataFrame:
-    """Labels that are all matches would reward a judge that never says none."""
+def _without_partner(trial: pd.DataFrame, exclusive: bool) -> pd.DataFrame:
+    """Return every other trial case less its partner, or all-match labels would reward a judge that never says none."""
     partner = trial[trial["label"] == 1].groupby("case")["probability"].sum()
     rows = trial[trial["case"].isin(partner.index) & (trial["label"] != 1) & (trial["case"] % 2 == 0)]
     rest = np.maximum(1 - rows["case"].map(partner), 1e-6) if exclusive else 1
     return rows.assign(purpose="twin", label=0.0, probability=np.minimum(rows["probability"] / rest, 1))
 
 
-def _floor(scored: pd.DataFrame, spec: Judging) -> pd.DataFrame:
-    """Certain pairs among their rivals in random order. If the judge can say none, every third lacks its partner."""
+def _floor_cases(scored: pd.DataFrame, spec: Judging) -> pd.DataFrame:
+    """Return certain pairs among their competitors, shuffled. If the judge can say none, a third lack the partner."""
     certain = scored["left"][scored["probability"] > CERTAIN].unique()
     rows = best_options(scored.assign(probability=scored["probability"] + 1e-12), certain, spec.options)
     rows = rows[(rows["probability"] > CERTAIN) | (rows["probability"] < 1 - CERTAIN)]
@@ -99,8 +101,10 @@ def _numbered(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(case=rows.groupby(["case", "purpose"], sort=False).ngroup()).reset_index(drop=True)
 
 
-def _within(left: EntitySet, right: EntitySet, rows: pd.DataFrame, caps: np.ndarray, spec: Judging) -> pd.DataFrame:
-    """The first whole cases that the caps on calls and tokens pay for."""
+def _within_caps(
+    left: EntitySet, right: EntitySet, rows: pd.DataFrame, caps: np.ndarray, spec: Judging
+) -> pd.DataFrame:
+    """Return the first whole cases that fit within the caps on calls and tokens."""
     rows = rows[rows["case"] < caps[0]].reset_index(drop=True).assign(calls=0, tokens=0)
     if spec.cross_encoder:
         rows["calls"] = 1
@@ -116,7 +120,7 @@ def _within(left: EntitySet, right: EntitySet, rows: pd.DataFrame, caps: np.ndar
 def questions(
     left: EntitySet, right: EntitySet, rows: pd.DataFrame, spec: Judging
 ) -> list[tuple[np.ndarray, Question]]:
-    """Each question for a language model, with the places of the rows that it is about."""
+    """Return each question for a language model, with the positions of the rows that it is about."""
     a, b = described(left, rows["left"].unique(), spec.prompt), described(right, rows["right"].unique(), spec.prompt)
     lefts, rights = rows["left"].to_numpy(), rows["right"].to_numpy()
     groups = np.arange(len(rows))[:, None] if spec.pair_by_pair else rows.groupby("case").indices.values()

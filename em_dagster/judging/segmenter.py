@@ -14,7 +14,7 @@ FEWEST = 3  # examples of each class; with fewer, the gap alone decides
 
 @dataclass(frozen=True)
 class Segmenter:
-    """A case is hard if `distances @ weights + bias` is positive. `examples` counts the hard and the simple ones."""
+    """A linear classifier: hard if `distances @ weights + bias` > 0. `examples` counts the hard and the simple ones."""
 
     weights: np.ndarray
     bias: float
@@ -24,12 +24,12 @@ class Segmenter:
         return distances @ self.weights + self.bias
 
 
-def train_segmenter(distances: np.ndarray, right: np.ndarray | None, spec: Segmenting) -> Segmenter:
-    """`right` says whether each row's first answer is the true one. Without it, the gaps alone label the examples."""
+def train_segmenter(distances: np.ndarray, correct: np.ndarray | None, spec: Segmenting) -> Segmenter:
+    """Train the SVM. `correct` says whether each row's top answer is true; without it, gaps alone label the rows."""
     gap = distances[:, 1] - distances[:, 0]
-    alpha, beta = (_level(gap, setting) for setting in (spec.alpha, spec.beta))
+    alpha, beta = (_gap_threshold(gap, setting) for setting in (spec.alpha, spec.beta))
     simple, hard = gap > alpha, gap <= beta
-    simple, hard = (simple & ~hard, hard) if right is None else (simple & right, hard & ~right)
+    simple, hard = (simple & ~hard, hard) if correct is None else (simple & correct, hard & ~correct)
     rows = [np.flatnonzero(hard)[:MOST], np.flatnonzero(simple)[: spec.theta]]
     counts = [len(chosen) for chosen in rows]
     if min(counts) < FEWEST:
@@ -45,14 +45,14 @@ def train_segmenter(distances: np.ndarray, right: np.ndarray | None, spec: Segme
     return Segmenter(weights, float(svm.intercept_[0] - weights @ scaler.mean_), counts)
 
 
-def _level(gap: np.ndarray, setting: float | str) -> float:
+def _gap_threshold(gap: np.ndarray, setting: float | str) -> float:
     if isinstance(setting, str):
         return float(np.percentile(gap, float(setting.rstrip("% ")))) if len(gap) else 0.0
     return setting
 
 
-def separation(hard: np.ndarray, right: np.ndarray) -> dict[str, float | None]:
-    """As the paper scores it: a case should be hard just when its first answer is wrong."""
+def separation(hard: np.ndarray, correct: np.ndarray) -> dict[str, float | None]:
+    """Return the paper's metrics for a segmenter: a case should be hard just when its top answer is wrong."""
 
     def share(these: np.ndarray, among: np.ndarray) -> float | None:
         return float(these[among].mean()) if among.any() else None
@@ -60,8 +60,8 @@ def separation(hard: np.ndarray, right: np.ndarray) -> dict[str, float | None]:
     return {
         "cases": len(hard),
         "hard_share": share(hard, np.ones(len(hard), bool)),
-        "hard_precision": share(~right, hard),
-        "hard_recall": share(hard, ~right),
-        "simple_precision": share(right, ~hard),
-        "simple_recall": share(~hard, right),
+        "hard_precision": share(~correct, hard),
+        "hard_recall": share(hard, ~correct),
+        "simple_precision": share(correct, ~hard),
+        "simple_recall": share(~hard, correct),
     }

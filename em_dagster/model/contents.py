@@ -30,10 +30,10 @@ SETTINGS_FILE = "em-dagster.json"  # beside a model's own files: the format, the
 
 @dataclass(frozen=True)
 class Origin:
-    """Digests of what the run that made it was given, and of the model that it reused, if any.
+    """A model's provenance: digests of its run's inputs, and (`basis`) of the model that it reused, if any.
 
-    `settings` are those that shape the scorer, and `decisions` the cut and the rules, which only follow it. For each
-    side, `changed` counts the records that came or went since the scorer was trained, on `trained` records.
+    `settings` are those that shape the scorer, and `decisions` the threshold and the rules, which only follow it. For
+    each side, `changed` counts the records that came or went since the scorer was trained, on `trained` records.
     """
 
     settings: str
@@ -48,16 +48,18 @@ class Origin:
 
     @property
     def given(self) -> tuple[str, ...]:
+        """The digests of all the run's inputs but its records."""
         return self.settings, self.decisions, self.release, self.labels
 
     @property
     def key(self) -> str:
+        """One digest of everything that determines the model."""
         return digest(self.given, self.basis, self.left, self.right)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`blind` is the likely pairs by the scorer alone, before rules and held-out labels, and `matches` the last."""
+    """What a run decided. `blind` has the likely pairs before rules and held-out labels, `matches` the final ones."""
 
     blind: pd.DataFrame
     held_out: pd.DataFrame
@@ -68,9 +70,9 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Serving:
-    """The fitted model itself, which holds no record: all that it takes to weigh a pair.
+    """The fitted model itself: all that it takes to score a pair, and no record.
 
-    `embedding` is the job's, with the texts' order of columns, if its encoder saw every record.
+    `embedding` has the job's encoder settings and the order of columns in its texts, if the encoder saw every record.
     """
 
     fields: Fields
@@ -88,7 +90,7 @@ class Serving:
 
 @dataclass(frozen=True)
 class Index:
-    """How a lookup finds the right records or, in a dedupe job, any record."""
+    """The search indexes with which a lookup finds right records or, in a dedupe job, any record."""
 
     records: pd.DataFrame  # id, source and cluster_id
     words: np.ndarray
@@ -100,7 +102,7 @@ class Index:
 
 @dataclass(frozen=True)
 class Run:
-    """What was matched, and how it came out. A dedupe job has only left records."""
+    """The settings, records and labels of a model's run, and its results. A dedupe job has only left records."""
 
     settings: dict[str, Any]
     left: EntitySet
@@ -112,6 +114,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Model:
+    """A whole saved model. Each field is stored under its name, and can be read alone."""
+
     origin: Origin
     outcome: Outcome
     training: Training
@@ -123,6 +127,7 @@ class Model:
 
 
 def settings_of(folder: Path) -> dict[str, Any]:
+    """Read the settings file of a model's folder. A missing, damaged or newer one is an error."""
     try:
         settings = json.loads((folder / SETTINGS_FILE).read_bytes())
         newer = settings["format"] > FORMAT_VERSION
@@ -140,6 +145,7 @@ def write_settings(folder: Path, settings: dict[str, Any]) -> None:
 
 
 def digest(*parts: object) -> str:
+    """Return a short hash of the parts: of an array's bytes, and of anything else's repr."""
     hashed = hashlib.sha256()
     for part in parts:
         hashed.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())

@@ -1,4 +1,4 @@
-"""Explaining any two records of a job, whether or not search ever paired them."""
+"""Explaining the score of any two records of a job, whether or not blocking made them a candidate."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from em_dagster.text.terms import terms_of
 
 
 def explain(parts: Parts, left_id: str, right_id: str) -> Explanation:
+    """Return the weights that add up to two records' match probability, and whether the job matched them."""
     (left, right), model = parts.sides, parts.serving
     a, b = _position(left, left_id), _position(right, right_id)
     if parts.within and a == b:
@@ -60,7 +61,7 @@ def explain(parts: Parts, left_id: str, right_id: str) -> Explanation:
 
 
 def _position(records: EntitySet, key: str) -> int:
-    """Where several sources have an id, it is written SOURCE:ID."""
+    """Return the position of the record with this id. Where several sources have an id, it is written SOURCE:ID."""
     places = np.flatnonzero(records.ids == str(key))
     if len(places) == 1:
         return int(places[0])
@@ -83,7 +84,7 @@ def _evidence(parts: Parts, compared: Compared, pair: pd.DataFrame) -> pd.DataFr
 
 
 def _unsearched(parts: Parts, pair: pd.DataFrame, log_odds: float, decided: float) -> float:
-    """The probability of a pair that was no candidate. It can have only what its records' candidates have left over."""
+    """Return the probability of a pair that was no candidate. It gets only what its records' candidates leave over."""
     if not np.isnan(decided):
         return decided
     scored, free = parts.run.scored, 1.0
@@ -95,7 +96,7 @@ def _unsearched(parts: Parts, pair: pd.DataFrame, log_odds: float, decided: floa
 def _cause(
     parts: Parts, found: pd.DataFrame, decided: float, rest: float, probability: float, log_odds: float
 ) -> tuple[str, str] | None:
-    """What stands between the sum of the weights and the probability, if anything does."""
+    """Return the name and description of whatever separates the sum of the weights from the probability, or None."""
     if found["label"].notna().any():
         return "label", f"labelled {'a match' if probability else 'no match'}"
     if found["rule"].notna().any() or not np.isnan(decided):
@@ -113,6 +114,7 @@ def _cause(
 
 
 def _remark(matched: bool, likely: bool, searched: bool, within: bool) -> str:
+    """Return a sentence on why the decision and the probability disagree, or an empty one."""
     if matched and not likely:
         return "They were joined through other records." if within else "An identical record would do as well."
     if likely and not matched:
@@ -122,7 +124,7 @@ def _remark(matched: bool, likely: bool, searched: bool, within: bool) -> str:
 
 
 def _shown(record: EntitySet, parts: dict[str, list[str]], kind: str) -> str:
-    """The cells that a field was read from. A part of a name shows its own column, if it has one."""
+    """Return the cells that a field was read from. A part of a name shows its own column, if it has one."""
     own = parts.get(kind.removesuffix("_name").removeprefix("name_")) or parts.get("value")
     names = own or [name for part, names in parts.items() if part != "context" for name in names]
     cells = record.attributes

@@ -1,4 +1,4 @@
-"""One record against a fitted model, with the job's own evidence and scorer, and with no source files."""
+"""Looking up one record in a fitted model, with the job's own evidence and scorer, and with no source files."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ SHOWN = 5  # candidates for each row, by default
 
 
 class Lookup:
+    """Finds and scores a new record's candidates among a model's records."""
+
     def __init__(self, parts: Parts) -> None:
         self._parts, self._model, self._index = parts, parts.serving, parts.index
         self._words, self._grams = (
@@ -43,27 +45,22 @@ class Lookup:
         )
 
     def predict(self, rows: Iterable[Mapping[str, Any]], most: int = SHOWN) -> pd.DataFrame:
-        """The likeliest partners of each row, which is counted from 0. A row like no record has none."""
+        """Return the likeliest partners of each row, with rows counted from 0. A row like no record has none."""
         found = [self._ranked(self._record(row), most).assign(row=number) for number, row in enumerate(rows)]
         found = [ranked for ranked in found if len(ranked)]
         return pd.concat(found, ignore_index=True)[COLUMNS] if found else pd.DataFrame(columns=COLUMNS)
 
     def _ranked(self, record: EntitySet, most: int) -> pd.DataFrame:
         model, listed = self._model, self._index.records
-        dense_neighbours = self._meanings(record) if model.embedding and len(record.attributes) else None
-        near = np.unique(
-            np.concatenate([*self._searched(record), dense_neighbours.pairs["right"] if dense_neighbours else []])
-        ).astype(int)
+        dense = self._dense_neighbours(record) if model.embedding and len(record.attributes) else None
+        near = np.unique(np.concatenate([*self._candidates(record), dense.pairs["right"] if dense else []])).astype(int)
         near = near[listed["cluster_id"].iloc[near].notna()]  # outside the job's type, an entity has none
         if not len(near):
             return pd.DataFrame()
         others = self._parts.sides[1].take(near)
         compared = Compared(self._parts, record, others)
         pairs, base, segmenter = compared.pairs, model.scorer.base, model.segmenter
-        evidence = pd.concat(
-            [compared.evidence, dense_neighbours.evidence(pairs.assign(right=near)) if dense_neighbours else None],
-            axis=1,
-        )
+        evidence = pd.concat([compared.evidence, dense.evidence(pairs.assign(right=near)) if dense else None], axis=1)
         if "facts" in model.evidence:
             evidence = evidence.assign(**dict.fromkeys(NO_NEIGHBOURS, np.float32(0)))
 
@@ -89,7 +86,7 @@ class Lookup:
         )
 
     def _record(self, row: Mapping[str, Any]) -> EntitySet:
-        """The id and the ignored columns are passed over, and any other unknown one is a typo."""
+        """Return the row as an entity. The id and ignored columns are skipped, and an unknown one is refused."""
         names, values = self._model.names, set()
         for header, value in flattened(row, "the row"):
             if value and header.casefold() not in {*names, "id"}:
@@ -102,11 +99,11 @@ class Lookup:
 
     @cached_property
     def _blank(self) -> EntitySet:
-        nobody = self._parts.sides[0].take(np.zeros(0, int))
-        return replace(nobody, records=pd.DataFrame({"id": [""], "wanted": True}))
+        empty = self._parts.sides[0].take(np.zeros(0, int))
+        return replace(empty, records=pd.DataFrame({"id": [""], "wanted": True}))
 
-    def _searched(self, record: EntitySet) -> list[np.ndarray]:
-        """Twice the batch's numbers, since that also has the pairs that were found from the other side."""
+    def _candidates(self, record: EntitySet) -> list[np.ndarray]:
+        """Search by keys, words and n-grams. It keeps twice a batch's hits, as a batch also searches in reverse."""
         fields, index, worded = self._model.fields, self._index, self._model.fields.respelled(record)
         alone = fields.comparer(record) if self._parts.within else fields.comparer(record, self._blank)
         found = [index.by_key.nearest(fields.blocks(alone)[:1], 2 * BY_KEYS)[1]]
@@ -129,11 +126,11 @@ class Lookup:
         spec, tuned = Embedding.model_validate(self._model.embedding["spec"]), Path(self._parts.folder or "", TUNED)
         return open_encoder(spec.but(encoder=str(tuned)) if self._parts.folder and tuned.is_dir() else spec)
 
-    def _meanings(self, record: EntitySet) -> DenseNeighbours:
-        (dense_neighbours, indexes), order = self._parts.dense, list(self._model.embedding["order"])
+    def _dense_neighbours(self, record: EntitySet) -> DenseNeighbours:
+        (dense, indexes), order = self._parts.dense, list(self._model.embedding["order"])
         cells = [cell for cell in record.attributes[["column", "value"]].to_numpy() if cell[0] in order]
         text = " ".join(dict.fromkeys(value for _, value in sorted(cells, key=lambda cell: order.index(cell[0]))))
-        return dense_neighbours.of_one(self._encoder.encode([text]), indexes.right)
+        return dense.of_one(self._encoder.encode([text]), indexes.right)
 
 
 def _documents(entities: EntitySet) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A model whose parts are read when they are first needed, and what it makes of a few pairs."""
+"""Reading a saved model lazily, part by part, and comparing a few records under it."""
 
 from __future__ import annotations
 
@@ -21,17 +21,19 @@ from em_dagster.text.cells import comparable
 
 
 class Parts:
-    """`known` stands in for parts in the folder."""
+    """A model whose fields are read from `folder` on first use. Those given as `known` are not read."""
 
     def __init__(self, folder: Path | None, **known: Any) -> None:
         self.folder, self._known = folder, known
 
     def part(self, name: str) -> Any:
+        """Return the field of `Model` with this name."""
         if name not in self._known and self.folder:
             self._known[name] = formats.load(get_type_hints(Model)[name], self.folder / name)
         return self._known[name]
 
     def whole(self) -> Model:
+        """Read every part, and return the model."""
         return Model(**{name: self.part(name) for name in get_type_hints(Model)})
 
     @property
@@ -48,6 +50,7 @@ class Parts:
 
     @property
     def within(self) -> bool:
+        """Whether the model is a dedupe job's."""
         return self.run.right is None
 
     @cached_property
@@ -63,7 +66,7 @@ class Parts:
 
 
 class Compared:
-    """One record against a few others, by the same functions and the same statistics as the whole job's pairs."""
+    """The evidence of one record against a few others, from the same functions and statistics as the job's pairs."""
 
     def __init__(self, parts: Parts, record: EntitySet, others: EntitySet) -> None:
         model, count = parts.serving, len(others)

@@ -27,10 +27,11 @@ TUNED = "encoder"  # the folder of a tuned encoder within a model's
 
 @dataclass(frozen=True)
 class PreviousModel:
-    """`folder` holds the model to reuse, or is empty, and then `why` says why this run trains. `origin` is this run's.
+    """The model that a run reuses, with its records mapped to today's.
 
-    `left` and `right` have the place of each of the model's records among today's, or -1. `same_terms` says that
-    labels and settings are as they were.
+    If there is none, `folder` is empty and `why` says why this run trains. `origin` is this run's. `left` and `right`
+    have the position of each of the model's records among today's, or -1. `same_terms` says that the labels and
+    settings are unchanged.
     """
 
     folder: str
@@ -47,7 +48,7 @@ class PreviousModel:
 
     @cached_property
     def fresh(self) -> tuple[np.ndarray, np.ndarray]:
-        """The records of each side that the model has not seen as they are now."""
+        """The positions of each side's records that are new or changed since the model's run."""
         a, b = (
             np.flatnonzero(np.bincount(at + 1, minlength=len(now) + 1)[1:] == 0)
             for now, at in ((self.origin.left, self.left), (self.origin.right, self.right))
@@ -55,19 +56,21 @@ class PreviousModel:
         return a, b
 
     def stored(self, kind: Any, field: str) -> Any:
+        """Load the model's value at the path `field`, as the type `kind`."""
         return formats.load(kind, Path(self.folder, field))
 
     def carried(self, pairs: pd.DataFrame) -> pd.DataFrame:
-        """Those whose records are both still there, by today's places, under their earlier index."""
+        """Renumber the model's pairs to today's positions, keeping their index. Drop any whose record is gone."""
         moved = pairs.assign(left=self.left[pairs["left"]], right=self.right[pairs["right"]])
         return moved[(moved["left"] >= 0) & (moved["right"] >= 0)]
 
     def touching_fresh(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        """Return the pairs that have a new or changed record."""
         a, b = self.fresh
         return pairs[pairs["left"].isin(a) | pairs["right"].isin(b)]
 
     def embedded(self) -> Embeddings:
-        """The model's vectors of the records that are still there."""
+        """Return the model's embeddings of the records that are still there."""
         own = self.stored(Embeddings, "embeddings")
         a, b, tuned = self.left[own.left], self.right[own.right], Path(self.folder, TUNED)
         x, y = (np.argsort(at)[(at < 0).sum() :] for at in (a, b))
@@ -81,7 +84,7 @@ class PreviousModel:
         return replace(own, folder=str(Path(self.folder, TUNED))) if own and own.folder else own
 
     def extended(self, found: pd.DataFrame, compare: Callable[[pd.DataFrame, pd.DataFrame], pd.DataFrame]) -> Training:
-        """The model's scorer, on its own pairs and those `found`. `compare` takes pairs and the aligned columns."""
+        """Return the model's training with the `found` pairs added. `compare(pairs, columns)` gives their evidence."""
         own = self.stored(Training, "training")
         kept = self.carried(own.pairs)
         found = union(pair_indices(found))
@@ -98,10 +101,11 @@ class PreviousModel:
         )
 
     def cut(self) -> float | None:
+        """Return the model's threshold, or None if there is no model or the labels or settings have changed."""
         return self.stored(float, "outcome/cut") if self.folder and self.same_terms else None
 
     def settled(self) -> np.ndarray:
-        """For a dedupe job, the model's cluster of each record whose cluster is all still there; else -1."""
+        """Return each record's previous cluster in a dedupe job, or -1 if it is new or its cluster lost a record."""
         cluster = np.full(len(self.origin.left), -1)
         if self.folder and self.same_terms:
             groups = self.stored(np.ndarray, "outcome/groups")
@@ -113,14 +117,17 @@ class PreviousModel:
 def load_previous_model(
     folder: str, pinned: bool, obstacle: str, origin: Origin, left: EntitySet, right: EntitySet
 ) -> PreviousModel:
-    """`folder` is the model that the job names, or its champion. `obstacle` is any reason known not to reuse it."""
+    """Decide whether the run can reuse the model in `folder`: the one that the job has `pinned`, or its champion.
+
+    `obstacle` is any reason already known not to reuse it.
+    """
     if len(left.edges) or len(right.edges):
         obstacle = "graphs are aligned as a whole"
     if pinned and obstacle:
         raise InputError(f"The job names a model, but cannot reuse one: {obstacle}. Leave model out.")
-    nobody = np.zeros(0, np.int64)
+    empty = np.zeros(0, np.int64)
     if why := obstacle or unusable(folder, pinned):
-        return PreviousModel("", why, origin, nobody, nobody, False)
+        return PreviousModel("", why, origin, empty, empty, False)
 
     before: Origin = formats.load(Origin, Path(folder, "origin"))
     previous = lined_up(folder, before, origin)
@@ -131,12 +138,12 @@ def load_previous_model(
         "much of a source has changed since it was trained": outgrown(previous, left),
     }
     if not pinned and (why := next((reason for reason, holds in reasons.items() if holds), "")):
-        return PreviousModel("", why, origin, nobody, nobody, False)
+        return PreviousModel("", why, origin, empty, empty, False)
     return previous
 
 
 def unusable(folder: str, pinned: bool = False) -> str:
-    """Why no run can build on the model, or nothing. That a `pinned` one is damaged is an error."""
+    """Return why no run can reuse the model, or "" if one can. A damaged `pinned` model is an error."""
     if not folder:
         return "it has no model yet"
     try:
@@ -151,7 +158,7 @@ def unusable(folder: str, pinned: bool = False) -> str:
 
 
 def lined_up(folder: str, before: Origin, origin: Origin) -> PreviousModel:
-    """The model in `folder`, which has the origin `before`, as the basis of a run."""
+    """Map the records of the model in `folder`, whose origin is `before`, to those of this run's `origin`."""
     places, changed = [], []
     for was, now, count in zip((before.left, before.right), (origin.left, origin.right), before.changed, strict=True):
         places.append(pd.Index(now).get_indexer(was))
@@ -163,7 +170,7 @@ def lined_up(folder: str, before: Origin, origin: Origin) -> PreviousModel:
 
 
 def outgrown(previous: PreviousModel, left: EntitySet) -> bool:
-    """Whether a side has changed too much in all, or one of a dedupe job's sources at once."""
+    """Return whether too many records have changed: of a side since training, or of one dedupe source in this run."""
     if any(n > OUTGROWN * size for n, size in zip(previous.origin.changed, previous.origin.trained, strict=True)):
         return True
     fresh = pd.Series(np.bincount(previous.fresh[0], minlength=len(left)))

@@ -60,12 +60,12 @@ def _without_nul(value: Any) -> Any:
 
 
 def _shortened(name: str, longest: int, ending: str = "") -> str:
-    """In bytes. PostgreSQL would cut a longer name itself, and the table would then not be recognised."""
+    """Cut a name to `longest` bytes. PostgreSQL would cut it itself, and the table would then not be recognised."""
     return _without_nul(name).encode()[: longest - len(ending)].decode(errors="ignore") + ending
 
 
 def _column_names(frame: pd.DataFrame, longest: int) -> list[str]:
-    """Distinct in any letter case, as most databases want them: a later one ends in _2, _3 and so on."""
+    """Return column names that are distinct in any letter case, as most databases want: a repeat ends in _2, _3..."""
     names: dict[str, str] = {}
     for column in frame.columns:
         options = (_shortened(column, longest, f"_{turn}" * (turn > 1)) for turn in count(1))

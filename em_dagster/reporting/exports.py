@@ -1,4 +1,4 @@
-"""The results beside the sources' own columns."""
+"""Optional exports, which put the sources' own columns beside the results."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ LIST_SEPARATOR = "; "
 
 
 def wide(entities: EntitySet) -> pd.DataFrame:
-    """A row for each id, with the columns in the source's order. A list is its values in one cell."""
+    """Return a table with a row for each id, and the source's columns in order. A list's values share one cell."""
     cells = entities.attributes.astype({"column": object, "value": object})
     lists = cells.duplicated(["entity", "column"], keep=False)
     together = cells[lists].groupby(["entity", "column"], as_index=False)["value"].agg(LIST_SEPARATOR.join)
@@ -21,19 +21,21 @@ def wide(entities: EntitySet) -> pd.DataFrame:
 
 
 def joined_matches(matches: pd.DataFrame, left: EntitySet, right: EntitySet) -> pd.DataFrame:
+    """Return the matches with both records' columns, prefixed left_ and right_."""
     for side, entities in (("left", left), ("right", right)):
         matches = matches.join(wide(entities).add_prefix(f"{side}_"), on=f"{side}_id", rsuffix="_original")
     return matches
 
 
 def joined_clusters(clusters: pd.DataFrame, sources: dict[str, EntitySet]) -> pd.DataFrame:
+    """Return the cluster table with each record's own columns, sorted by cluster."""
     rows = pd.concat({name: wide(entities) for name, entities in sources.items()}).fillna("")
     table = clusters.join(rows, on=["source", "id"], rsuffix="_original")
     return table.sort_values(["cluster_id", "source", "id"], ignore_index=True)
 
 
 def merged(clusters: pd.DataFrame, records: EntitySet) -> pd.DataFrame:
-    """A row for each cluster. Each column has its commonest value there and, of those, the longest."""
+    """Return one record for each cluster. Each column has its commonest value there and, in a tie, the longest."""
     cluster = records.records[["source", "id"]].merge(clusters, how="left")["cluster_id"].to_numpy()
     cells = wide(records).set_axis(pd.Index(cluster, name="\0cluster"))
     table = clusters.groupby("cluster_id").size().to_frame("records")

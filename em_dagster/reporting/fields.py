@@ -1,4 +1,4 @@
-"""What each column was taken for and what it weighs, and what is amiss with a result."""
+"""Reporting each column's inferred type and weight, and warnings about a doubtful result."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from em_dagster.scoring.scorer import Scorer
 
 COLUMNS = ["side", "column", "type", "field", "role", "weight_if_same", "weight_if_different", "note"]
 UNUSED = ("", "noise", 0.0, 0.0, "matches are not seen to agree on it")
-GIANT_SHARE, GIANT_SIZE = 0.2, 50  # of all records, and in records, from which one cluster is suspect
+GIANT_SHARE, GIANT_SIZE = 0.2, 50  # the share of all records, and the size, from which one cluster is suspect
 SHAKY = 0.85  # the estimated precision or recall below which a fit is called poorly determined
 FEW_MATCHES = 10  # with fewer, the weights are mostly the types' priors
 
 
 def field_table(fields: Fields, scorer: Scorer, *sides: EntitySet) -> pd.DataFrame:
-    """A row for each column and each field that it is a part of."""
+    """Return the rows of fields.csv: one for each column and each field that it is a part of."""
     schema, weights, rows = fields.schema, scorer.weights, []
     for column in schema.columns:
         side = ("left", "right")[column.side] if len(sides) > 1 else ""
@@ -41,6 +41,7 @@ def field_table(fields: Fields, scorer: Scorer, *sides: EntitySet) -> pd.DataFra
 
 
 def _feeds(column: Column, field: Field) -> bool:
+    """Return whether the field is read from this column."""
     parts = (field.left, field.right)[column.side]
     if (own := field.type.removesuffix("_name").removeprefix("name_")) in parts:  # a name's part with its own column
         return column.name in parts[own]
@@ -51,7 +52,7 @@ def _feeds(column: Column, field: Field) -> bool:
 
 
 def field_figures(fields: Fields, table: pd.DataFrame) -> Metrics:
-    """The table in short, for the summary."""
+    """Return the subject, the used fields and the noise columns of the field table, for the summary."""
     used = table[(table["role"] != "noise") & (table["field"] != "wording")]
     described = [
         {"field": name, "columns": list(dict.fromkeys(rows["column"])), "type": field.type, "role": field.role}
@@ -69,7 +70,7 @@ def field_figures(fields: Fields, table: pd.DataFrame) -> Metrics:
 
 
 def warnings(metrics: Metrics) -> list[str]:
-    """Each says what is amiss, and what to try."""
+    """Return warnings about the result. Each says what is amiss, and what to try."""
     counts, estimated, found = metrics["counts"], metrics["estimated"], []
     records = counts.get("records") or min(counts.get("left", 0), counts.get("right", 0))
     if not counts["matches"] and records > ("records" in counts):

@@ -1,4 +1,4 @@
-"""Putting files in the output folder: each whole, and never over one that the product did not write."""
+"""Writing to the output folder: each file whole, and never over one that em-dagster did not write."""
 
 from __future__ import annotations
 
@@ -24,14 +24,14 @@ def _receipt(out: Path) -> str:
 
 
 def _ours(out: Path) -> dict[str, str]:
-    """The files that are still as the product wrote them, with their hashes."""
+    """Return the name and hash of each file that is still as em-dagster wrote it."""
     written = LINE.findall(_receipt(out))
     present = {path.name: path for path in out.iterdir() if path.is_file()} if written else {}
     return {name: hashed for hashed, name in written if name in present and content_digest(present[name]) == hashed}
 
 
 def check_free(out: Path, names: Collection[str]) -> dict[str, str]:
-    """Gives the hashes of the product's own files there."""
+    """Raise InputError if writing `names` would replace a user's file. Returns the hashes of em-dagster's own."""
     blocker = next((path for path in (out, *out.parents) if path.is_file()), None)
     if blocker:
         raise InputError(f"{blocker} is a file. Give --out a folder.")
@@ -51,7 +51,7 @@ def check_free(out: Path, names: Collection[str]) -> dict[str, str]:
 
 @contextmanager
 def staged(out: Path, beside: Mapping[Path, Path]) -> Iterator[Path]:
-    """A folder to write into. Once all is complete, its files and the drafts `beside` replace the last run's."""
+    """Yield a folder to write into. On success, its files and the drafts `beside` replace the last run's."""
     try:
         out.mkdir(parents=True, exist_ok=True)
         with FileLock(out / f"{RECEIPT}.lock"), ExitStack() as cleanup:

@@ -25,7 +25,7 @@ JUSTIFICATION = {
 
 
 def as_iri(key: str, side: str) -> str:
-    """An id that is no IRI, such as a table's, becomes urn:em-dagster:SIDE:ID."""
+    """Return the id as an IRI. One that is no IRI, such as a table's, becomes urn:em-dagster:SIDE:ID."""
     if ABSOLUTE.match(key):
         return FORBIDDEN.sub(lambda found: quote(found[0], safe=""), key)
     return f"urn:em-dagster:{side}:{quote(key, safe='')}"
@@ -38,10 +38,12 @@ def _iris(matches: pd.DataFrame) -> list[tuple[str, str]]:
 
 
 def write_same_as(matches: pd.DataFrame, path: Path) -> None:
+    """Write the matches as owl:sameAs links in N-Triples."""
     path.write_text("".join(f"<{a}> <{SAME_AS}> <{b}> .\n" for a, b in _iris(matches)), "utf-8")
 
 
 def write_alignment(matches: pd.DataFrame, cardinality: str, path: Path) -> None:
+    """Write the matches in the OAEI Alignment format."""
     cells = "".join(
         f"<map><Cell><entity1 rdf:resource={quoteattr(a)}/><entity2 rdf:resource={quoteattr(b)}/><relation>=</relation>"
         f'<measure rdf:datatype="http://www.w3.org/2001/XMLSchema#float">{probability:.6f}</measure></Cell></map>\n'
@@ -56,7 +58,7 @@ def write_alignment(matches: pd.DataFrame, cardinality: str, path: Path) -> None
 
 
 def write_sssom(matches: pd.DataFrame, path: Path) -> None:
-    """SSSOM wants CURIEs, so each host (or scheme, for a URN) gets a prefix."""
+    """Write the matches as an SSSOM table. It wants CURIEs, so each host (or scheme, for a URN) gets a prefix."""
     prefixes: dict[str, str] = {}
 
     def curie(iri: str) -> str:

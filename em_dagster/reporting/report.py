@@ -16,7 +16,7 @@ from em_dagster.evaluation.metrics import Metrics, flat_numbers
 from em_dagster.reporting.review import Review
 from em_dagster.reporting.summary import summary
 
-SHOWN = 30  # relations
+SHOWN = 30  # aligned relations that the page lists
 BINS = 20
 LARGE = 10  # clusters of this size and more share a bar
 QUALITY = {"estimated": "Estimated by the model", "validation": "On held-out labels", "measured": "Against the truth"}
@@ -62,6 +62,7 @@ def report_html(
 
 
 def _stages(metrics: Metrics, matches: pd.DataFrame) -> dict[str, str]:
+    """Return a phrase for each stage of the job that says what it did."""
     counts, by = metrics["counts"], matches["decided_by"].value_counts()
     stages = {
         "Search": f"found {counts['candidates']:,} candidate pairs",

@@ -1,4 +1,4 @@
-"""What a job yields, and the files that it becomes."""
+"""A job's result, and the files that it is written to."""
 
 from __future__ import annotations
 
@@ -36,8 +36,9 @@ ALWAYS_WRITTEN = (
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """`tables` has what each CSV file holds, by its name: matches, clusters, changes and fields, and perhaps more.
+    """A job's matches, clusters, candidates and metrics.
 
+    `tables` has what each CSV file holds, by its name: matches, clusters, changes and fields, and perhaps more.
     `columns` says which of the two sources' columns were found to correspond. Ids are text in `tables` and `ranking`,
     and of the frames' own types in `matches`, `clusters` and `candidates`.
     """
@@ -68,7 +69,7 @@ class Result:
         return self.tables["fields"]
 
     def explain(self, left_id: object, right_id: object) -> Explanation:
-        """Each field's weight for any two records, by their ids. Where several sources have an id, write SOURCE:ID."""
+        """Return each field's weight for any two records, by id. Where several sources have an id, write SOURCE:ID."""
         if not self.explainer:
             raise InputError("This result has no model. Use em-dagster explain, or Linker.load.")
         return self.explainer(left_id, right_id)

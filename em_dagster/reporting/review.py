@@ -1,4 +1,4 @@
-"""The pairs worth a person's time, and what is shown of each."""
+"""The review list: the pairs most worth labelling by hand, and what is shown of each."""
 
 from __future__ import annotations
 
@@ -21,16 +21,16 @@ from em_dagster.scoring.explanation import grouped_weights
 from em_dagster.scoring.scorer import Training
 
 REVIEWED, SAMPLED = 200, 12  # doubtful pairs, and sure matches, that are shown
-WORTH_ASKING = 0.02  # the least doubt of a pair of a hard case
+WORTH_ASKING = 0.02  # a hard case's pair is listed only if its probability is this far from 0 and from 1
 FIELDS, CHARACTERS = 20, 300  # of a record, and of a value, that are shown
 BARS = 8
-SHEET_LABELS = 1_000_000  # that the workbook repeats at most; a sheet has 1,048,576 rows
+SHEET_LABELS = 1_000_000  # the most labels that the workbook repeats; a sheet has 1,048,576 rows
 Card = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Review:
-    """`known` has the job's labels, so that the file saved after a review can take their place."""
+    """Cards for the doubtful pairs and a sample of matches. `known` has the labels, so a saved review replaces them."""
 
     doubtful: list[Card]
     sample: list[Card]
@@ -38,7 +38,7 @@ class Review:
 
 
 def most_informative(scored: pd.DataFrame, hard: pd.DataFrame) -> pd.DataFrame:
-    """Nearest to even odds first, and each record once: one answer usually settles its rivals too."""
+    """Return the pairs nearest to even odds, each record once: one answer usually settles its competitors too."""
     doubt = np.minimum(scored["probability"], 1 - scored["probability"])
     worth = (doubt > WORTH_ASKING) & scored["label"].isna() & scored["left"].isin(hard["left"])
     ordered = scored.loc[doubt[worth].sort_values(ascending=False, kind="stable").index]
@@ -55,6 +55,7 @@ def review(
     resolution: Resolution,
     hard: pd.DataFrame,
 ) -> Review:
+    """Build a card for each pair to review: its two records side by side, and its largest weights."""
     matched = pd.Index(pair_keys(*pair_indices(resolution.pairs))).get_indexer(pair_keys(*pair_indices(scored))) >= 0
     sample = scored[matched].iloc[:: matched.sum() // SAMPLED + 1]
     partner = dict(training.columns.drop_duplicates("left")[["left", "right"]].to_numpy())
@@ -63,21 +64,21 @@ def review(
 
     def cards(pairs: pd.DataFrame) -> list[Card]:
         a, b = _fields(left, pairs["left"]), _fields(right, pairs["right"])
-        pulls = grouped_weights(linear, typed, training.evidence.loc[pairs.index], NO_NEIGHBOURS)
+        weights = grouped_weights(linear, typed, training.evidence.loc[pairs.index], NO_NEIGHBOURS)
         return [
             {
                 "ids": ids,
                 "probability": probability,
                 "matched": bool(matched[at]),
                 "rows": _rows(x, y, partner),
-                "bars": _bars(pull),
+                "bars": _bars(pair_weights),
             }
-            for ids, (at, probability), x, y, (_, pull) in zip(
+            for ids, (at, probability), x, y, (_, pair_weights) in zip(
                 by_id(left, right, pairs).to_dict("records"),
                 pairs["probability"].items(),
                 a,
                 b,
-                pulls.iterrows(),
+                weights.iterrows(),
                 strict=True,
             )
         ]
@@ -96,31 +97,32 @@ def _fields(entities: EntitySet, positions: pd.Series) -> list[dict[str, str]]:
 
 
 def _rows(a: dict[str, str], b: dict[str, str], partner: dict[str, str]) -> list[dict[str, Any]]:
-    """Corresponding columns side by side, each value as pieces of (text, whether it differs)."""
+    """Return corresponding columns side by side, each value as pieces of (text, whether it differs)."""
     names = [(name, partner.get(name, name)) for name in a]
     names += [("", name) for name in b if name not in {other for _, other in names}]
     rows = []
     for x, y in names:
-        mine, theirs = (re.findall(r"\w+|\W", value) for value in (a.get(x, ""), b.get(y, "")))
-        steps = difflib.SequenceMatcher(None, [*map(str.casefold, mine)], [*map(str.casefold, theirs)]).get_opcodes()
-        both = bool(mine and theirs)
+        left, right = (re.findall(r"\w+|\W", value) for value in (a.get(x, ""), b.get(y, "")))
+        steps = difflib.SequenceMatcher(None, [*map(str.casefold, left)], [*map(str.casefold, right)]).get_opcodes()
+        both = bool(left and right)
         rows.append(
             {
                 "column": " / ".join(dict.fromkeys(filter(None, (x, y)))),
-                "left": [("".join(mine[i:j]), both and step != "equal") for step, i, j, _, _ in steps if j > i],
-                "right": [("".join(theirs[i:j]), both and step != "equal") for step, _, _, i, j in steps if j > i],
+                "left": [("".join(left[i:j]), both and step != "equal") for step, i, j, _, _ in steps if j > i],
+                "right": [("".join(right[i:j]), both and step != "equal") for step, _, _, i, j in steps if j > i],
             }
         )
     return rows
 
 
 def _bars(weights: pd.Series) -> list[tuple[str, float]]:
+    """Return a pair's largest weights, by name, for its bar chart."""
     strongest = weights[weights.abs().nlargest(BARS).index].sort_values(ascending=False)
     return [(name, weight) for at, (name, weight) in enumerate(strongest.items()) if weight or not at]
 
 
 def write_workbook(shown: Review, path: Path) -> None:
-    """The same list with an empty column for the answers. Every cell is text, never a formula or a link."""
+    """Write the review list with an empty column for the answers. Every cell is text, never a formula or a link."""
     rows = [
         card["ids"]
         | {"label": "", "reviewed": 1, "probability": round(card["probability"], 3)}

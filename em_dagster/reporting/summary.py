@@ -1,10 +1,10 @@
-"""A job's figures in a few lines."""
+"""A job's metrics as a few lines of text."""
 
 from __future__ import annotations
 
 from typing import Any
 
-LISTED = 15  # fields
+LISTED = 15  # fields that the summary lists
 
 
 def summary(metrics: dict[str, Any], with_fields: bool = True) -> str:
@@ -68,7 +68,7 @@ def _field_lines(metrics: dict[str, Any]) -> list[str]:
 
 
 def _names(columns: list[str]) -> str:
-    """With no character that a terminal would obey."""
+    """Return the column names joined by commas, without control characters."""
     return ", ".join("".join(char if char.isprintable() else " " for char in name) for name in columns)
 
 

@@ -1,4 +1,4 @@
-"""Choosing the cut, and the best set of pairs above it."""
+"""Choosing the threshold (the job's `cut`), and the best set of pairs above it."""
 
 from __future__ import annotations
 
@@ -11,27 +11,27 @@ from em_dagster.blocking.search import pair_indices
 from em_dagster.config.settings import Cardinality
 from em_dagster.scoring.competition import limits, places
 
-LOWEST_CUT = 0.4  # the best cut is half the best F1, which on hopeless data would let in mostly wrong pairs
+LOWEST_CUT = 0.4  # the best threshold is half the best F1, which on hopeless data would let in mostly wrong pairs
 
 
 def best_cut(probability: np.ndarray) -> float:
-    """Taking a pair raises the expected F1 just when its probability exceeds half of that F1."""
+    """Return the threshold that maximises the expected F1. A pair raises it if its probability is over half of it."""
     ordered = np.sort(probability)[::-1]
     expected = 2 * np.cumsum(ordered) / (np.arange(1, len(ordered) + 1) + ordered.sum())
     return max(float(expected.max(initial=0)) / 2, LOWEST_CUT)
 
 
 def cut_for_precision(probability: np.ndarray, target: float | None, lowest: float) -> float:
-    """The lowest cut, from `lowest` up, above which the mean probability reaches the target."""
+    """Return the lowest threshold, from `lowest` up, above which the mean probability reaches the target."""
     ordered = np.sort(probability[probability > lowest])[::-1]
     reached = np.cumsum(ordered) / np.arange(1, len(ordered) + 1) >= (target or 0)
     return lowest if reached.all() else float(ordered[reached.sum()])
 
 
 def pooled(pairs: pd.DataFrame, left_content: np.ndarray, right_content: np.ndarray) -> np.ndarray:
-    """The probability that a pair is right, or that it would be with an identical record in place of either end.
+    """Return the probability that each pair is right, or would be with an identical record in place of either one.
 
-    Three copies of a record's partner get a third each, and none would pass the cut.
+    Three copies of a record's partner get a third each, and none would otherwise pass the threshold.
     """
     groups, copies = [], []
     for content, entity in zip((left_content, right_content), pair_indices(pairs), strict=True):
@@ -44,7 +44,7 @@ def pooled(pairs: pd.DataFrame, left_content: np.ndarray, right_content: np.ndar
 
 
 def assign(pairs: pd.DataFrame, gain: np.ndarray, cardinality: Cardinality) -> np.ndarray:
-    """Which pairs make the largest total gain that the cardinality allows. Gains are positive."""
+    """Return a mask of the pairs with the largest total gain that the cardinality allows. Gains must be positive."""
     if cardinality == "one-to-one":
         return _one_to_one(*pair_indices(pairs), gain)
     chosen = np.ones(len(pairs), bool)

@@ -1,4 +1,4 @@
-"""What every cluster must keep to: the labels, the job's rules, and perhaps one record from each source."""
+"""Constraints on a dedupe job's clusters: the labels, the job's rules, and perhaps one record from each source."""
 
 from __future__ import annotations
 
@@ -19,10 +19,12 @@ from em_dagster.scoring.rules import BoundRules
 
 
 def components(pairs: pd.DataFrame, size: int) -> np.ndarray:
+    """Return the connected component of each of `size` records, with the pairs as edges."""
     return np.asarray(connected_components(incidence(*pair_indices(pairs), (size, size)), directed=False)[1], np.int64)
 
 
 def check_consistent(labels: pd.DataFrame, records: EntitySet) -> None:
+    """Raise InputError if a chain of labelled matches joins two records that are labelled a non-match."""
     matches, others = labels[labels["label"] == 1], labels[labels["label"] == 0]
     group = components(matches, len(records))
     for a, b in others.loc[group[others["left"]] == group[others["right"]], ["left", "right"]].to_numpy()[:1]:
@@ -38,15 +40,17 @@ def check_consistent(labels: pd.DataFrame, records: EntitySet) -> None:
 
 @dataclass(frozen=True)
 class Constraints:
+    """The must-link and cannot-link constraints on one set of records."""
+
     records: EntitySet
     labels: pd.DataFrame
     rules: BoundRules
     one_per_source: bool
 
     def start(self, comparer: Comparer) -> np.ndarray:
-        """Labelled matches are together, and so are identical records where nothing speaks against it.
+        """Return the initial clusters, which join labelled matches, and identical records that nothing keeps apart.
 
-        Identical records that lack what names the thing are not: two Smiths at one address may be two people.
+        Identical records that lack what names the thing stay apart: two Smiths at one address may be two people.
         """
         matches, others = (self.labels[self.labels["label"] == label] for label in (1, 0))
         unbound = np.bincount(self.records.attributes["entity"], minlength=len(self.records)) > 0
@@ -62,6 +66,7 @@ class Constraints:
         return components(pd.concat([matches[["left", "right"]], copies[named]]), len(self.records))
 
     def barred(self, pairs: pd.DataFrame) -> np.ndarray:
+        """Return which pairs a rule, or one_per_source, keeps apart."""
         broken = self.rules.barred(pairs)
         if self.one_per_source:
             source = pd.factorize(self.records.records["source"])[0]
@@ -70,6 +75,7 @@ class Constraints:
 
     @property
     def forbidden(self) -> Forbidden | None:
+        """The function that says which merges of clusters would break a constraint, or None if none can."""
         bound = self.rules.barring or self.one_per_source or (self.labels["label"] == 0).any()
         return self._forbidden if bound else None
 
@@ -77,11 +83,11 @@ class Constraints:
         x, y = (cluster[end] for end in pair_indices(self.labels[self.labels["label"] == 0]))
         broken = np.isin(pair_keys(a, b), pair_keys(np.minimum(x, y), np.maximum(x, y)))
         for values, strict in self.rules.barring:
-            # A record that has the column speaks for its cluster, so that a blank one cannot bridge two values.
-            speaker, filled = np.full(cluster.max() + 1, -1), np.flatnonzero(np.diff(values.left.indptr))
-            speaker[cluster] = np.arange(len(cluster))
-            speaker[cluster[filled]] = filled
-            broken |= values.differ(pd.DataFrame({"left": speaker[a], "right": speaker[b]}), strict)
+            # A record that has the column represents its cluster, so that a blank one cannot bridge two values.
+            representative, filled = np.full(cluster.max() + 1, -1), np.flatnonzero(np.diff(values.left.indptr))
+            representative[cluster] = np.arange(len(cluster))
+            representative[cluster[filled]] = filled
+            broken |= values.differ(pd.DataFrame({"left": representative[a], "right": representative[b]}), strict)
         if self.one_per_source:
             source, names = pd.factorize(self.records.records["source"])
             has = incidence(cluster, source, (cluster.max() + 1, len(names)))

@@ -17,11 +17,11 @@ from em_dagster.scoring.linear import Linear
 from em_dagster.scoring.pairs import labels_of
 from em_dagster.scoring.weights import FieldEvidence
 
-CUT = 0.38  # of the mean probability between two clusters. A true cluster's far ends are often less alike than even
+CUT = 0.38  # the threshold on two clusters' mean probability. A true cluster's far ends are often under 0.5
 # A pair that a conflict rules out counts against a merge, or a record with no given name would join two spouses.
 RULED_OUT, REPULSION = 0.05, 0.3
-HIGHER_CUTS = (0.55, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)  # that are tried in turn, to reach a precision
-ESTIMATED = 20_000  # of the pairs that the clusters imply, which are scored to estimate the precision
+HIGHER_CUTS = (0.55, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)  # thresholds tried in turn, to reach a precision
+ESTIMATED = 20_000  # pairs, of those that the clusters imply, that are scored to estimate the precision
 
 
 def group(
@@ -35,11 +35,14 @@ def group(
     previous_cut: float | None,
     reasons: Reasons,
 ) -> Resolution:
-    """`settled` has the earlier cluster of each record that keeps it, or -1. Only the others' links are followed."""
+    """Cluster a dedupe job's records by average linkage, within the constraints.
+
+    `settled` has the previous cluster of each record that keeps it, or -1. Only the other records' links are followed.
+    """
     records = constraints.records
 
-    def affinity(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        measures = evidence(pd.DataFrame({"left": left, "right": right}))
+    def affinity(left: np.ndarray, correct: np.ndarray) -> np.ndarray:
+        measures = evidence(pd.DataFrame({"left": left, "right": correct}))
         probability = expit(model.log_odds(measures))
         return probability - REPULSION * ((probability < RULED_OUT) & typed.conflicting(measures))
 
@@ -58,11 +61,11 @@ def group(
             break
 
     together = cluster[scored["left"]] == cluster[scored["right"]]
-    chosen, right = scored[together], implied * precision
+    chosen, correct = scored[together], implied * precision
     remark = np.where(chosen["probability"] > cut, "", "; joined through other records")
     matches = described_matches(records, records, chosen, reasons(chosen), remark)
     pairs, missed = chosen[["left", "right"]].reset_index(drop=True), float(scored["probability"][~together].sum())
-    return Resolution(matches, pairs, cluster, cut, "many-to-many", implied, right, right + missed)
+    return Resolution(matches, pairs, cluster, cut, "many-to-many", implied, correct, correct + missed)
 
 
 def _certain(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -70,12 +73,12 @@ def _certain(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def _estimated(cluster: np.ndarray, probability: Callable[[pd.DataFrame], np.ndarray]) -> tuple[int, float]:
-    """The number of pairs that the clusters imply, and their mean probability."""
+    """Return the number of pairs that the clusters imply, and their mean probability."""
     count, sample = implied_pairs(cluster, ESTIMATED)
     return count, float(probability(sample).mean()) if count else 1.0
 
 
 def _chained(cluster: np.ndarray) -> pd.DataFrame:
-    """Each record with the first of its cluster."""
+    """Return pairs that link each record to the first of its cluster. A record in cluster -1 is left out."""
     members = pd.Series(np.flatnonzero(cluster >= 0))
     return pd.DataFrame({"left": members.groupby(cluster[members]).transform("first"), "right": members})

@@ -14,15 +14,19 @@ import pandas as pd
 from em_dagster.blocking.search import pair_indices, pair_keys
 
 DRAWN = 12  # pairs that are scored to judge a merge; all of them if there are no more
-ESTABLISHED = 4  # records from which a cluster may take in several others at once. It keeps the rounds few
-Probability = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of pairs of records, the lower first
-Forbidden = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # given the clusters, of pairs of them
+ESTABLISHED = 4  # the size from which a cluster may take in several others at once. It keeps the rounds few
+Probability = Callable[[np.ndarray, np.ndarray], np.ndarray]  # scores pairs of records, the lower index first
+# From each record's cluster and two arrays of clusters, to which of those merges are barred.
+Forbidden = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 def agglomerate(
     start: np.ndarray, links: pd.DataFrame, probability: Probability, cut: float, forbidden: Forbidden | None = None
 ) -> np.ndarray:
-    """From each record's first cluster to its last. `links` has left, right and probability."""
+    """Merge the `start` clusters while their mean probability is over `cut`, and return each record's cluster.
+
+    `links` has left, right and probability. Only clusters that a link joins are tried.
+    """
     cluster, refused = start.copy(), np.zeros(0, np.uint64)
     left, right = pair_indices(links)
     likely = links["probability"].to_numpy()
@@ -35,29 +39,32 @@ def agglomerate(
         )
         a, b, mean = keys >> 32, keys & 0xFFFFFFFF, np.bincount(group, likely) / np.bincount(group)
         state = pd.util.hash_array(pd.util.hash_array(keys) + (sizes[a] + sizes[b]).astype(np.uint64))
-        hopeful = np.flatnonzero((mean > cut) & ~pd.Index(state).isin(refused))
+        eligible = np.flatnonzero((mean > cut) & ~pd.Index(state).isin(refused))
         if forbidden:
-            hopeful = hopeful[~forbidden(cluster, a[hopeful], b[hopeful])]
-        if not len(hopeful):
+            eligible = eligible[~forbidden(cluster, a[eligible], b[eligible])]
+        if not len(eligible):
             return cluster
         # The hash breaks ties, and changes when either cluster grows, which gives a refused merge another chance.
-        hopeful = hopeful[np.lexsort((state[hopeful], -mean[hopeful].round(3)))]
-        chosen, mover, host = _proposals(a[hopeful], b[hopeful], sizes, crowded=not forbidden)
+        eligible = eligible[np.lexsort((state[eligible], -mean[eligible].round(3)))]
+        chosen, mover, host = _proposals(a[eligible], b[eligible], sizes, multiple=not forbidden)
         passed = _linkage(cluster, sizes, mover, host, probability) > cut
-        refused = np.concatenate([refused, state[hopeful][chosen][~passed]])
+        refused = np.concatenate([refused, state[eligible][chosen][~passed]])
         target = np.arange(len(sizes))
         target[mover[passed]] = host[passed]
         cluster = target[cluster]
 
 
 def _proposals(
-    a: np.ndarray, b: np.ndarray, sizes: np.ndarray, crowded: bool
+    a: np.ndarray, b: np.ndarray, sizes: np.ndarray, multiple: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of merges in falling order of merit: those to try now, each with the cluster that moves and its host."""
+    """Choose which merges, listed best first, to try now. Returns their indices, the moving clusters and their hosts.
+
+    With `multiple`, a large cluster may be the host of several.
+    """
     at, best = np.arange(len(a)), np.full(len(sizes), len(a))
     np.minimum.at(best, np.concatenate([a, b]), np.concatenate([at, at]))
     mover, host = np.where(sizes[a] < sizes[b], a, b), np.where(sizes[a] < sizes[b], b, a)
-    wanted = (best[mover] == at) & ((best[host] == at) | (crowded & (sizes[host] >= ESTABLISHED)))
+    wanted = (best[mover] == at) & ((best[host] == at) | (multiple & (sizes[host] >= ESTABLISHED)))
     chosen = np.flatnonzero(wanted & ~np.isin(host, mover[wanted]))
     return chosen, mover[chosen], host[chosen]
 
@@ -65,6 +72,7 @@ def _proposals(
 def _linkage(
     cluster: np.ndarray, sizes: np.ndarray, a: np.ndarray, b: np.ndarray, probability: Probability
 ) -> np.ndarray:
+    """Return the mean probability between each two clusters `a` and `b`, over at most DRAWN pairs of their records."""
     sizes = sizes * (np.bincount(np.concatenate([a, b]), minlength=len(sizes)) > 0)
     members, first = np.flatnonzero(sizes[cluster]), np.cumsum(sizes) - sizes
     members = members[np.argsort(cluster[members], kind="stable")]
@@ -78,7 +86,7 @@ def _linkage(
 
 
 def implied_pairs(cluster: np.ndarray, most: int) -> tuple[int, pd.DataFrame]:
-    """How many pairs share a cluster, and all of them or an even sample of about `most`."""
+    """Return how many pairs share a cluster, and all of them or a uniform sample of `most`."""
     members = np.argsort(cluster, kind="stable")
     sizes = np.bincount(cluster)
     later = np.cumsum(sizes)[cluster[members]] - 1 - np.arange(len(members))  # members after each one in its cluster

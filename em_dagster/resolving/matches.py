@@ -1,4 +1,4 @@
-"""The final ranking and the matches, by id."""
+"""Choosing a match job's matches, and listing matches, candidates and labels by record id."""
 
 from __future__ import annotations
 
@@ -24,10 +24,11 @@ from em_dagster.scoring.scorer import Training
 
 @dataclass(frozen=True)
 class Resolution:
-    """`pairs` are the matches by position, and `groups` the cluster of each left record and then of each right.
+    """A job's final matches and clusters, with the model's estimate of their quality.
 
-    `found` counts the pairs that the user gets: in a dedupe job, all that the clusters imply. By the probabilities,
-    `right` of them are true, and `expected` true pairs are among them and the other candidates.
+    `matches` has them by id and `pairs` by position. `groups` has the cluster of each left record and then of each
+    right. `found` counts the pairs that the user gets: in a dedupe job, all that the clusters imply. By the
+    probabilities, `right` of them are true, and `expected` true pairs are among them and the other candidates.
     """
 
     matches: pd.DataFrame
@@ -49,17 +50,20 @@ def resolve(
     scored: pd.DataFrame,
     reasons: Reasons,
 ) -> Resolution:
-    """A reused model keeps its cut, or new records would tip pairs that they have nothing to do with."""
+    """Choose the threshold, and the best set of pairs above it that the cardinality allows.
+
+    A reused model keeps its `previous_cut`, or new records would tip pairs that they have nothing to do with.
+    """
     wanted = scored[left.wanted[scored["left"]] & right.wanted[scored["right"]]]
-    belief = wanted["probability"].to_numpy()
+    probability = wanted["probability"].to_numpy()
     cut = spec.cut or cut_for_precision(
-        belief[wanted["label"].isna()], spec.precision, previous_cut or best_cut(belief)
+        probability[wanted["label"].isna()], spec.precision, previous_cut or best_cut(probability)
     )
     if not (left.is_graph or right.is_graph or spec.cut or spec.precision):  # equal values make only records alike
-        belief = pooled(wanted, left.records["content"].to_numpy(), right.records["content"].to_numpy())
-    above = wanted[belief > cut]
+        probability = pooled(wanted, left.records["content"].to_numpy(), right.records["content"].to_numpy())
+    above = wanted[probability > cut]
     # Two pairs of one record are both sure only if the scorer found their other records to be duplicates.
-    chosen = above[assign(above, belief[belief > cut] - cut, cardinality) | (above["probability"] > SURE)]
+    chosen = above[assign(above, probability[probability > cut] - cut, cardinality) | (above["probability"] > SURE)]
     cardinality = looser(cardinality, found_in_labels(chosen))
     remark = np.where(chosen["probability"] > cut, "", "; an identical record would do as well")
     matches = described_matches(left, right, chosen, reasons(chosen), remark)
@@ -77,6 +81,7 @@ def described_matches(
     reasons: np.ndarray,
     remark: np.ndarray,
 ) -> pd.DataFrame:
+    """Return the rows of matches.csv: the chosen pairs by id, with their probability, who decided, and why."""
     labelled, judged = (chosen["label"] == 1).to_numpy(), (chosen["verdict"] > 0).to_numpy()
     ruled = (chosen["rule"] == 1).to_numpy()
     opening = np.select([labelled, ruled], ["labelled a match; ", "joined by must_match; "], "")
@@ -97,7 +102,7 @@ def described_matches(
 
 
 def ranking(left: EntitySet, right: EntitySet, training: Training, scored: pd.DataFrame) -> pd.DataFrame:
-    """left_id, right_id, rank and probability, then the evidence. Equal probabilities share the better rank."""
+    """Return every candidate as left_id, right_id, rank, probability and evidence. Ties share the better rank."""
     rows = np.flatnonzero(left.wanted[scored["left"]] & right.wanted[scored["right"]])
     pairs = scored.iloc[rows]
     rank = pairs.groupby("left")["probability"].rank(method="min", ascending=False).to_numpy("int64")
@@ -109,7 +114,7 @@ def ranking(left: EntitySet, right: EntitySet, training: Training, scored: pd.Da
 
 
 def by_id(left: EntitySet, right: EntitySet, pairs: pd.DataFrame) -> pd.DataFrame:
-    """left_id and right_id and, if the records come from several sources, left_source and right_source."""
+    """Return the pairs as left_id and right_id and, with several sources, left_source and right_source."""
     named = {"left_id": left.ids[pairs["left"]], "right_id": right.ids[pairs["right"]]}
     if left.has_several_sources:
         named |= {f"{side}_source": left.records["source"].to_numpy()[pairs[side]] for side in ("left", "right")}
@@ -117,7 +122,7 @@ def by_id(left: EntitySet, right: EntitySet, pairs: pd.DataFrame) -> pd.DataFram
 
 
 def labels_by_id(left: EntitySet, right: EntitySet, labels: Labels) -> pd.DataFrame:
-    """As a label file would have them, with those that name no record."""
+    """Return the labels as a label file would have them, including those whose ids name no record."""
     pairs = labels.pairs
     known = by_id(left, right, pairs).assign(label=pairs["label"].to_numpy(), reviewed=pairs["reviewed"].to_numpy(int))
     return (

@@ -30,7 +30,7 @@ Reasons = Callable[[pd.DataFrame], np.ndarray]  # from pairs to a line for each
 
 
 def field_reasons(typed: FieldEvidence, terms: Terms, pairs: pd.DataFrame) -> np.ndarray:
-    """For pairs of tables, by the fields that are evidence."""
+    """Return a reason for each pair of table records, from the fields that are evidence."""
     used = np.flatnonzero(typed.weights.used)
     fields, outcomes = [typed.comparer.fields[at] for at in used], typed.comparer(pairs)[:, used]
     verdicts = np.zeros((len(fields), len(pairs)), np.int8)
@@ -45,12 +45,13 @@ def field_reasons(typed: FieldEvidence, terms: Terms, pairs: pd.DataFrame) -> np
             0,
         ]
         verdicts[at] = np.array(own)[level_of(outcomes[:, at])]
-    return _worded(terms, [field.name for field in fields], verdicts, pairs, None, "different")
+    return _reason_lines(terms, [field.name for field in fields], verdicts, pairs, None, "different")
 
 
 def graph_reasons(
     left: EntitySet, right: EntitySet, terms: Terms, columns: pd.DataFrame, scored: pd.DataFrame, pairs: pd.DataFrame
 ) -> np.ndarray:
+    """Return a reason for each pair of graph entities, from their aligned columns and matched neighbours."""
     around = agreeing_neighbours(left, right, pairs, scored) if len(left.edges) and len(right.edges) else None
     return column_reasons(terms, columns, pairs, around)
 
@@ -58,21 +59,22 @@ def graph_reasons(
 def column_reasons(
     terms: Terms, columns: pd.DataFrame, pairs: pd.DataFrame, around: Sequence[str] | None = None
 ) -> np.ndarray:
-    """For pairs of graphs, by their aligned columns. `around` has what each pair's neighbours say."""
+    """Return a reason for each pair from its aligned columns. `around` has a phrase on each pair's neighbours."""
     facing = zip(columns["left"], columns["right"], strict=True)
     likeness = np.array([compared(terms, x, y, *pair_indices(pairs))[0] for x, y in facing]).reshape(
         len(columns), len(pairs)
     )
     verdicts = np.select([likeness == 1, likeness >= SIMILAR, likeness < SIMILAR], [SAME, ALIKE, DIFFERENT])
-    return _worded(terms, list(columns["left"]), verdicts.astype(np.int8), pairs, around, "other wording in")
+    return _reason_lines(terms, list(columns["left"]), verdicts.astype(np.int8), pairs, around, "other wording in")
 
 
-def _worded(
+def _reason_lines(
     terms: Terms, columns: list[str], levels: np.ndarray, pairs: pd.DataFrame, around: Sequence[str] | None, unlike: str
 ) -> np.ndarray:
+    """Put each pair's `levels`, by column and pair, into words, with the rarest tokens that it shares."""
     (a, b), names = pair_indices(pairs), np.array([local_name(name) for name in columns], object)
     shared = present(terms.left.words[a]).multiply(terms.right.token_variants[b])
-    tokens = _named(weighted(shared.tocsr(), terms.idf), terms.vocabulary)
+    tokens = _top_names(weighted(shared.tocsr(), terms.idf), terms.vocabulary)
 
     @cache
     def verdicts(pattern: bytes) -> tuple[str, list[str], bool]:
@@ -103,13 +105,14 @@ def _listed(verdict: str, columns: Sequence[str]) -> str:
 
 
 def agreeing_neighbours(left: EntitySet, right: EntitySet, chosen: pd.DataFrame, scored: pd.DataFrame) -> list[str]:
-    mine, theirs = pair_indices(confident(scored))
+    """Return a phrase for each chosen pair that counts and names the neighbours that are matched with each other."""
+    left_anchors, right_anchors = pair_indices(confident(scored))
     near_left, near_right = adjacency(left), adjacency(right)
     a, b = pair_indices(chosen)
-    agreeing = near_left[:, mine][a].multiply(near_right[:, theirs][b]).tocsr()
-    specific = 1 / np.maximum(np.diff(near_left.indptr)[mine], 1)
-    names = _named(
-        weighted(agreeing, specific), np.array([" ".join(name.split()) for name in left.names[mine]], object)
+    agreeing = near_left[:, left_anchors][a].multiply(near_right[:, right_anchors][b]).tocsr()
+    specific = 1 / np.maximum(np.diff(near_left.indptr)[left_anchors], 1)
+    names = _top_names(
+        weighted(agreeing, specific), np.array([" ".join(name.split()) for name in left.names[left_anchors]], object)
     )
     return [
         "" if not count else f"1 neighbour agrees: {named}" if count == 1 else f"{count} neighbours agree: {named}"
@@ -117,8 +120,8 @@ def agreeing_neighbours(left: EntitySet, right: EntitySet, chosen: pd.DataFrame,
     ]
 
 
-def _named(weights: sparse.csr_array, names: np.ndarray) -> np.ndarray:
-    """The names of each row's heaviest columns."""
+def _top_names(weights: sparse.csr_array, names: np.ndarray) -> np.ndarray:
+    """Return the names of each row's heaviest columns, joined by commas."""
     top = strongest(weights, LISTED)
     rows = row_of_entry(top)
     return joined(rows, names[top.indices[np.lexsort((-top.data, rows))]], top.shape[0], ", ")

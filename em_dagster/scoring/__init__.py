@@ -1,1 +1,1 @@
-"""Evidence for each candidate pair, and the probability that it is a match."""
+"""Scoring: from each candidate pair's evidence to the probability that it is a match."""

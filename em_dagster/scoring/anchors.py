@@ -1,4 +1,4 @@
-"""Holding the fit to the prior of a name's levels.
+"""Pulling the EM fit towards the prior match probability of each level of a name.
 
 Text alone cannot tell how alike a match must be: any split of a level between matches and look-alikes fits equally
 well. So the fit starts from the split that each level is likely to have, and other fields then move it if they can.
@@ -15,14 +15,14 @@ from em_dagster.fields.base import MISSING, Field
 from em_dagster.scoring.mixture import LEVELS, MATCH
 from em_dagster.scoring.priors import has_verdict, likely
 
-RARE = 5.0  # the idf from which an agreement in another field speaks for itself
-FEWEST_AGREEING = 10  # pairs. If only one source has an identifier, it is never seen on a match, and tells nothing
-EXACT_SHARE = 0.05  # duplicates with the same words, at the least, for each with other words
-SLACK = 2.0  # times as many matches as an identifier shows, since the pairs that have one are no fair sample
+RARE = 5.0  # the idf from which an agreement in another field is evidence enough on its own
+FEWEST_AGREEING = 10  # agreeing pairs that an identifier needs. If only one source has it, no match shows it
+EXACT_SHARE = 0.05  # the fewest duplicates with the same words, for each duplicate with other words
+SLACK = 2.0  # allows this many times the matches that an identifier shows: pairs that have one are no fair sample
 
 
 def unaided(fields: Sequence[Field], outcomes: np.ndarray, name: int) -> np.ndarray:
-    """Which pairs have little to go by but the field `name`: no other conflicts, and none agrees on something rare."""
+    """Return which pairs rest on the field `name` alone: no other field conflicts, or agrees on a rare value."""
     aided = np.zeros(len(outcomes), bool)
     for at, (field, own) in enumerate(zip(fields, outcomes.T, strict=True)):
         if field.assumed and at != name:
@@ -31,7 +31,7 @@ def unaided(fields: Sequence[Field], outcomes: np.ndarray, name: int) -> np.ndar
 
 
 class Anchor:
-    """For the field `name`, over distinct `patterns` of outcomes that `pairs` have each."""
+    """The pull of the prior on the field `name`. `patterns` are the distinct rows of outcomes, `pairs` their counts."""
 
     def __init__(
         self, fields: Sequence[Field], patterns: np.ndarray, pairs: np.ndarray, name: int, within: bool

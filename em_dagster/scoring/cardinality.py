@@ -1,4 +1,4 @@
-"""What the labels say of how many partners a record may have."""
+"""Inferring the cardinality from the labels, and checking them against it."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ from em_dagster.scoring.competition import limits, with_limits
 
 
 def found_in_labels(matches: pd.DataFrame, slack: float = 0) -> Cardinality:
-    """The tightest cardinality that the labelled matches keep to, but for a share of `slack`."""
+    """Return the tightest cardinality that the matches satisfy, allowing a share `slack` of exceptions."""
     return with_limits(*(matches[side].duplicated().sum() <= slack * len(matches) for side in ("left", "right")))
 
 
 def check_labels_fit(
     matches: pd.DataFrame, cardinality: Cardinality, ids: tuple[np.ndarray, np.ndarray], whose: str = "The labels give"
 ) -> None:
+    """Raise InputError if the matches give a record more partners than the cardinality allows."""
     for side, has_one, names in zip(("left", "right"), limits(cardinality), ids, strict=True):
         repeated = matches[side][matches[side].duplicated()]
         if has_one and len(repeated):

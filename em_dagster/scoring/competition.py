@@ -1,4 +1,4 @@
-"""A pair among its rivals: the other candidates of its two entities."""
+"""Competition among candidates: two pairs compete if they share an entity that may have only one partner."""
 
 from __future__ import annotations
 
@@ -10,30 +10,33 @@ from em_dagster.config.settings import Cardinality
 from em_dagster.core.compiled import int32, kernel
 
 CERTAIN = 25.0  # log-odds that stand for a label; sums of such odds still subtract accurately
-PASSES = 20  # of belief propagation; the marginals barely move after that
+PASSES = 20  # iterations of belief propagation; the marginals barely move after that
 
 
 def limits(cardinality: Cardinality) -> tuple[bool, bool]:
-    """Whether a left entity has at most one partner, and whether a right one has."""
+    """Return whether a left entity has at most one partner, and whether a right one has."""
     return cardinality.endswith("one"), cardinality.startswith("one")
 
 
 def with_limits(left_has_one: bool, right_has_one: bool) -> Cardinality:
+    """Return the cardinality that has these limits. The inverse of `limits`."""
     if right_has_one:
         return "one-to-one" if left_has_one else "one-to-many"
     return "many-to-one" if left_has_one else "many-to-many"
 
 
 def looser(a: Cardinality, b: Cardinality) -> Cardinality:
+    """Return the cardinality with only the limits that both have."""
     return with_limits(*(x and y for x, y in zip(limits(a), limits(b), strict=True)))
 
 
 def tighter(a: Cardinality, b: Cardinality) -> Cardinality:
+    """Return the cardinality with every limit that either has."""
     return with_limits(*(x or y for x, y in zip(limits(a), limits(b), strict=True)))
 
 
 def marginals(pairs: pd.DataFrame, log_odds: np.ndarray, cardinality: Cardinality) -> np.ndarray:
-    """The probability of each pair once rivals compete. An entity may always stay alone, at odds of 1.
+    """Return each pair's probability given its competing candidates. An entity may stay unmatched, at odds of 1.
 
     This is belief propagation over bipartite matchings (Williams and Lau, 2014): like Sinkhorn balancing with a
     slack, but a pair does not compete with itself, so the results are probabilities.
@@ -55,7 +58,7 @@ def marginals(pairs: pd.DataFrame, log_odds: np.ndarray, cardinality: Cardinalit
 
 @kernel
 def _free(entity: np.ndarray, odds: np.ndarray, other_free: np.ndarray) -> np.ndarray:
-    """The chance that each pair's entity is not taken by another of its pairs."""
+    """Return the probability that each pair's entity is not taken by another of its pairs."""
     claims, free = np.zeros(entity.max() + 1 if len(entity) else 0), np.empty(len(entity))
     for pair in range(len(entity)):
         claims[entity[pair]] += odds[pair] * other_free[pair]
@@ -65,7 +68,7 @@ def _free(entity: np.ndarray, odds: np.ndarray, other_free: np.ndarray) -> np.nd
 
 
 def capped(pairs: pd.DataFrame, probability: np.ndarray, cardinality: Cardinality) -> np.ndarray:
-    """Scaled down where an entity that may have one partner has more than one in all."""
+    """Scale the probabilities down wherever they add up to over 1 for an entity that may have only one partner."""
     totals = [
         np.bincount(at, probability)[at]
         for at, one in zip(pair_indices(pairs), limits(cardinality), strict=True)
@@ -75,7 +78,7 @@ def capped(pairs: pd.DataFrame, probability: np.ndarray, cardinality: Cardinalit
 
 
 def places(entity: np.ndarray, score: np.ndarray) -> np.ndarray:
-    """Each pair's place among its entity's pairs, from 0 for the best."""
+    """Return each pair's rank by score among its entity's pairs, from 0 for the best."""
     return _places(int32(entity), int32(np.r_[0, np.cumsum(np.bincount(entity))]), -np.asarray(score, np.float64))
 
 
@@ -93,7 +96,7 @@ def _places(entity: np.ndarray, starts: np.ndarray, cost: np.ndarray) -> np.ndar
 
 
 def margin_over_best(entity: np.ndarray, score: np.ndarray, floor: float) -> np.ndarray:
-    """Each score minus that of the entity's best other pair, or minus `floor` if it has no other."""
+    """Return each score minus that of the entity's best other pair, or minus `floor` if it has no other."""
     place = places(entity, score)
     best = np.full((2, entity.max(initial=0) + 1), floor)
     best[place[place < 2], entity[place < 2]] = score[place < 2]
@@ -101,6 +104,6 @@ def margin_over_best(entity: np.ndarray, score: np.ndarray, floor: float) -> np.
 
 
 def among_best(pairs: pd.DataFrame, score: np.ndarray, k: int) -> np.ndarray:
-    """Whether each pair is among the k best of either of its entities."""
+    """Return whether each pair is among the k best of either of its entities."""
     left, right = pair_indices(pairs)
     return (places(left, score) < k) | (places(right, score) < k)

@@ -22,25 +22,26 @@ ALL_KEPT = 200_000  # candidates up to which none is dropped
 
 
 def deduplication_training(
-    typed: FieldEvidence,
-    compared: pd.DataFrame,
-    dense_neighbours: DenseNeighbours,
-    labels: Labels,
-    joined: pd.DataFrame,
+    typed: FieldEvidence, compared: pd.DataFrame, dense: DenseNeighbours, labels: Labels, joined: pd.DataFrame
 ) -> Training:
-    """`compared` has the candidates with their outcomes, and `joined` the pairs that a rule joins."""
+    """Prune a dedupe job's candidates, gather their evidence, and fit and validate its scorer.
+
+    `compared` has the candidates with their outcomes, and `joined` the pairs that a rule joins.
+    """
     candidates = compared[["left", "right"]]
     if len(candidates) > ALL_KEPT:
         log_odds = typed.log_odds_of(outcomes_in(compared))
         candidates = candidates[(log_odds > WORTH_KEEPING) | among_best(candidates, log_odds, 1)]
-    pairs = unordered(candidates, dense_neighbours.pairs, labels.pairs, joined)
-    evidence = table_evidence(typed, None, NO_COLUMNS, dense_neighbours, pairs)
+    pairs = unordered(candidates, dense.pairs, labels.pairs, joined)
+    evidence = table_evidence(typed, None, NO_COLUMNS, dense, pairs)
 
     held_out, training = (labels.pairs[labels.pairs["held_out"] == held] for held in (True, False))
     searched = ~np.isnan(labels_of(pairs, compared[["left", "right"]].assign(label=1))) if len(held_out) else False
-    asked = pairs["left"].isin(held_out["left"]) & searched
-    before = _corrected(typed, evidence, labels_of(pairs, training))
-    validation_scores = pairs[asked].assign(probability=expit(before.log_odds(evidence[asked]))).reset_index(drop=True)
+    validated = pairs["left"].isin(held_out["left"]) & searched
+    trained = _corrected(typed, evidence, labels_of(pairs, training))
+    validation_scores = (
+        pairs[validated].assign(probability=expit(trained.log_odds(evidence[validated]))).reset_index(drop=True)
+    )
     validation = held_out.merge(validation_scores, how="left")[["left", "right", "label", "probability"]]
 
     model = SelfTrained(_corrected(typed, evidence, labels_of(pairs, labels.pairs)), "many-to-many", [0, 0], 0)
@@ -61,7 +62,7 @@ def deduplication_training(
 
 
 def _corrected(typed: FieldEvidence, evidence: pd.DataFrame, known: np.ndarray) -> Linear:
-    """The sum of the fields' weights, moved by the labels if there are some of both kinds."""
+    """Return the model that sums the fields' weights, refitted to the labels if there are some of both kinds."""
     if not ((known == 1).any() and (known == 0).any()):
         return summed(typed)
     regression = Regression(evidence[~np.isnan(known)], summed(typed).prior)

@@ -17,40 +17,41 @@ from em_dagster.scoring.anchors import Anchor, unaided
 from em_dagster.scoring.mixture import INDEPENDENT, LEVELS, MATCH, OUTCOMES, Mixture, non_match_odds
 from em_dagster.scoring.priors import bounds, classes, is_name, likely, name_bounds, prior_rates
 
-# The fit warms up on the assumed fields alone, anchored, and then runs free on all that proved to be evidence.
+# The fit warms up on the assumed fields alone, pulled towards the names' prior. Then it runs without that pull, on all
+# the fields that proved to be evidence.
 WARM_UPS, WARM_ITERATIONS, ANCHORING, ITERATIONS = 3, 4, 0.5, 20
-MORE_ROUNDS, SHRINKING = 20, 0.99  # of four iterations, while each leaves under this share of the matches
-PRIOR_PAIRS, PRIOR_STRANGERS = 20, 200  # that the prior rates, and the prior chances, count for
+MORE_ROUNDS, SHRINKING = 20, 0.99  # extra rounds of four iterations, while each leaves under this share of the matches
+PRIOR_PAIRS, PRIOR_STRANGERS = 20, 200  # pseudo-counts of the prior rates, and of the prior u probabilities
 HELD = 0.25  # prior pairs for each match in an identity field, or households would slowly pass for matches
-PRIOR_LOOKALIKES = 0.3  # in each class, for each match
-START = 0.1  # matches for each record
+PRIOR_LOOKALIKES = 0.3  # prior pairs in each look-alike class, for each match
+START = 0.1  # matches for each record that the fit starts from
 # A column that was not assumed is evidence from this log likelihood ratio, in all and for each match that has it.
 EVIDENT, EVIDENT_EACH = 8.0, 0.25
-ALIKE, SURELY_ALIKE = 0.7, 0.8  # of a name's prior
+ALIKE, SURELY_ALIKE = 0.7, 0.8  # the prior match probabilities from which two names count as such
 FEWEST_RANDOM = 30  # random pairs, below which they are noise and no estimate
 Posterior = Callable[[np.ndarray, float], np.ndarray]  # from the pairs' log-odds and the matches' share of all pairs
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The outcomes of candidate pairs, out of `population` pairs of `records`, and those of random pairs."""
+    """The data for EM: outcomes of candidates and of random pairs, drawn from `population` pairs of `records`."""
 
     candidates: np.ndarray
     labels: np.ndarray
     random: np.ndarray
-    unsearched: np.ndarray  # which of the random pairs are no candidates
+    unsearched: np.ndarray  # which of the random pairs are not candidates
     population: float
     records: float
     within: bool  # whether the pairs are of one table
 
 
 def fit_mixture(fields: Sequence[Field], sample: Sample, posterior: Posterior | None) -> tuple[Mixture, np.ndarray]:
-    """The mixture, and which fields are evidence. `posterior` lets pairs compete."""
+    """Return the fitted mixture, and a mask of the fields that are evidence. `posterior` lets pairs compete."""
     fit, used = _Fit(fields, sample, posterior), np.array([field.assumed for field in fields], bool)
     for _ in range(WARM_UPS):
-        belief = fit.run(used, WARM_ITERATIONS, ANCHORING)
-        fit.measure_strangers()
-    used |= fit.screen(~used, belief)
+        expected = fit.run(used, WARM_ITERATIONS, ANCHORING)
+        fit.reestimate_u()
+    used |= fit.screen(~used, expected)
     matches = fit.run(used, ITERATIONS - WARM_ITERATIONS, 0)[:, MATCH].sum()
     # In a tidy table the names' prior promises far too many matches, and the other fields take long to undo that.
     for _ in range(MORE_ROUNDS if sample.within and used.sum() > 1 else 1):
@@ -61,6 +62,8 @@ def fit_mixture(fields: Sequence[Field], sample: Sample, posterior: Posterior | 
 
 
 class _Fit:
+    """The state of one EM fit."""
+
     def __init__(self, fields: Sequence[Field], sample: Sample, posterior: Posterior | None) -> None:
         self.fields, self.sample, self.posterior = fields, sample, posterior
         self.names = [at for at, field in enumerate(fields) if is_name(field)]
@@ -84,7 +87,7 @@ class _Fit:
         self.mixture = Mixture(shares, self.prior, chance, classes(fields))
 
     def _missed(self) -> np.ndarray:
-        """Random pairs with like names, to stand for those that search left out because its lists were full."""
+        """Return random pairs with similar names, to stand for those that blocking dropped from its full lists."""
         random = self.sample.random[self.sample.unsearched]
         alike = np.zeros(len(random), bool)
         for at in self.names:
@@ -92,18 +95,19 @@ class _Fit:
         return random[alike & (alike.sum() >= FEWEST_RANDOM)]
 
     def run(self, used: np.ndarray, iterations: int, anchoring: float) -> np.ndarray:
-        """Returns the expected number of pairs, by pattern and class."""
+        """Run EM on the `used` fields, and return the expected number of pairs by pattern and class."""
         self.mixture = replace(self.mixture, rates=self._bounded(used, self.mixture.rates))
         for _ in range(iterations):
-            belief = self._expected()
-            counts, sizes = self._counts(self.mixture, belief), belief.sum(axis=0, dtype=float)
+            expected = self._expected()
+            counts, sizes = self._counts(self.mixture, expected), expected.sum(axis=0, dtype=float)
             for anchor in self.anchors:
-                sizes = np.maximum(sizes + anchor.pull(counts, belief[:, MATCH], anchoring), 0)
+                sizes = np.maximum(sizes + anchor.pull(counts, expected[:, MATCH], anchoring), 0)
             rates = self._bounded(used, self._rates(counts))
             self.mixture = replace(self.mixture, shares=self._shares(sizes), rates=rates)
-        return belief
+        return expected
 
     def _expected(self) -> np.ndarray:
+        """The E step: return the expected number of pairs by pattern and class."""
         mixture = self.mixture
         odds = self.outcomes @ mixture.ratios(self.fields).reshape(-1, len(mixture.shares)) + mixture.prior_odds
         against = non_match_odds(odds)
@@ -114,9 +118,9 @@ class _Fit:
         others = np.exp(odds[:, 1:] - against[:, None]) * np.maximum(self.pairs - matches, 0)[:, None]
         return np.column_stack([matches, others]).astype(np.float32)
 
-    def _counts(self, mixture: Mixture, belief: np.ndarray) -> np.ndarray:
-        """By class and field: the expected copies at each level, and then the independent values."""
-        tallies = (self.outcomes.T @ belief).reshape(len(self.fields), OUTCOMES, belief.shape[1])[:, :-1]
+    def _counts(self, mixture: Mixture, expected: np.ndarray) -> np.ndarray:
+        """Return, by class and field, the expected number of copies at each level and then of independent values."""
+        tallies = (self.outcomes.T @ expected).reshape(len(self.fields), OUTCOMES, expected.shape[1])[:, :-1]
         counts = np.zeros(self.prior.shape)
         for at, own in enumerate(tallies):
             pairs = own.T.reshape(-1, LEVELS, IDF_STEPS)
@@ -126,23 +130,24 @@ class _Fit:
         return counts
 
     def _rates(self, counts: np.ndarray) -> np.ndarray:
+        """Turn the counts into rates, smoothed towards the prior."""
         counts = counts + (PRIOR_PAIRS + self.held * counts.sum(axis=2, keepdims=True)) * self.prior
         return counts / counts.sum(axis=2, keepdims=True)
 
     def _shares(self, sizes: np.ndarray) -> np.ndarray:
-        """Among all pairs, and not among the candidates. Some are always left for strangers."""
+        """Return each class's share of all pairs, not just of the candidates. Some are always left for strangers."""
         sizes = sizes + self.prior_sizes
         return sizes / (max(self.sample.population, 1.1 * sizes.sum()) + 2 * self.prior_sizes.sum())
 
     def _bounded(self, used: np.ndarray, rates: np.ndarray) -> np.ndarray:
-        """Within their bounds, and with no weight for the fields that are not used."""
+        """Return the rates held within their bounds, and with no weight for the fields that are not `used`."""
         rates = np.where(used[:, None], rates, np.arange(LEVELS + 1) == INDEPENDENT)
         for bound in self.bounds:
             bound.apply(rates)
         return rates
 
-    def measure_strangers(self) -> None:
-        """Again, without the random pairs that are matches."""
+    def reestimate_u(self) -> None:
+        """Estimate the u probabilities again, discounting the random pairs that now look like matches."""
         random = self.sample.random
         matched = expit(self.mixture.log_odds(self.mixture.ratios(self.fields), random))
         for at in self.names:
@@ -150,19 +155,19 @@ class _Fit:
             matched = np.maximum(matched, prior * (prior > SURELY_ALIKE) * unaided(self.fields, random, at))
         self.mixture = replace(self.mixture, chance=_chance(self.fields, random, 1 - matched))
 
-    def screen(self, doubted: np.ndarray, belief: np.ndarray) -> np.ndarray:
-        """Which doubted fields agree more on the matches that the others found than on strangers. Sets their rates."""
+    def screen(self, unproven: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        """Fit the `unproven` fields' rates, and return which agree more on the matches so far than on strangers."""
         trial = replace(self.mixture, rates=self.prior)
-        for _ in range(ITERATIONS // 2 if doubted.any() else 0):
-            trial = replace(trial, rates=self._rates(self._counts(trial, belief)))
-        tallies = (self.outcomes.T @ belief[:, MATCH]).reshape(len(self.fields), OUTCOMES)
+        for _ in range(ITERATIONS // 2 if unproven.any() else 0):
+            trial = replace(trial, rates=self._rates(self._counts(trial, expected)))
+        tallies = (self.outcomes.T @ expected[:, MATCH]).reshape(len(self.fields), OUTCOMES)
         gain = (tallies * trial.ratios(self.fields)[:, :, MATCH]).sum(axis=1)
-        self.mixture = replace(self.mixture, rates=np.where(doubted[:, None], trial.rates, self.mixture.rates))
-        return doubted & (gain > EVIDENT) & (gain > EVIDENT_EACH * tallies[:, :-1].sum(axis=1))
+        self.mixture = replace(self.mixture, rates=np.where(unproven[:, None], trial.rates, self.mixture.rates))
+        return unproven & (gain > EVIDENT) & (gain > EVIDENT_EACH * tallies[:, :-1].sum(axis=1))
 
 
 def _distinct_rows(outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's place among the distinct ones, and those."""
+    """Return each row's index among the distinct rows, and the distinct rows."""
     place = pd.factorize(outcomes @ np.random.default_rng(0).integers(1, 2**62, outcomes.shape[1]))[0]
     rows = np.zeros((place.max(initial=-1) + 1, outcomes.shape[1]), np.int64)
     rows[place] = outcomes
@@ -170,20 +175,20 @@ def _distinct_rows(outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _one_hot(patterns: np.ndarray) -> sparse.csr_array:
-    """Pattern by field and outcome."""
+    """Return a sparse matrix with a row for each pattern, and a column for each field and outcome."""
     count, fields = patterns.shape
     columns = (patterns % OUTCOMES + OUTCOMES * np.arange(fields)).ravel()
     entries = np.ones(len(columns), np.float32), columns, fields * np.arange(count + 1)
     return sparse.csr_array(entries, (count, OUTCOMES * fields))
 
 
-def _chance(fields: Sequence[Field], random: np.ndarray, strange: np.ndarray) -> np.ndarray:
-    """`Mixture.chance` from random pairs, each of which is no match with the probability `strange`."""
+def _chance(fields: Sequence[Field], random: np.ndarray, non_match: np.ndarray) -> np.ndarray:
+    """Estimate the u probabilities, `Mixture.chance`, from random pairs weighted by their `non_match` probability."""
     chance = np.ones((len(fields), LEVELS))
     for at, field in enumerate(fields):
         own, seen = TYPES[field.type].levels, random[:, at] != MISSING
         level, prior = level_of(random[seen, at]), np.array([level.u for level in own])
-        pairs, strangers = (np.bincount(level, weights, len(own)) for weights in (None, strange[seen]))
+        pairs, strangers = (np.bincount(level, weights, len(own)) for weights in (None, non_match[seen]))
         measured = (strangers + PRIOR_STRANGERS * prior) / (strangers.sum() + PRIOR_STRANGERS)
         measured = np.maximum(measured, np.minimum(prior, 0.5 / (len(level) + 1)))
         # A value's frequency counts its matches too, which in large clusters are most of those that have it.

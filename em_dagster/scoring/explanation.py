@@ -1,4 +1,4 @@
-"""Why a pair has its probability: a weight for each field, in plain words, and all of them add up."""
+"""Explaining a pair's probability as a weight for each field, in plain words. The weights add up to its log-odds."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from em_dagster.scoring.linear import BIAS, Linear
 from em_dagster.scoring.weights import BASE_RATE, measure_names
 
 MEANING = ("meaning", "meaning lead", "meaning across scripts")
-SHOWN = 40  # characters of a value
+SHOWN = 40  # characters of a value that are shown
 FINDINGS = {
     BASE_RATE: "how rare a match is among pairs like this one",
     "wording": "the words that the two share and lack",
@@ -25,8 +25,9 @@ FINDINGS = {
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """`weights` has evidence, left, right, finding and weight. The weights add up to the log-odds of `probability`.
+    """Why two records have their match probability.
 
+    `weights` has evidence, left, right, finding and weight, and the weights add up to the log-odds of `probability`.
     `matched` says whether the job put the two together, and `remark` why, where the probability does not tell.
     """
 
@@ -56,7 +57,7 @@ class Explanation:
 
 
 def _shortened(text: str) -> str:
-    """On one line, and with no character that a terminal would obey."""
+    """Return the text on one short line, without control characters."""
     text = " ".join("".join(char if char.isprintable() else " " for char in text).split())
     return text if len(text) <= SHOWN else text[: SHOWN - 1] + "…"
 
@@ -64,7 +65,7 @@ def _shortened(text: str) -> str:
 def grouped_weights(
     model: Linear, fields: list[Field], evidence: pd.DataFrame, structure: tuple[str, ...]
 ) -> pd.DataFrame:
-    """By pair, what each field, the wording, the meaning, the neighbours and the base rate add to its log-odds."""
+    """Return what each field, the wording, encoder, neighbours and base rate add to each pair's log-odds."""
     groups = {name: field.name for field in fields for name in measure_names(field)} | {
         BIAS: BASE_RATE,
         BASE_RATE: BASE_RATE,
@@ -75,7 +76,7 @@ def grouped_weights(
 
 
 def findings(fields: list[Field], outcomes: np.ndarray) -> dict[str, str]:
-    """What was found in each field of one pair, and what the other kinds of evidence are."""
+    """Return a phrase for each field of one pair that says how it compared, and one for each other kind of evidence."""
     return FINDINGS | {
         field.name: "nothing to compare" if outcome == MISSING else TYPES[field.type].levels[level_of(outcome)].words
         for field, outcome in zip(fields, outcomes, strict=True)

@@ -50,16 +50,16 @@ GRAPH_FACTORS = (
     "two hops",
     "degree",
 )
-FEW_MATCHES = 200  # with fewer, the prior pulls ever harder, or the weights would learn each pair by heart
-BIAS_PULL = 0.1  # the base rate varies most between jobs, so it is held the least
+FEW_MATCHES = 200  # with fewer, the prior pulls ever harder, or the weights would overfit
+BIAS_PULL = 0.1  # the base rate varies most between jobs, so it is regularised the least
 MOST_FITTED = 400_000  # pairs; past that, an even sample of them settles the weights as well
 NEWTON_STEPS = 6  # for each fit, which starts from the last one
 
 
 def _measures(names: pd.Index, values: np.ndarray) -> Iterator[tuple[str, tuple[str, ...], np.ndarray]]:
-    """Each column of the regression, with the measures that it is made of.
+    """Yield each column of the regression: its name, the measures that it is made of, and its values.
 
-    Those columns are the evidence, whether it is missing, and products of the main measures.
+    The columns are the evidence, whether it is missing, and products of the main measures.
     """
     columns = dict(zip(names, values.T, strict=True))
     for name, column in columns.items():
@@ -77,8 +77,10 @@ def _measures(names: pd.Index, values: np.ndarray) -> Iterator[tuple[str, tuple[
 
 @dataclass(frozen=True)
 class Linear:
+    """A linear model of the log-odds, with a weight for each named column of the regression."""
+
     weights: dict[str, float]
-    prior: dict[str, float] = field(default_factory=dict)  # the weights that it was held to
+    prior: dict[str, float] = field(default_factory=dict)  # the weights that its fit was regularised towards
 
     def log_odds(self, evidence: pd.DataFrame) -> np.ndarray:
         total, values = np.full(len(evidence), self.weights.get(BIAS, 0), float), evidence.to_numpy(np.float32)
@@ -92,7 +94,7 @@ class Linear:
         return total
 
     def contributions(self, evidence: pd.DataFrame) -> pd.DataFrame:
-        """What each measure adds to each pair's log-odds, and under BIAS the rest. A product is split evenly."""
+        """Return what each measure adds to each pair's log-odds, and the rest under BIAS. Products split evenly."""
         totals = {BIAS: np.full(len(evidence), self.weights.get(BIAS, 0.0))}
         for name, measures, column in _measures(evidence.columns, evidence.to_numpy(np.float32)):
             for measure in measures:
@@ -106,7 +108,7 @@ class Regression:
     """Logistic regression on one table of evidence, to be fitted again and again to changing targets."""
 
     def __init__(self, evidence: pd.DataFrame, prior: dict[str, float]) -> None:
-        self._held, self._evidence, self._step = prior, evidence, len(evidence) // MOST_FITTED + 1
+        self._prior_by_name, self._evidence, self._step = prior, evidence, len(evidence) // MOST_FITTED + 1
         values = np.asfortranarray(evidence.to_numpy(np.float32)[:: self._step])
         columns, seen = {BIAS: np.ones(len(values), np.float32)}, set()
         for name, _, column in _measures(evidence.columns, values):
@@ -123,8 +125,8 @@ class Regression:
     def fit(self, target: np.ndarray) -> np.ndarray:
         """Move the weights towards soft targets, and return each pair's log-odds."""
         design, target = self._design, target[:: self._step]
-        pull = np.full(design.shape[1], 1 + FEW_MATCHES / (1 + target.sum()))
-        pull[0] *= BIAS_PULL
+        penalty = np.full(design.shape[1], 1 + FEW_MATCHES / (1 + target.sum()))
+        penalty[0] *= BIAS_PULL
 
         def scores(weights: np.ndarray) -> np.ndarray:
             return (design @ weights.astype(np.float32)).astype(np.float64)
@@ -133,23 +135,23 @@ class Regression:
             log_odds, offset = scores(weights), weights - self._prior
             value = (
                 np.sum(np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds))) - target * log_odds)
-                + pull @ offset**2 / 2
+                + penalty @ offset**2 / 2
             )
-            return value, (expit(log_odds) - target).astype(np.float32) @ design + pull * offset
+            return value, (expit(log_odds) - target).astype(np.float32) @ design + penalty * offset
 
-        def curvature(weights: np.ndarray) -> np.ndarray:
+        def hessian(weights: np.ndarray) -> np.ndarray:
             probability = expit(scores(weights))
-            spread = probability * (1 - probability)
-            unsettled, total = np.flatnonzero(spread > 1e-5), np.diag(pull)  # the others add nothing
-            for part in parts(len(unsettled)):
-                rows = design[unsettled[part]] * np.sqrt(spread[unsettled[part], None], dtype=np.float32)
+            variance = probability * (1 - probability)
+            uncertain, total = np.flatnonzero(variance > 1e-5), np.diag(penalty)  # the others add nothing
+            for part in parts(len(uncertain)):
+                rows = design[uncertain[part]] * np.sqrt(variance[uncertain[part], None], dtype=np.float32)
                 total += rows.T @ rows
             return total
 
         options = {"maxiter": NEWTON_STEPS, "initial_trust_radius": 10.0, "gtol": 0.1}
-        self._weights = minimize(loss, self._weights, jac=True, hess=curvature, method="trust-exact", options=options).x
+        self._weights = minimize(loss, self._weights, jac=True, hess=hessian, method="trust-exact", options=options).x
         return scores(self._weights) if self._step == 1 else self.model.log_odds(self._evidence)
 
     @property
     def model(self) -> Linear:
-        return Linear(dict(zip(self._names, self._weights.tolist(), strict=True)), self._held)
+        return Linear(dict(zip(self._names, self._weights.tolist(), strict=True)), self._prior_by_name)

@@ -18,26 +18,28 @@ from em_dagster.fields.base import Field
 from em_dagster.fields.catalogue import TYPES
 
 LEVELS = max(len(kind.levels) for kind in TYPES.values())
-INDEPENDENT = LEVELS  # the place in a field's rates of the two values being unrelated
-OUTCOMES = LEVELS * IDF_STEPS + 1  # of a field, the last of which is a missing value
+INDEPENDENT = LEVELS  # the index, in a field's rates, of the two values being unrelated
+OUTCOMES = LEVELS * IDF_STEPS + 1  # possible outcomes of a field, the last of which is a missing value
 IMPOSSIBLE = -100.0  # a log likelihood ratio that rules a class out
 MATCH = 0  # the first class; strangers are implied
 
 
 @dataclass(frozen=True)
 class Mixture:
+    """The fitted parameters of the classes of pair: matches first, and then each kind of look-alike."""
+
     shares: np.ndarray  # of each class among all pairs
     rates: np.ndarray  # by class and field: the share of copies at each level, and then of independent values
-    chance: np.ndarray  # by field and level: u, or its multiple of a value's frequency
+    chance: np.ndarray  # by field and level: the u probability, or its multiple of a value's frequency
     differs: np.ndarray  # by class: the field in which its pairs must be seen to differ, or -1
 
     @property
     def prior_odds(self) -> np.ndarray:
-        """Of each class against strangers, in logs."""
+        """The prior log-odds of each class against strangers."""
         return np.log(self.shares / (1 - self.shares.sum()), dtype=np.float32)
 
     def ratios(self, fields: Sequence[Field]) -> np.ndarray:
-        """By field, outcome and class: the log likelihood ratio to strangers. The last outcome is a missing value."""
+        """Return the log likelihood ratios to strangers, by field, outcome and class. The last outcome is missing."""
         tables = np.zeros((len(fields), OUTCOMES, len(self.shares)), np.float32)
         for at, field in enumerate(fields):
             copied = self.rates[:, at, :LEVELS, None] / self.strangers(at)
@@ -48,23 +50,23 @@ class Mixture:
         return tables
 
     def strangers(self, field: int) -> np.ndarray:
-        """By level and idf: the chance that two strangers have that outcome."""
+        """Return the field's u probabilities by level and idf: the chance that two strangers have that outcome."""
         return np.minimum(self.chance[field, :, None] * np.exp(-IDF_STEP * np.arange(IDF_STEPS)), 1)
 
     def class_odds(self, ratios: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
-        """By pair and class: the log-odds against strangers."""
+        """Return the log-odds of each class against strangers, by pair and class."""
         odds = np.tile(self.prior_odds, (len(outcomes), 1))
         for table, own in zip(ratios, outcomes.T, strict=True):
             odds += table[own]
         return odds
 
     def log_odds(self, ratios: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
-        """Of a match, for each pair."""
+        """Return each pair's log-odds of being a match."""
         odds = self.class_odds(ratios, outcomes)
         return odds[:, MATCH] - non_match_odds(odds)
 
     def weights(self, ratios: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
-        """By pair: the match weight of each field, and last the base rate's. They add up to the log-odds of a match.
+        """Return each pair's match weight for each field, and last for the base rate. They add up to its log-odds.
 
         Each field is weighed against the other classes as far as they explain the pair. So a shared address counts for
         much where strangers are the alternative, and for nothing where a household is.
@@ -74,10 +76,10 @@ class Mixture:
         def weigh(part: slice) -> None:
             odds = self.class_odds(ratios, outcomes[part])
             against = non_match_odds(odds)
-            belief = np.exp(odds[:, 1:] - against[:, None])
+            posterior = np.exp(odds[:, 1:] - against[:, None])
             for at, (table, own) in enumerate(zip(ratios, outcomes[part].T, strict=True)):
                 rows = table[own]
-                weights[part, at] = rows[:, MATCH] - (belief * rows[:, 1:]).sum(axis=1)
+                weights[part, at] = rows[:, MATCH] - (posterior * rows[:, 1:]).sum(axis=1)
             weights[part, -1] = odds[:, MATCH] - against - weights[part, :-1].sum(axis=1)
 
         in_threads(weigh, parts(len(outcomes)))
@@ -85,7 +87,7 @@ class Mixture:
 
 
 def non_match_odds(class_odds: np.ndarray) -> np.ndarray:
-    """The log-odds of look-alikes or strangers, against strangers."""
+    """Return each pair's log-odds of being any non-match (look-alikes or strangers), against being strangers."""
     others = class_odds[:, 1:]
     top = others.max(axis=1, initial=0)
     return top + np.log(np.exp(others - top[:, None]).sum(axis=1) + np.exp(-top))

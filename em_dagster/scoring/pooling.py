@@ -1,4 +1,4 @@
-"""Several sources as one set of records, with the columns that hold the same thing under one name."""
+"""Pooling several sources into one set of records, with corresponding columns under one name."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ PROBES = 2000  # records of a source that are matched with the earlier ones, to 
 
 
 def pooled(names: Sequence[str], *sources: EntitySet) -> EntitySet:
-    """Its records also have `source`. A column keeps the name that it has in the first source with it."""
+    """Return the sources as one set, whose records have a `source`. Each column keeps its first source's name."""
     for source in sources:
         if len(source.edges):
             raise InputError(f"{source.source} is a graph with edges, and dedupe takes tables. Use em-dagster match.")
@@ -43,13 +43,13 @@ def pooled(names: Sequence[str], *sources: EntitySet) -> EntitySet:
     return replace(whole, aliases=aliases, skipped_lines=sum(source.skipped_lines for source in sources))
 
 
-def _renames(source: EntitySet, earlier: EntitySet) -> dict[str, str]:
-    """By the header in any letter case, and for the rest by the values."""
-    known = {name.casefold(): name for name in earlier.attributes["column"].unique()}
+def _renames(source: EntitySet, pool: EntitySet) -> dict[str, str]:
+    """Map the source's columns to the pool's: by header in any letter case, and for the rest by their values."""
+    known = {name.casefold(): name for name in pool.attributes["column"].unique()}
     names = {name: known.get(name.casefold(), name) for name in source.attributes["column"].unique()}
     free = set(known.values()) - set(names.values())
     if free and any(name.casefold() not in known for name in names):
-        terms = terms_of(source, earlier)
+        terms = terms_of(source, pool)
         pairs = lexical_candidates(terms, np.arange(min(len(source), PROBES)), np.arange(0))
         likely = pairs.assign(probability=expit(Linear(TEXT_START).log_odds(record_evidence(terms, pairs))))
         aligned = align_columns(terms, confident(likely))

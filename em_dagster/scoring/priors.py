@@ -1,4 +1,4 @@
-"""What is believed of each class of pair before any data, and the bounds that the fields' roles set on the fit."""
+"""The prior of each class of pair, and the bounds that the fields' roles set on the EM fit."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from em_dagster.scoring.mixture import LEVELS, MATCH
 
 RELATED = (0.85, 0.5, 0.15)  # the prior share of copied values in three classes of look-alike, close to distant
 RENAMED = 0.02  # the prior share of matches whose names have nothing to do with each other
-UNLIKE, MOST_UNLIKE = 0.05, 0.02  # a name's prior below which it is another name, and the most duplicates with one
-WITHIN_BOUND = 0.2  # of the most that look-alikes may share a field, as their prior
+UNLIKE, MOST_UNLIKE = 0.05, 0.02  # a level's prior below which two names differ, and the most duplicates that may
+WITHIN_BOUND = 0.2  # look-alikes start at this fraction of their bound on sharing a field
 UNKNOWN = 0.5  # the prior share of copied values in a field of which nothing is known
 
 
 @dataclass(frozen=True)
 class Bound:
-    """The `rates` of a class in a field may add up to no more than `most`."""
+    """An upper limit on a sum of rates: those that the mask `rates` picks, in the class `kind` and the `field`."""
 
     kind: int
     field: int
@@ -28,37 +28,37 @@ class Bound:
     most: float
 
     def apply(self, rates: np.ndarray, part: float = 1.0) -> None:
-        """Scale the rates down in place, if they are over this part of the most."""
+        """Scale the bounded rates down in place, if their sum is over `part` of the limit."""
         own, most = rates[self.kind, self.field], self.most * part if self.most < 1 else 1
         if (total := own[self.rates].sum()) > most + 1e-9:
             own *= np.where(self.rates, most / total, (1 - most) / max(1 - total, 1e-9))
 
 
 def has_verdict(field: Field, *verdicts: Verdict) -> np.ndarray:
-    """By level, and last for a missing value."""
+    """Return a mask of the field's levels that have one of these verdicts. Its last entry is for a missing value."""
     own = [level.verdict in verdicts for level in TYPES[field.type].levels]
     return np.array(own + [False] * (LEVELS + 1 - len(own)))
 
 
 def likely(field: Field) -> np.ndarray:
-    """By level, and last for a missing value: the chance of a match if the field is all there is to go by."""
+    """Return each level's match probability if the field is the only evidence. The last is for a missing value."""
     own = [level.likely for level in TYPES[field.type].levels]
     return np.array(own + [0] * (LEVELS + 1 - len(own)))
 
 
 def is_name(field: Field) -> bool:
-    """Whether it is a text that names the thing, as a title does."""
+    """Return whether the field is a text that names the thing, as a title does."""
     return field.role == "identity" and bool(likely(field).any())
 
 
 def classes(fields: Sequence[Field]) -> np.ndarray:
-    """Matches, related things, and then variants: for each, the field in which its pairs differ, or -1."""
+    """Return the field in which each class's pairs must differ, or -1. The order is matches, related, variants."""
     alone = [at for at, field in enumerate(fields) if field.role == "identity" and TYPES[field.type].varies_alone]
     return np.array([-1] * (1 + len(RELATED)) + alone)
 
 
 def prior_rates(fields: Sequence[Field]) -> np.ndarray:
-    """By class and field, as `Mixture.rates` has them."""
+    """Return the prior of `Mixture.rates`, by class and field."""
     differs = classes(fields)
     rates = np.zeros((len(differs), len(fields), LEVELS + 1))
     for at, field in enumerate(fields):
@@ -85,7 +85,7 @@ def prior_rates(fields: Sequence[Field]) -> np.ndarray:
 
 
 def bounds(fields: Sequence[Field]) -> list[Bound]:
-    """Matches seldom conflict in what makes a thing's identity, and look-alikes seldom share it."""
+    """Return the bounds on identity fields: matches seldom conflict in them, and look-alikes seldom share them."""
     found = []
     for at, field in enumerate(fields):
         own = TYPES[field.type]
@@ -106,9 +106,10 @@ def bounds(fields: Sequence[Field]) -> list[Bound]:
 
 
 def name_bounds(fields: Sequence[Field]) -> list[Bound]:
-    """Duplicates seldom have a word of their name replaced and, unless an identifier shows it, seldom another name.
+    """Return the bounds on names, for a dedupe job.
 
-    In one table nothing competes, so the few duplicates of a tidy one would give way to its many look-alikes.
+    Duplicates seldom have a word of their name replaced and, unless an identifier shows it, seldom another name. In one
+    table nothing competes, so without these the few duplicates of a tidy one would give way to its many look-alikes.
     """
     identified = any(field.assumed and (field.role == "identifier" or TYPES[field.type].decisive) for field in fields)
     found = []

@@ -24,29 +24,30 @@ from em_dagster.text.normal_forms import BIRTH, normal_cells
 
 MOST_JOINED = 10_000  # pairs that one value of must_match may join between two tables
 WORD_AND_YEAR = r"[a-z]{3}.*\d\d"  # what a date with the name of its month has at least
-SAMPLED = 1000  # such values that tell a column of dates from one of codes
+SAMPLED = 1000  # values of that form that are sampled, to tell a column of dates from one of codes
 
 
 @dataclass(frozen=True)
 class Values:
-    """For each side, record by the values that it has in a rule's column."""
+    """The values of a rule's column, as a record-by-value matrix for each side."""
 
     left: sparse.csr_array
     right: sparse.csr_array
     texts: np.ndarray
 
     def shared(self, pairs: pd.DataFrame) -> np.ndarray:
+        """Return which pairs have a value in common."""
         return paired_dot(self.left, self.right, *pair_indices(pairs)) > 0
 
     def differ(self, pairs: pd.DataFrame, strict: bool) -> np.ndarray:
-        """If `strict`, a blank differs from anything."""
+        """Return which pairs have values but none in common. If `strict`, a blank also differs from anything."""
         left, right = pair_indices(pairs)
         filled = (np.diff(self.left.indptr)[left] > 0) & (np.diff(self.right.indptr)[right] > 0)
         return ~self.shared(pairs) & (strict | filled)
 
 
 def resolved(rules: Rules, left: EntitySet, right: EntitySet) -> Rules:
-    """With each rule as the two columns that it names, in their own letter case. A name that is none is refused."""
+    """Return the rules with each as its left and right column, in their own letter case. An unknown one is refused."""
     if not (len(left) and len(right)):
         return Rules()
 
@@ -68,7 +69,7 @@ def _column(name: str, side: EntitySet) -> str:
 
 
 def _with_months_read(texts: Texts, birth: bool) -> Texts:
-    """With dates such as "3 marz 1980" in normal form too, unless most values like them are no dates, but codes."""
+    """Normalise dates with a month's name, such as "3 marz 1980", unless most values of that form are codes."""
     worded = np.flatnonzero(pc.match_substring_regex(arrow(texts.values), WORD_AND_YEAR))
     sample = texts.values[worded[:: len(worded) // SAMPLED + 1]]
     if not len(sample) or 2 * sum(bool(read_date(text)) for text in sample) < len(sample):
@@ -79,7 +80,7 @@ def _with_months_read(texts: Texts, birth: bool) -> Texts:
 
 
 class BoundRules:
-    """Rules as `resolved` gives them, on two sides that may be one. Two lists agree if they share a value."""
+    """The `resolved` rules, applied to two sides that may be the same. Two lists agree if they share a value."""
 
     def __init__(self, rules: Rules, left: EntitySet, right: EntitySet) -> None:
         self._within = left is right
@@ -107,24 +108,25 @@ class BoundRules:
         return Values(left, right, texts.values)
 
     def barred(self, pairs: pd.DataFrame) -> np.ndarray:
+        """Return which pairs break must_agree or must_not_differ."""
         broken = np.zeros(len(pairs), bool)
         for values, strict in self.barring:
             broken |= values.differ(pairs, strict)
         return broken
 
     def decided(self, pairs: pd.DataFrame) -> np.ndarray:
-        """0 for each pair that a rule bars, or else 1 if one joins it, or else NaN."""
+        """Return the rules' decision on each pair: 0 if one bars it, else 1 if one joins it, else NaN."""
         joined = np.any([np.zeros(len(pairs), bool), *(values.shared(pairs) for values in self._joining)], axis=0)
         return np.select([self.barred(pairs), joined], [0, 1], np.nan)
 
     def joined_pairs(self) -> pd.DataFrame:
-        """All of them or, within one side, enough to connect the records of each value."""
+        """Return the pairs that must_match joins. Within one side, just enough to connect each value's records."""
         found = [(np.zeros(0, int), np.zeros(0, int))]
         for values in self._joining:
             if self._within:
-                holders = values.left.T.tocsr().sorted_indices()
-                following = np.flatnonzero(np.diff(row_of_entry(holders)) == 0)
-                found.append((holders.indices[following], holders.indices[following + 1]))
+                postings = values.left.T.tocsr().sorted_indices()
+                following = np.flatnonzero(np.diff(row_of_entry(postings)) == 0)
+                found.append((postings.indices[following], postings.indices[following + 1]))
                 continue
             for at in np.flatnonzero(column_frequencies(values.left) * column_frequencies(values.right) > MOST_JOINED)[
                 :1

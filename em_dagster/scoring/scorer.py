@@ -1,4 +1,4 @@
-"""The scorer of a job, and how labels check and refine it."""
+"""Training a job's scorer, validating it on held-out labels, and applying it."""
 
 from __future__ import annotations
 
@@ -19,14 +19,15 @@ from em_dagster.scoring.rules import BoundRules
 from em_dagster.scoring.self_training import SelfTrained
 from em_dagster.scoring.weights import FieldEvidence, FieldWeights
 
-FULL_ROUNDS, FINAL_ROUNDS = 7, 2  # at most, for graphs; DBP15K gains under .001 a round by then
+FULL_ROUNDS, FINAL_ROUNDS = 7, 2  # the most rounds for graphs; DBP15K gains under .001 a round by then
 
 
 @dataclass(frozen=True)
 class FirstPass:
-    """`ranked` has left, right, probability and unlabelled, which is the probability if no label bound it.
+    """The candidates as cheap evidence ranks them, with the fields' weights and the cardinality.
 
-    `bulk_cardinality` is the cardinality of the bulk of the data, and `cardinality` the one that the result keeps to.
+    `ranked` has left, right, probability and unlabelled, which is the probability with the labels ignored.
+    `bulk_cardinality` is the cardinality of most of the data, and `cardinality` the one that the result keeps to.
     """
 
     ranked: pd.DataFrame
@@ -38,13 +39,15 @@ class FirstPass:
 
 @dataclass(frozen=True)
 class Scorer:
+    """A trained scorer: the fields' weights, a linear model and, with many labels, boosted trees."""
+
     weights: FieldWeights
     base: SelfTrained
     boosted: Boosted | None
     cardinality: Cardinality
 
     def probability(self, pairs: pd.DataFrame, evidence: pd.DataFrame, known: np.ndarray) -> np.ndarray:
-        """Labels bind: a labelled pair is 1 or 0, and takes all the probability that its competitors had."""
+        """Return each pair's match probability. A labelled pair is 1 or 0, and a match leaves its competitors 0."""
         if self.boosted:
             probability = self.boosted.probability(pairs, evidence, self.base)
         else:
@@ -58,10 +61,10 @@ class Scorer:
 
 @dataclass(frozen=True)
 class Training:
-    """The scorer and the last round's candidates.
+    """The trained scorer, with the last round's candidates and their evidence.
 
-    `validation` is the held-out labels, and `validation_scores` all the candidates of their left entities, both
-    as they were scored before those labels were used.
+    `validation` has the held-out labels, and `validation_scores` all the candidates of their left entities. Both were
+    scored before those labels were used.
     """
 
     scorer: Scorer
@@ -74,12 +77,15 @@ class Training:
 
 
 class Matcher(Protocol):
+    """What `train` needs of a table matcher or a graph matcher."""
+
     def rounds(self, ranked: pd.DataFrame, labels: pd.DataFrame, most: int) -> Round: ...
 
     def relations(self, ranked: pd.DataFrame) -> pd.DataFrame: ...
 
 
 def train(matcher: Matcher, first: FirstPass, ranked: pd.DataFrame, labels: Labels) -> Training:
+    """Train the scorer, validate it on the held-out labels, and then refit it with those too."""
     held_out, training = (labels.pairs[labels.pairs["held_out"] == held] for held in (True, False))
     result = matcher.rounds(ranked, training, FULL_ROUNDS)
     scorer, validation, validation_scores = _validated(result, first, training, held_out)
@@ -91,27 +97,27 @@ def train(matcher: Matcher, first: FirstPass, ranked: pd.DataFrame, labels: Labe
 
 
 def revised(matcher: Matcher, first: FirstPass, ranked: pd.DataFrame, labels: Labels, training: Training) -> Training:
-    """After one more round, whose anchors come from `ranked`."""
+    """Return the training after one more round, whose anchors come from `ranked`."""
     result = matcher.rounds(ranked, labels.pairs, 1)
     scorer = _fitted(result, first, labels.pairs, trees=training.scorer.boosted is not None)
     pairs = result.ranked[["left", "right"]]
     return replace(training, scorer=scorer, pairs=pairs, evidence=result.evidence, columns=result.columns)
 
 
-def score(training: Training, labels: Labels, rules: BoundRules, twins: FieldEvidence | None = None) -> pd.DataFrame:
-    """left, right, probability, label, rule and a judge's verdict (none yet), a row for each row of the evidence.
+def score(training: Training, labels: Labels, rules: BoundRules, typed: FieldEvidence | None = None) -> pd.DataFrame:
+    """Return the training's pairs, in order, with probability, label, rule and a judge's verdict (0 so far).
 
-    `rule` is 0 for a pair that a rule bars and 1 for one that it joins. A label outranks a rule. With `twins`, a record
-    may also have further partners that are duplicates of its first.
+    `rule` is 0 for a pair that a rule bars and 1 for one that it joins. A label outranks a rule. Given the fields'
+    evidence, `typed`, a record may also have further partners that are duplicates of its first.
     """
     pairs, scorer = training.pairs, training.scorer
     label = labels_of(pairs, labels.pairs)
     rule = np.where(np.isnan(label), rules.decided(pairs), np.nan)
     known = np.where(np.isnan(label), rule, label)
     probability = scorer.probability(pairs, training.evidence, known)
-    if twins:
+    if typed:
         log_odds = scorer.base.linear.log_odds(training.evidence)
-        probability = with_second_partners(pairs, probability, log_odds, known, scorer.base, scorer.cardinality, twins)
+        probability = with_second_partners(pairs, probability, log_odds, known, scorer.base, scorer.cardinality, typed)
     return pairs.assign(probability=probability, label=label, rule=rule, verdict=0.0)
 
 
@@ -127,7 +133,7 @@ def _fitted(result: Round, first: FirstPass, labels: pd.DataFrame, trees: bool) 
 def _validated(
     result: Round, first: FirstPass, training: pd.DataFrame, held_out: pd.DataFrame
 ) -> tuple[Scorer, pd.DataFrame, pd.DataFrame]:
-    """The trees replace the self-trained model only if they predict the held-out labels better."""
+    """Return the scorer, its validation and its validation scores. Trees are used only if their log loss is lower."""
     known = labels_of(result.ranked, training)
     options = []
     for trees in (False, True) if enough_labels(known) and len(held_out) else (False,):

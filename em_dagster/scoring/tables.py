@@ -28,11 +28,11 @@ from em_dagster.text.terms import Terms
 
 KEPT = 4  # candidates of each record, by weight and again by spelling, that get the evidence of their wording too
 ITERATIONS = 8  # of self-training, which levels off by then
-WORDING = 0.5  # its share of the start and the prior where free text names the thing. The fields have the rest
+WORDING = 0.5  # token evidence's share of the start and the prior, where text names the thing. Fields have the rest
 # In a bare list of names the losing candidates are near namesakes, which teaches the fit to mark all likeness down.
 # These log-odds make up for it, twice over at the start, and by half once there are MANY_LABELS to learn from.
-ALLOWANCE = 1.0
-MANY_LABELS = 100  # from which labels train a second model, beyond their part in the fields' fit
+NAME_LIST_BIAS = 1.0
+MANY_LABELS = 100  # labels from which a second model is trained, beyond their part in the fields' fit
 ACROSS_SCRIPTS = "meaning across scripts"
 NO_COLUMNS = pd.DataFrame({"left": [], "right": [], "agreement": []})
 
@@ -40,62 +40,54 @@ NO_COLUMNS = pd.DataFrame({"left": [], "right": [], "agreement": []})
 def first_pass(
     comparer: Comparer, terms: Terms, compared: pd.DataFrame, labels: Labels, asked: Literal["auto"] | Cardinality
 ) -> FirstPass:
-    """`compared` has the candidates of two tables, with their outcomes."""
+    """Fit the fields' weights, infer the cardinality unless one is `asked` for, and prune the candidates.
+
+    `compared` has the candidates of two tables, with their outcomes.
+    """
     training = labels.pairs[~labels.pairs["held_out"]]
     pairs, outcomes = compared[["left", "right"]], outcomes_in(compared)
     typed = FieldEvidence(comparer, fit_weights(comparer, compared, training, "many-to-many"))
-    bulk_cardinality = bulk_cardinality_of(pairs, typed.log_odds_of(outcomes), typed)
-    bulk_cardinality = looser(bulk_cardinality, found_in_labels(training[training["label"] == 1], COMMON))
-    bulk_cardinality = bulk_cardinality if asked == "auto" else tighter(bulk_cardinality, asked)
-    typed = FieldEvidence(comparer, fit_weights(comparer, compared, training, bulk_cardinality))
+    bulk = bulk_cardinality_of(pairs, typed.log_odds_of(outcomes), typed)
+    bulk = looser(bulk, found_in_labels(training[training["label"] == 1], COMMON))
+    bulk = bulk if asked == "auto" else tighter(bulk, asked)
+    typed = FieldEvidence(comparer, fit_weights(comparer, compared, training, bulk))
 
     log_odds, known = typed.log_odds_of(outcomes), labels_of(pairs, training)
-    model = _as_fitted(typed, bulk_cardinality)
-    probability, unlabelled = (
-        model.probability(pairs, log_odds, each, bulk_cardinality) for each in (known, known * np.nan)
-    )
+    model = _as_fitted(typed, bulk)
+    probability, unlabelled = (model.probability(pairs, log_odds, each, bulk) for each in (known, known * np.nan))
     spelling = paired_dot(terms.left.grams, terms.right.grams, *pair_indices(pairs))
     kept = (
         among_best(pairs, log_odds, KEPT) | among_best(pairs, spelling, KEPT) | (probability > 0.01) | ~np.isnan(known)
     )
     ranked = pairs.assign(probability=probability, unlabelled=unlabelled)[kept].reset_index(drop=True)
-    cardinality = looser(bulk_cardinality, found_in_labels(labels.matches)) if asked == "auto" else asked
-    return FirstPass(ranked, typed.weights, bulk_cardinality, cardinality, False)
+    cardinality = looser(bulk, found_in_labels(labels.matches)) if asked == "auto" else asked
+    return FirstPass(ranked, typed.weights, bulk, cardinality, False)
 
 
 def summed(typed: FieldEvidence, trust: float = 1.0) -> Linear:
-    """The sum of the fields' weights and, where spelling can say nothing, of the encoder's."""
+    """Return the model that sums the fields' weights and, across scripts, the encoder's evidence."""
     weights = typed.prior(trust) | {ACROSS_SCRIPTS: PRIOR[ACROSS_SCRIPTS]}
     return Linear(weights, weights)
 
 
-def _as_fitted(typed: FieldEvidence, bulk_cardinality: Cardinality) -> SelfTrained:
+def _as_fitted(typed: FieldEvidence, cardinality: Cardinality) -> SelfTrained:
+    """Return the model that takes the fields' weights as EM fitted them, with no self-training."""
     sizes = typed.comparer.sizes[0], typed.comparer.sizes[-1]
     matches = typed.weights.mixture.shares[0] * sizes[0] * sizes[1]
-    return SelfTrained(summed(typed), bulk_cardinality, overlaps(matches, sizes), 0)
+    return SelfTrained(summed(typed), cardinality, overlaps(matches, sizes), 0)
 
 
 def table_evidence(
-    typed: FieldEvidence,
-    terms: Terms | None,
-    columns: pd.DataFrame,
-    dense_neighbours: DenseNeighbours | None,
-    pairs: pd.DataFrame,
+    typed: FieldEvidence, terms: Terms | None, columns: pd.DataFrame, dense: DenseNeighbours | None, pairs: pd.DataFrame
 ) -> pd.DataFrame:
-    """The fields' weights, the encoder's evidence and, with `terms`, that of the wording."""
-    others = (
-        text_evidence(terms, pairs, columns, dense_neighbours)
-        if terms
-        else dense_neighbours.evidence(pairs)
-        if dense_neighbours
-        else None
-    )
+    """Return each pair's field weights, dense features and, given `terms`, token evidence."""
+    others = text_evidence(terms, pairs, columns, dense) if terms else dense.evidence(pairs) if dense else None
     return pd.concat([typed(pairs), others], axis=1, copy=False)
 
 
 @dataclass(frozen=True)
 class TableMatcher:
-    """Two tables. Where candidates compete, the losers show what wording is worth beyond the fields' levels."""
+    """Scores two tables. Where candidates compete, the losers show what wording is worth beyond the fields' levels."""
 
     typed: FieldEvidence
     terms: Terms | None
@@ -103,6 +95,7 @@ class TableMatcher:
     bulk_cardinality: Cardinality
 
     def rounds(self, ranked: pd.DataFrame, labels: pd.DataFrame, most: int) -> Round:
+        """Score the pairs once, whatever `most` is: tables have no edges for further rounds to follow."""
         pairs = union(pair_indices(ranked), pair_indices(labels))
         columns = align_columns(self.terms, confident(ranked)) if self.terms else NO_COLUMNS
         evidence = table_evidence(self.typed, self.terms, columns, self.dense_neighbours, pairs)
@@ -116,12 +109,12 @@ class TableMatcher:
         used, sizes, labels = self.typed.used, self.typed.comparer.sizes, (~np.isnan(known)).sum()
         share = 0 if not self.terms else WORDING if used else 1
         prior = {name: share * weight for name, weight in PRIOR.items()} | summed(self.typed, 1 - share).weights
-        allowance = (bool(self.terms) and len(used) == 1) * ALLOWANCE / (1 + labels / MANY_LABELS)
-        start = Linear(prior).log_odds(evidence) + 2 * allowance
+        bias = (bool(self.terms) and len(used) == 1) * NAME_LIST_BIAS / (1 + labels / MANY_LABELS)
+        start = Linear(prior).log_odds(evidence) + 2 * bias
         model = self_train(
             pairs, evidence, prior, start, known, (sizes[0], sizes[1]), self.bulk_cardinality, ITERATIONS
         )
-        weights = model.linear.weights | {BIAS: float(model.linear.weights[BIAS] + allowance)}
+        weights = model.linear.weights | {BIAS: float(model.linear.weights[BIAS] + bias)}
         return replace(model, linear=Linear(weights, prior))
 
     def relations(self, ranked: pd.DataFrame) -> pd.DataFrame:

@@ -24,12 +24,12 @@ from em_dagster.scoring.self_training import SelfTrained, overlaps
 
 BASE_RATE = "base rate"
 MOST_FITTED = 400_000  # candidates; past that, those of an even sample of the records settle the weights as well
-RANDOM_PAIRS = 40_000  # that show how often strangers agree
+RANDOM_PAIRS = 40_000  # random pairs from which the u probabilities are estimated
 
 
 @dataclass(frozen=True)
 class FieldWeights:
-    """`used` says which fields are evidence. `typical` has each one's weight if it agrees and if it differs."""
+    """The fitted mixture, which fields are `used` as evidence, and each one's `typical` weights: same, different."""
 
     mixture: Mixture
     used: np.ndarray
@@ -37,13 +37,13 @@ class FieldWeights:
 
 
 def measure_names(field: Field) -> tuple[str, str]:
-    """The field's two columns among the evidence. Its weight is in the second for a conflict, else in the first."""
+    """Return the field's two evidence columns. Its weight is in the second for a conflict, else in the first."""
     return f"{field.name}: weight", f"{field.name}: conflict"
 
 
 @dataclass(frozen=True)
 class FieldEvidence:
-    """The weights of any pairs of a comparer's records. Graphs have a base rate of their own."""
+    """Gives any pairs of a comparer's records their fields' weights. Graphs have a base rate of their own."""
 
     comparer: Comparer
     weights: FieldWeights
@@ -57,6 +57,7 @@ class FieldEvidence:
         return self.of_outcomes(self.comparer(pairs))
 
     def of_outcomes(self, outcomes: np.ndarray) -> pd.DataFrame:
+        """Return the evidence columns for a pair-by-field array of outcomes."""
         weights, measures = self.weights.mixture.weights(self._ratios, outcomes), {}
         for at, field in zip(np.flatnonzero(self.weights.used), self.used, strict=True):
             conflict, (usual, conflicting) = (
@@ -67,6 +68,7 @@ class FieldEvidence:
         return evidence_frame(measures | ({BASE_RATE: weights[:, -1]} if self.with_base_rate else {}), len(outcomes))
 
     def log_odds_of(self, outcomes: np.ndarray) -> np.ndarray:
+        """Return each pair's log-odds of a match, from its outcomes."""
         each = partial(self.weights.mixture.log_odds, self._ratios)
         return np.concatenate(in_threads(lambda part: each(outcomes[part]), parts(len(outcomes))))
 
@@ -75,13 +77,13 @@ class FieldEvidence:
         return self.weights.mixture.ratios(self.comparer.fields)
 
     def conflicting(self, evidence: pd.DataFrame) -> np.ndarray:
-        """Which pairs have a clear conflict in what makes a thing's identity."""
+        """Return which pairs have a clear conflict in an identity or identifier field."""
         return (
             (evidence[[measure_names(field)[1] for field in self.used if _decides(field)]] < 0).any(axis=1).to_numpy()
         )
 
     def prior(self, trust: float = 1.0) -> dict[str, float]:
-        """The coefficient of each column. However little the levels are trusted, a conflict in an identity stands.
+        """Return each evidence column's prior coefficient: `trust`, but at least 1 for a conflict in an identity.
 
         What `trust` leaves goes to wording, which a variant shares. So where variants are common, a conflict counts
         that much more.
@@ -95,45 +97,46 @@ class FieldEvidence:
 
 
 def _decides(field: Field) -> bool:
-    """Whether a conflict in it nearly decides against. Names are reworded too often for that."""
+    """Return whether a conflict in the field nearly rules a match out. Names are reworded too often for that."""
     return field.role in ("identity", "identifier") and field.assumed and not is_name(field)
 
 
 def with_outcomes(comparer: Comparer, pairs: pd.DataFrame) -> pd.DataFrame:
-    """left and right, and then each field's outcome under its number."""
+    """Return the pairs as left and right, followed by a column of outcomes for each field, named by its number."""
     outcomes = pd.DataFrame(comparer(pairs), columns=[*map(str, range(len(comparer.fields)))])
     return pd.concat([pairs[["left", "right"]].reset_index(drop=True), outcomes], axis=1)
 
 
 def outcomes_in(compared: pd.DataFrame) -> np.ndarray:
+    """Return the pair-by-field array of outcomes in a frame from `with_outcomes`."""
     return compared.iloc[:, 2:].to_numpy(np.int16)
 
 
 def fit_weights(
-    comparer: Comparer, compared: pd.DataFrame, labels: pd.DataFrame, bulk_cardinality: Cardinality
+    comparer: Comparer, compared: pd.DataFrame, labels: pd.DataFrame, cardinality: Cardinality
 ) -> FieldWeights:
-    """`compared` is as `with_outcomes` gives it. Unless the `bulk_cardinality` is many-to-many, candidates compete."""
+    """Fit the fields' weights by EM on a frame from `with_outcomes`. Unless many-to-many, its candidates compete."""
     sizes, within = comparer.sizes, len(comparer.sizes) == 1
-    everyone = sizes[0] * (sizes[0] - 1) / 2 if within else sizes[0] * sizes[1]
+    all_pairs = sizes[0] * (sizes[0] - 1) / 2 if within else sizes[0] * sizes[1]
     step = len(compared) // MOST_FITTED + 1
     sampled = compared[compared["left"] % step == 0]
     a, b = _random_pairs(sizes[0], sizes[-1], within)
     unsearched = ~np.isin(pair_keys(a, b), pair_keys(*pair_indices(compared[compared["left"].isin(a)])))
     known, random = labels_of(sampled, labels), comparer.between(a, b + comparer.right_start)
-    sample = Sample(outcomes_in(sampled), known, random, unsearched, everyone / step, min(sizes) / step, within)
+    sample = Sample(outcomes_in(sampled), known, random, unsearched, all_pairs / step, min(sizes) / step, within)
 
     def compete(log_odds: np.ndarray, share: float) -> np.ndarray:
-        model = SelfTrained(Linear({}), bulk_cardinality, overlaps(share * everyone, sizes), 0)
-        return model.probability(sampled, log_odds, known, bulk_cardinality)
+        model = SelfTrained(Linear({}), cardinality, overlaps(share * all_pairs, sizes), 0)
+        return model.probability(sampled, log_odds, known, cardinality)
 
-    mixture, used = fit_mixture(comparer.fields, sample, compete if any(limits(bulk_cardinality)) else None)
+    mixture, used = fit_mixture(comparer.fields, sample, compete if any(limits(cardinality)) else None)
     return FieldWeights(mixture, used, _typical(comparer.fields, mixture, sample.candidates))
 
 
 def prior_weights(comparer: Comparer) -> FieldWeights:
-    """Matches against strangers, with nothing learned but how often strangers agree."""
-    nobody = pd.DataFrame({"left": [], "right": []}, dtype=np.int32)
-    fitted = fit_weights(comparer, with_outcomes(comparer, nobody), nobody, "many-to-many")
+    """Return the prior weights of matches against strangers, with only the u probabilities learned from the data."""
+    no_pairs = pd.DataFrame({"left": [], "right": []}, dtype=np.int32)
+    fitted = fit_weights(comparer, with_outcomes(comparer, no_pairs), no_pairs, "many-to-many")
     only_matches = {name: getattr(fitted.mixture, name)[:1] for name in ("shares", "rates", "differs")}
     return replace(fitted, mixture=replace(fitted.mixture, **only_matches))
 
@@ -147,7 +150,7 @@ def _random_pairs(left: int, right: int, within: bool) -> tuple[np.ndarray, np.n
 
 
 def _typical(fields: list[Field], mixture: Mixture, outcomes: np.ndarray) -> np.ndarray:
-    """Against strangers: the mean over the candidates that agree, and the weight of the last level."""
+    """Return each field's weights against strangers: the mean on agreeing candidates, and that of unrelated values."""
     typical = np.full((len(fields), 2), np.nan)
     for at, (field, ratios) in enumerate(zip(fields, mixture.ratios(fields)[:, :, MATCH], strict=True)):
         own = outcomes[outcomes[:, at] != MISSING, at]

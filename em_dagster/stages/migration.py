@@ -33,6 +33,8 @@ from em_dagster.storage.home import Home
 
 
 def migrated(folder: Path) -> Parts:
+    """Return the format 1 model in `folder` as a current one, in memory."""
+
     def stored(name: str, kind: Any = object) -> Any:
         return formats.load(kind, folder / name)
 
@@ -80,7 +82,7 @@ def migrated(folder: Path) -> Parts:
 
 
 def _records(folder: Path, listed: pd.DataFrame, cells: pd.DataFrame, texts: np.ndarray) -> EntitySet:
-    """In their stored order, with their values in the normal form that version 1 kept."""
+    """Rebuild the model's records in their stored order, with their values in the normal form that version 1 kept."""
     attributes = cells[["entity", "column"]].assign(value=texts[cells["code"]], language="").reset_index(drop=True)
     records = listed[["id", "source", "document"]].assign(row=0, wanted=True, content=np.uint64(0))
     edges = pd.DataFrame(columns=["head", "relation", "tail"])

@@ -1,4 +1,4 @@
-"""A model from the records that another model holds, with no source files."""
+"""Fitting a model anew from the records that another model holds, with no source files."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from em_dagster.stages.run import run_stages
 
 
 def refitted(run: Run, context: Context) -> Model:
-    """The records keep their cluster ids. No judge is asked, since a model holds no verdict."""
+    """Fit a new model on a run's records, which keep their cluster ids. No judge is asked: a model holds no verdict."""
     job, labels = Settings(**run.settings).but(judge=None), run.labels if len(run.labels) else None
     outputs = run_stages(job, context, labelled_records(job, run.left, run.right, labels))
     model = build_model(outputs, Clusters(run.clusters.query("present"), pd.DataFrame(), run.clusters))
@@ -27,7 +27,7 @@ def refitted(run: Run, context: Context) -> Model:
 
 
 def without(run: Run, erased: pd.DataFrame) -> Run:
-    """With no trace of the records whose source and id are in `erased`, nor of their labels."""
+    """Return the run with no trace of the records whose source and id are in `erased`, nor of their labels."""
 
     def listed(sources: Any, ids: pd.Series) -> np.ndarray:
         keys = pd.MultiIndex.from_frame(pd.DataFrame({"source": sources, "id": ids}))

@@ -1,4 +1,4 @@
-"""What `scheme: auto` picks."""
+"""Choosing the serialization scheme for `scheme: auto`."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ FEWEST, MOST = 10, 50  # held-out matches: fewer cannot tell the schemes apart, 
 def compare_schemes(
     left: EntitySet, right: EntitySet, terms: Terms, labels: Labels, walks: Walks, spec: Embedding, cache: Path | None
 ) -> pd.DataFrame:
-    """scheme and mrr on the held-out labels, best first. The default wins a tie, and stands alone without labels."""
-    asked = labels.matches[labels.matches["held_out"]].head(MOST)
-    if len(asked) < FEWEST or spec.encoder == "none":
+    """Return each scheme's MRR on held-out labels, best first. The default wins ties, and is alone without labels."""
+    held_out = labels.matches[labels.matches["held_out"]].head(MOST)
+    if len(held_out) < FEWEST or spec.encoder == "none":
         return pd.DataFrame({"scheme": [DEFAULT], "mrr": [np.nan]})
-    pairs = among_eleven(terms, asked, labels.matches)
+    pairs = among_eleven(terms, held_out, labels.matches)
     default = [serialize(side, DEFAULT, walks) for side in (left, right)]
     encoder = open_encoder(spec, *default)
     rows = []

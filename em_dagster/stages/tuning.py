@@ -20,7 +20,7 @@ from em_dagster.scoring.scorer import FirstPass
 from em_dagster.text.terms import Terms
 
 FEWEST = 10  # matches to train on, and again to validate on
-MOST_VALIDATED = 200  # each costs twelve texts an epoch
+MOST_VALIDATED = 200  # matches to validate on; each costs twelve texts an epoch
 NEGATIVES = 2  # for each match that a cross-encoder learns from
 CONFIDENT = 0.9  # the first pass's probability from which a pair stands in for a label
 
@@ -35,7 +35,7 @@ def fine_tune(
     spec: FineTuning,
     store: Path,
 ) -> Checkpoint:
-    """`left` and `right` are corpora, and `ranked` the first pass."""
+    """Fine-tune the job's bi-encoder. `left` and `right` are corpora, and `ranked` has the first pass's pairs."""
 
     def opened(folder: str) -> Trainable:
         return open_encoder(encoder.but(encoder=folder) if folder else encoder, left, right)
@@ -56,13 +56,13 @@ def tune_cross_encoder(
     spec: FineTuning,
     store: Path,
 ) -> Checkpoint:
-    """On each match and its hardest non-matches: the labelled ones first, and then those that BM25 finds."""
+    """Fine-tune the cross-encoder on each match and its hardest non-matches: labelled ones first, then BM25's."""
     trained_on, *lists = _ranked_lists(terms, labels, first.ranked, spec.pairs)
-    told = labels.pairs[(labels.pairs["label"] == 0) & ~labels.pairs["held_out"]].merge(first.ranked)
-    told = with_texts(told.nlargest(NEGATIVES * lists[0]["query"].nunique(), "unlabelled"), left, right)
+    labelled = labels.pairs[(labels.pairs["label"] == 0) & ~labels.pairs["held_out"]].merge(first.ranked)
+    labelled = with_texts(labelled.nlargest(NEGATIVES * lists[0]["query"].nunique(), "unlabelled"), left, right)
     training, validation = (with_texts(part, left, right) for part in lists)
-    mined = for_cross_encoder(training, 1 if len(told) >= training["query"].nunique() else NEGATIVES)["supervised"]
-    examples = pd.concat([mined, told[mined.columns]]).drop_duplicates()
+    mined = for_cross_encoder(training, 1 if len(labelled) >= training["query"].nunique() else NEGATIVES)["supervised"]
+    examples = pd.concat([mined, labelled[mined.columns]]).drop_duplicates()
     return checkpoint(opened, {"supervised": examples}, validation, trained_on, spec, store)
 
 
@@ -76,6 +76,7 @@ def tune_text_stage(
     spec: Sdea,
     store: Path,
 ) -> Checkpoint:
+    """Fine-tune SDEA's text encoder on triplets from the known matches."""
     name = open_encoder(encoder, left, right).name
     trained_on, *lists = _ranked_lists(terms, labels, ranked, spec.text.pairs)
     training, validation = (with_texts(part, left, right) for part in lists)
@@ -88,7 +89,7 @@ def tune_text_stage(
 def _ranked_lists(
     terms: Terms, labels: Labels, ranked: pd.DataFrame, most: int
 ) -> tuple[str, pd.DataFrame, pd.DataFrame]:
-    """Where the matches come from, then those to train on and those to validate on, each among ten non-matches."""
+    """Return where the matches come from, then the training and the validation matches, each among ten non-matches."""
     trained_on, matches = known_matches(labels, ranked)
     known = pd.concat([matches, ranked[ranked["probability"] > 0.5]])[["left", "right"]].drop_duplicates()
     training = among_eleven(terms, matches[~matches["held_out"]].head(most), known)
@@ -96,7 +97,7 @@ def _ranked_lists(
 
 
 def known_matches(labels: Labels, ranked: pd.DataFrame) -> tuple[str, pd.DataFrame]:
-    """The labelled matches if there are enough, else the confident pairs; with a column held_out."""
+    """Return "labels" and the labelled matches if there are enough, else "confident pairs" and those; with held_out."""
     confident = ranked[ranked["probability"] > CONFIDENT]
     confident = confident[~confident["left"].isin(labels.pairs["left"][labels.pairs["held_out"]])]
     confident = confident.assign(held_out=confident["left"] % VALIDATION_FOLDS == 0)

@@ -47,7 +47,7 @@ def test_parts_and_threads_change_nothing(monkeypatch):
     )
 
 
-def test_the_ways_of_large_jobs_find_what_a_small_one_does(monkeypatch):
+def test_the_sampling_and_pruning_of_large_jobs_keep_the_result(monkeypatch):
     rows, (left, right, truth) = with_duplicates(400), two_tables(range(400), range(200, 600))
     small = dedupe(rows)
     for module, name, value in (

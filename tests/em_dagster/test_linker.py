@@ -10,6 +10,7 @@ from tests.lookalikes import households, in_two, shown, variants
 from tests.worlds import as_labels, groups, pairs, two_graphs
 
 ROWS = households(80)
+NICKNAMED = pd.DataFrame({"id": ["a", "b"], "name": ["Peggy Nowak", "Margaret\x1b Nowak"], "tel": "0117 496 0555"})
 FIRMS = pd.DataFrame(
     [
         ("1", "Otterburn Pottery", "AB 120-33", "north"),
@@ -61,11 +62,13 @@ def test_a_pair_that_search_never_found_is_explained(kind):
 
 
 def test_an_explanation_is_in_plain_words():
-    rows = pd.DataFrame({"id": ["a", "b"], "name": ["Peggy Nowak", "Margaret\x1b Nowak"], "tel": "0117 496 0555"})
-    text = repr(dedupe(rows).explain("a", "b"))
+    text = repr(dedupe(NICKNAMED).explain("a", "b"))
     assert text.startswith("a and b: a match") and "a nickname" in text and "\x1b" not in text
+
+
+def test_explaining_an_unknown_id_is_refused():
     with pytest.raises(InputError, match="no record with the id 'c'"):
-        dedupe(rows).explain("a", "c")
+        dedupe(NICKNAMED).explain("a", "c")
 
 
 def test_a_lookup_and_a_saved_model_give_a_pair_the_weight_of_the_batch(fitted, tmp_path):
@@ -96,14 +99,21 @@ def test_an_update_keeps_weights_and_cluster_ids(fitted, tmp_path):
     assert set(result.tables["changes"]["change"]) <= {"new", "merged"}
 
 
-def test_a_linker_says_what_it_lacks_and_overwrites_only_a_model(tmp_path, write):
+def test_an_unfitted_linker_cannot_predict():
     with pytest.raises(InputError, match="no model yet"):
         Linker().predict({"name": "x"})
+
+
+def test_a_model_of_one_side_refuses_an_update_with_two():
+    linker = Linker().fit(FIRMS)
+    with pytest.raises(InputError, match="fitted on one side"):
+        linker.update(FIRMS, FIRMS)
+
+
+def test_saving_overwrites_only_a_model(tmp_path, write):
     linker, notes = Linker().fit(FIRMS), write("mine/notes.txt", "keep")
     with pytest.raises(InputError, match="holds other files"):
         linker.save(notes.parent)
-    with pytest.raises(InputError, match="fitted on one side"):
-        linker.update(FIRMS, FIRMS)
     for _ in range(2):
         linker.save(tmp_path / "model")
     assert notes.read_text() == "keep" and Linker.load(tmp_path / "model").explain(3, 4).matched
@@ -145,15 +155,23 @@ def test_a_wrong_field_setting_is_refused(fields, words):
         dedupe(FIRMS, fields=fields)
 
 
-def test_must_match_joins_equal_identifiers_but_no_placeholders_and_yields_to_labels_and_other_rules():
-    rules = {"must_match": "ref"}
-    result = dedupe(FIRMS, rules=rules)
+def test_must_match_joins_equal_identifiers_but_no_placeholders():
+    result = dedupe(FIRMS, rules={"must_match": "ref"})
     assert groups(result.clusters) == {frozenset("12"), frozenset("34")}
     assert list(result.matches["decided_by"]) == ["rule", "model"]
     assert "joins them" in repr(result.explain("1", "2"))
-    assert frozenset("12") not in groups(dedupe(FIRMS, rules=rules, labels=as_labels([], [("1", "2")])).clusters)
-    assert not groups(dedupe(FIRMS, rules=rules | {"must_agree": "desk"}).clusters)
 
+
+def test_must_match_yields_to_a_label():
+    result = dedupe(FIRMS, rules={"must_match": "ref"}, labels=as_labels([], [("1", "2")]))
+    assert frozenset("12") not in groups(result.clusters)
+
+
+def test_must_match_yields_to_another_rule():
+    assert not groups(dedupe(FIRMS, rules={"must_match": "ref", "must_agree": "desk"}).clusters)
+
+
+def test_must_match_joins_two_tables_on_columns_with_different_names():
     right = FIRMS[1::2].rename(columns={"ref": "code"})
     found = match(FIRMS[::2], right, rules={"must_match": [["ref", "code"]]}, encoder="none").matches
     assert found[["left_id", "right_id", "decided_by"]].to_numpy().tolist() == [["1", "2", "rule"], ["3", "4", "model"]]
@@ -182,4 +200,8 @@ def test_the_command_sets_fields_and_explains(command, tmp_path):
     ran = command("dedupe", "firms.csv", "--out", "out", "--name", "firms", "--field", "ref=identifier:shared")
     assert "identifier (shared): ref" in ran.stdout and (tmp_path / "out/fields.csv").exists()
     assert "3 and 4: a match" in command("explain", "firms", "3", "4").stdout
+
+
+def test_the_command_refuses_a_field_without_a_setting(command, tmp_path):
+    FIRMS.to_csv(tmp_path / "firms.csv", index=False)
     assert "COLUMN=TYPE" in command("dedupe", "firms.csv", "--out", "out", "--field", "ref").stderr

@@ -67,10 +67,10 @@ def test_a_batch_of_queries_that_does_not_fit_is_halved():
 def test_an_encoder_that_misses_the_settled_pairs_gives_no_evidence():
     vectors = np.random.default_rng(0).normal(size=(400, 32)).astype(np.float32)
     embeddings = Embeddings("made up", "values", False, np.arange(400), np.arange(400), vectors, vectors)
-    dense_neighbours = dense.search_indexes(embeddings, dense.build_indexes(embeddings))
+    neighbours = dense.search_indexes(embeddings, dense.build_indexes(embeddings))
     alike, unlike = (pd.DataFrame({"left": range(400), "right": np.roll(range(400), shift)}) for shift in (0, 1))
-    assert "meaning" in dense_neighbours.unless_blind(alike).evidence(alike)
-    assert "meaning" not in dense_neighbours.unless_blind(unlike).evidence(unlike)
+    assert "meaning" in neighbours.unless_blind(alike).evidence(alike)
+    assert "meaning" not in neighbours.unless_blind(unlike).evidence(unlike)
 
 
 def test_a_block_lists_its_first_records_in_order_on_any_processor():

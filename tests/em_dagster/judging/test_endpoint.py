@@ -40,14 +40,17 @@ def test_a_key_is_sent_only_if_the_job_names_its_variable(ask, server, monkeypat
     assert KEY not in str(server.seen) and not other.seen
     ask(model="other", key_variable="OPENAI_API_KEY")
     assert server.seen[-1]["headers"]["authorization"] == f"Bearer {KEY}"
+
+
+def test_an_unset_key_variable_is_refused(ask):
     with pytest.raises(InputError, match="holds no usable key"):
-        ask(model="third", key_variable="NO_SUCH_VARIABLE")
+        ask(key_variable="NO_SUCH_VARIABLE")
 
 
 @pytest.mark.parametrize(
     ("status", "words"), [(401, "refused the key"), (404, "no chat model"), (307, "no chat model")]
 )
-def test_what_no_call_can_survive_fails_at_the_first(ask, server, status, words):
+def test_a_fatal_status_stops_at_the_first_call_without_quoting_the_key(ask, server, status, words):
     server.script = lambda _: (status, {"error": {"message": f"Incorrect API key {KEY}"}})
     with pytest.raises(InputError, match=words) as raised:
         ask(20)
@@ -75,7 +78,7 @@ def test_a_damaged_cache_starts_anew(ask, tmp_path):
     assert [ask()[0].cached, ask()[0].cached] == [False, True]
 
 
-def test_a_dead_endpoint(ask):
+def test_an_unreachable_endpoint_is_an_input_error(ask):
     with socket.socket() as taken:
         taken.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="cannot be reached"):
@@ -106,9 +109,12 @@ def test_a_fault_is_counted_and_only_a_failure_is_asked_again(ask, server, reply
     assert (ask()[0].text == "A") == again
 
 
-def test_a_rate_limit_is_retried_and_a_run_of_failures_stops_the_asking(ask, server):
+def test_a_rate_limit_is_retried(ask, server):
     server.script = lambda _: (429, {}) if len(server.seen) < 3 else completion("A")
     assert [(reply.text, reply.retries) for reply in ask()] == [("A", 2)]
+
+
+def test_a_run_of_failures_stops_the_asking(ask, server):
     server.script = lambda _: (500, {})
     assert [reply.fault for reply in ask(40, retries=0, concurrency=1)].count("server_errors") == GIVE_UP
 
@@ -132,7 +138,7 @@ def test_an_interrupted_run_pays_for_nothing_twice(ask, server):
     assert sum(reply.cached for reply in ask(12)) == 5 and len(server.seen) == 7
 
 
-def test_concurrency_and_reported_tokens_are_bounded(ask, server):
+def test_no_more_calls_run_at_once_than_concurrency_allows(ask, server):
     slots = threading.BoundedSemaphore(3)
 
     def counting(_):
@@ -144,7 +150,10 @@ def test_concurrency_and_reported_tokens_are_bounded(ask, server):
 
     server.script = counting
     assert all(reply.text for reply in ask(12, concurrency=3))
-    assert [reply.fault for reply in ask(5, 300, model="other", concurrency=1)] == ["", "", "", "unasked", "unasked"]
+
+
+def test_asking_stops_when_the_reported_tokens_reach_the_cap(ask):
+    assert [reply.fault for reply in ask(5, 300, concurrency=1)] == ["", "", "", "unasked", "unasked"]
 
 
 @pytest.mark.parametrize(

@@ -20,13 +20,16 @@ def shown(rows, prompt):
     return described(entities, np.arange(len(entities)), prompt), list(entities.ids)
 
 
-def test_the_papers_prompts():
+def test_the_choice_prompt_has_the_papers_words():
     asked = question("paper", "Paris", ["Paris (city)", "Lyon"])
     assert asked.system == "Answer me begin with 'The option is:'."
     assert (
         asked.user
         == "Choose the option that is most similar to Paris from the following options: A:Paris (city), B:Lyon"
     )
+
+
+def test_the_yes_no_prompt_with_neighbours_has_the_papers_words():
     facts = {"subject": ["Heat", "Braxton"], "predicate": ["artist", "born"], "object": ["Braxton", "1967"]}
     texts, ids = shown(facts, "yes-no-neighbours")
     assert question("yes-no-neighbours", texts[ids.index("Heat")], ["Heat"]).user == (
@@ -79,7 +82,7 @@ def test_replies_are_read_strictly(reply, answer):
     assert chosen(reply, ASKED) == answer
 
 
-def test_yes_and_no():
+def test_only_a_plain_yes_or_no_is_an_answer():
     asked = question("yes-no", "a", ["b"])
     assert [chosen(reply, asked) for reply in ("Yes.", "no", "No idea", "Yesterday")] == [0, 1, None, None]
 

@@ -16,6 +16,7 @@ from tests.worlds import DECODER, as_labels, look_alikes, pairs, two_graphs
 
 LEFT, RIGHT, TRUTH = look_alikes()
 DOUBTFUL = {(a, b) for a, b in TRUTH if int(a[1:]) < 60}
+MOSTLY_LABELLED = as_labels(sorted(TRUTH)[20:])
 KEY = "sk-made-up-0123"
 
 
@@ -58,10 +59,12 @@ def test_a_judge_that_knows_easy_cases_and_misleads_on_held_out_hard_ones_is_not
             body["messages"][-1]["content"] = body["messages"][-1]["content"].replace(f'"{tag}"', f'"{tag + 300}"')
         return oracle(body)
 
-    labels = as_labels(sorted(TRUTH)[20:])
-    trial = judged(contrary, labels)[0].metrics["judge"]
+    trial = judged(contrary, MOSTLY_LABELLED)[0].metrics["judge"]
     assert not trial["applied"] and trial["trial"]["cases"] >= 10 and "floor" not in trial
-    assert judged(oracle, labels, model="other")[0].metrics["judge"]["applied"]
+
+
+def test_a_judge_that_is_right_on_held_out_hard_cases_is_applied():
+    assert judged(oracle, MOSTLY_LABELLED)[0].metrics["judge"]["applied"]
 
 
 def test_verdicts_respect_labels_and_cardinality():
@@ -106,7 +109,7 @@ def test_a_dry_run_sends_nothing_the_caps_hold_and_the_key_is_stored_nowhere(wri
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
 
 
-def test_a_cap_on_tokens():
+def test_the_judge_stays_within_max_tokens():
     result, seen = judged(oracle, max_tokens=3000)
     assert 0 < len(seen) < 10 and result.metrics["judge"]["usage"]["tokens"] <= 3000
 
@@ -117,14 +120,14 @@ def test_a_small_local_model_does_no_harm(unjudged):
     assert result.metrics["judge"]["floor"]["cases"] == 12 and pairs(result.matches) == unjudged
 
 
-def test_the_cross_encoder_as_judge(unjudged):
+def test_a_cross_encoder_can_judge_and_loses_no_easy_match(unjudged):
     judge = {"cross_encoder": {"scheme": "pairwise", "fine_tune": {"epochs": 1, "pairs": 10}}, "options": 2}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("em_dagster.stages.tuning.MOST_VALIDATED", 10)
         result = match(LEFT, RIGHT, encoder="none", cardinality="one-to-one", judge=judge)
-    assert result.metrics["judge"]["usage"]["calls"] >= 50 and pairs(result.matches) >= unjudged - DOUBTFUL - {
-        (a, f"b{int(b[1:]) + 300}") for a, b in DOUBTFUL
-    }
+    lookalikes = {(a, f"b{int(b[1:]) + 300}") for a, b in DOUBTFUL}
+    assert result.metrics["judge"]["usage"]["calls"] >= 50
+    assert pairs(result.matches) >= unjudged - DOUBTFUL - lookalikes
 
 
 def test_a_judge_that_always_picks_the_second_option_fails_though_the_scorer_is_usually_wrong():

@@ -13,6 +13,10 @@ from tests.worlds import EXAMPLES, pairs
 NAMES = ["<script>alert(1)</script> Otterburn Pottery", "Saffron Walk Opticians", "Wren Joinery"]
 LEFT = pd.DataFrame({"id": ["=cmd()", "-5", "007"], "name": NAMES})
 RIGHT = pd.DataFrame({"name": NAMES[:2]})
+LINKS = {  # the matches that the fixture `linked` writes
+    ("http://x.example/a?b=1&c=é", "urn:em-dagster:right:no%201"),
+    ("http://x.example/d#e", "urn:em-dagster:right:%222%22"),
+}
 
 
 @pytest.fixture(scope="module")
@@ -20,18 +24,36 @@ def result():
     return match(LEFT, RIGHT, encoder="none")
 
 
-def test_the_five_files(result, tmp_path):
-    result.write(tmp_path)
-    matches = pd.read_csv(tmp_path / "matches.csv", dtype=str)
+@pytest.fixture(scope="module")
+def out(result, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("out")
+    result.write(folder)
+    return folder
+
+
+def test_matches_csv_has_its_columns_the_row_numbers_and_no_formula(out):
+    matches = pd.read_csv(out / "matches.csv", dtype=str)
     assert list(matches) == ["left_id", "right_id", "probability", "decided_by", "reason", "right_row"]
     assert dict(zip(matches["left_id"], matches["right_row"], strict=True)) == {"'=cmd()": "1", "-5": "2"}
-    clusters = pd.read_csv(tmp_path / "clusters.csv", dtype=str)
+
+
+def test_clusters_csv_has_every_record_once(out):
+    clusters = pd.read_csv(out / "clusters.csv", dtype=str)
     assert (len(clusters), clusters["cluster_id"].nunique()) == (5, 3)
-    candidates = pd.read_parquet(tmp_path / "candidates.parquet")
+
+
+def test_candidates_parquet_ranks_the_matches_first(result, out):
+    candidates = pd.read_parquet(out / "candidates.parquet")
     assert list(candidates)[:4] == ["left_id", "right_id", "rank", "probability"]
     assert pairs(result.matches) <= pairs(candidates[candidates["rank"] == 1])
-    assert json.loads((tmp_path / "metrics.json").read_text())["counts"]["matches"] == 2
-    page = (tmp_path / "report.html").read_text()
+
+
+def test_metrics_json_counts_the_matches(out):
+    assert json.loads((out / "metrics.json").read_text())["counts"]["matches"] == 2
+
+
+def test_the_report_escapes_a_records_html(out):
+    page = (out / "report.html").read_text()
     assert "&lt;script&gt;alert(1)" in page and "<script>alert" not in page
 
 
@@ -65,19 +87,17 @@ def linked(write, tmp_path):
     match(write("g.ttl", graph), table, encoder="none").write(tmp_path)
 
 
-def test_same_as_and_alignment_open_in_independent_parsers(linked, tmp_path):
-    expected = {
-        ("http://x.example/a?b=1&c=é", "urn:em-dagster:right:no%201"),
-        ("http://x.example/d#e", "urn:em-dagster:right:%222%22"),
-    }
+def test_the_same_as_links_open_in_an_independent_parser(linked, tmp_path):
     links = rdflib.Graph().parse(tmp_path / "matches.nt").subject_objects(rdflib.OWL.sameAs)
-    assert {(str(a), str(b)) for a, b in links} == expected
+    assert {(str(a), str(b)) for a, b in links} == LINKS
 
+
+def test_the_alignment_opens_in_independent_parsers(linked, tmp_path):
     align = rdflib.Namespace("http://knowledgeweb.semanticweb.org/heterogeneity/alignment#")
     cells = rdflib.Graph().parse(tmp_path / "alignment.rdf")
     assert {
         (str(a), str(cells.value(cell, align.entity2))) for cell, a in cells.subject_objects(align.entity1)
-    } == expected
+    } == LINKS
     assert ElementTree.parse(tmp_path / "alignment.rdf").find(".//{*}type").text == "??"
 
 

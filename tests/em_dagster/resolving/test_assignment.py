@@ -18,9 +18,7 @@ def test_no_other_one_to_one_set_gains_more(seed):
     pairs = pd.DataFrame(rng.integers(4, size=(8, 2)), columns=["left", "right"]).drop_duplicates()
     gain = rng.random(len(pairs))
     sets = [list(c) for c in product([False, True], repeat=len(pairs))]
-    legal = [
-        c for c in sets if all(len(set(pair_indices)) == len(pair_indices) for pair_indices in pairs.to_numpy()[c].T)
-    ]
+    legal = [c for c in sets if all(len(set(side)) == len(side) for side in pairs.to_numpy()[c].T)]
     chosen = list(assign(pairs, gain, "one-to-one"))
     assert chosen in legal
     assert gain[chosen].sum() == pytest.approx(max(gain[c].sum() for c in legal))

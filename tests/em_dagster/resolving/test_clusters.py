@@ -10,7 +10,7 @@ from em_dagster.resolving.clusters import name_clusters, read_ledger, write_ledg
 
 
 def run(layout, before=None):
-    """`layout` is the clusters as words, with a letter for each record."""
+    """Name the clusters in `layout`, which has a word for each cluster and a letter for each record."""
     rows = [(letter, group) for group, word in enumerate(layout.split()) for letter in word]
     records = pd.DataFrame({"source": "rows", "id": [letter for letter, _ in rows], "row": 0, "wanted": True})
     return name_clusters(
@@ -62,9 +62,13 @@ def test_clusters_have_distinct_ids_and_an_untouched_one_keeps_its_own(a, b, c):
     assert all(ids(after)[word[0]] == ids(before)[word[0]] for word in set(b.split()) & set(c.split()))
 
 
-def test_the_store_has_a_version(tmp_path, monkeypatch):
+def test_a_ledger_is_read_back_as_it_was_written(tmp_path):
     write_ledger(run("ab").ledger, tmp_path / "ids")
     pd.testing.assert_frame_equal(read_ledger(tmp_path / "ids"), run("ab").ledger)
+
+
+def test_a_ledger_from_a_newer_release_is_refused(tmp_path, monkeypatch):
+    write_ledger(run("ab").ledger, tmp_path / "ids")
     monkeypatch.setattr(clusters, "FORMAT_VERSION", 0)
     with pytest.raises(InputError, match="newer release"):
         read_ledger(tmp_path / "ids")

@@ -1,4 +1,4 @@
-"""Look-alikes stay apart, and the probabilities and the estimates are true."""
+"""Look-alikes stay apart, and the probabilities and the estimates are calibrated."""
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,13 @@ WORLDS = pytest.mark.parametrize("world", [households, colleagues, variants])
 
 
 def implied(*keys):
+    """Count the pairs of rows that are equal in all the keys."""
     sizes = pd.concat(keys, axis=1).value_counts()
     return (sizes * (sizes - 1) // 2).sum()
 
 
 def quality(result, rows):
-    """The precision and recall of all the pairs that the clusters imply."""
+    """Return the precision and recall of all the pairs that the clusters imply."""
     found, true = result.clusters.set_index("id")["cluster_id"], rows.set_index("id")["thing"]
     return implied(found, true) / implied(found), implied(found, true) / implied(true)
 
@@ -31,7 +32,7 @@ def check_calibrated(result, rows):
 
 @WORLDS
 @pytest.mark.parametrize("seed", range(2))
-def test_deduplication(world, seed):
+def test_deduplication_is_accurate_and_its_estimates_are_calibrated(world, seed):
     rows = world(seed=seed)
     result = dedupe(shown(rows))
     precision, recall = quality(result, rows)
@@ -54,7 +55,7 @@ def test_a_record_without_a_partner_does_not_take_a_lookalike(world):
 
 
 @WORLDS
-def test_columns_of_the_file_itself_change_nothing(world):
+def test_bookkeeping_columns_are_noise_and_change_nothing(world):
     rows, rng = world(), np.random.default_rng(0)
     junk = shown(rows).assign(
         line=np.arange(1, len(rows) + 1),
@@ -68,7 +69,7 @@ def test_columns_of_the_file_itself_change_nothing(world):
 
 
 @WORLDS
-def test_headers_need_no_meaning(world):
+def test_types_are_inferred_without_meaningful_headers(world):
     rows = world()
     table = shown(rows).set_index("id").iloc[:, ::-1]
     result = dedupe(table.set_axis([f"x{at}" for at in range(table.shape[1])], axis=1))
@@ -112,24 +113,24 @@ def test_a_tidy_list_of_like_names_has_no_duplicates():
     assert dedupe(pd.DataFrame({"club": names})).matches.empty
 
 
-def coined(rng, words=1):
+def made_up_words(rng, words=1):
     return " ".join("".join(rng.choice(list("abcdefghiklmnoprstuvw"), 8)) for _ in range(words))
 
 
 @pytest.mark.parametrize("header", ["name", "company"])
 def test_firms_in_one_trade_are_not_the_duplicates_of_a_tidy_list(header):
     rng = np.random.default_rng(1)
-    trades = [coined(rng, 6).split() for _ in range(25)]
-    firms = [(f"{coined(rng)} ltd", trades[rng.integers(25)]) for _ in range(100)]
+    trades = [made_up_words(rng, 6).split() for _ in range(25)]
+    firms = [(f"{made_up_words(rng)} ltd", trades[rng.integers(25)]) for _ in range(100)]
     rows = [(name, " ".join(rng.choice(trade, rng.integers(1, 5), False))) for name, trade in firms + firms[:10]]
     found = dedupe(pd.DataFrame(rows, columns=[header, "trades"]).assign(id=range(110))).matches
     assert sorted(found["left_id"] % 100) == sorted(found["right_id"] % 100) == list(range(10))
 
 
-def test_next_years_column_is_another_paper():
+def test_the_same_title_and_author_in_another_year_is_another_paper():
     rng, people = np.random.default_rng(0), households(200)
     authors = (people["first"] + " " + people["last"]).unique()[:300]
-    papers = [(coined(rng, 5), author, rng.integers(1995, 2015)) for author in authors]
+    papers = [(made_up_words(rng, 5), author, rng.integers(1995, 2015)) for author in authors]
     columns = [(title, author, year + later) for title, author, year in papers[:20] for later in (1, 2, 3)]
     result = dedupe(pd.DataFrame(papers + columns + papers[30:45], columns=["title", "authors", "year"]))
     assert result.metrics["counts"]["clusters"] == len(papers + columns)

@@ -11,7 +11,7 @@ PATH = pd.DataFrame({"left": [0, 0, 1, 1, 2], "right": [0, 1, 1, 2, 2]})
 
 @pytest.mark.parametrize("cardinality", ["one-to-one", "many-to-one", "one-to-many", "many-to-many"])
 @pytest.mark.parametrize("seed", range(3))
-def test_without_cycles_balancing_gives_the_exact_marginals(cardinality, seed):
+def test_without_cycles_the_marginals_are_exact(cardinality, seed):
     log_odds = np.random.default_rng(seed).normal(size=5, scale=3)
     limited = ["left"] * cardinality.endswith("one") + ["right"] * cardinality.startswith("one")
     worlds = np.array([w for w in product([False, True], repeat=5) if all(PATH[s][list(w)].is_unique for s in limited)])
@@ -19,5 +19,5 @@ def test_without_cycles_balancing_gives_the_exact_marginals(cardinality, seed):
     np.testing.assert_allclose(marginals(PATH, log_odds, cardinality), weight @ worlds / weight.sum(), atol=1e-6)
 
 
-def test_lead_is_the_margin_over_the_best_other_pair():
+def test_a_margin_is_over_the_entitys_best_other_pair():
     assert list(margin_over_best(np.array([0, 0, 0, 1]), np.array([5.0, 3, 1, 2]), -1)) == [2, -2, -4, 3]

@@ -1,11 +1,13 @@
 """The scorer as users meet it, on graphs."""
 
 import pandas as pd
+import pytest
 
 from em_dagster import match
 from tests.worlds import EXAMPLES, SMALL_MODEL, as_labels, f1, pairs, two_graphs
 
 PLACES = EXAMPLES / "places"
+PLACE_FILES = PLACES / "english.ttl", PLACES / "german.ttl"
 COLUMNS = ["subject", "predicate", "object"]
 
 
@@ -13,20 +15,43 @@ def run(left, right, **settings):
     return match(left, right, **{"encoder": "none", **settings})
 
 
-def test_neighbours_align_what_names_cannot_and_the_partnerless_stay_alone():
+@pytest.fixture(scope="module")
+def partly_overlapping():
     left, right, truth = two_graphs(missing=range(40))
-    result = run(left, right)
+    return run(left, right), truth
+
+
+def test_neighbours_align_what_names_cannot(partly_overlapping):
+    result, truth = partly_overlapping
     assert f1(pairs(result.matches), truth) > 0.95
+
+
+def test_entities_without_a_partner_stay_unmatched(partly_overlapping):
+    result, _ = partly_overlapping
     assert result.matches["left_id"].isin([f"l:{n}" for n in range(40)]).sum() <= 2
+
+
+def test_relations_are_aligned_with_their_direction(partly_overlapping):
+    result, _ = partly_overlapping
     best = result.tables["relations"].head(4)[["left_relation", "right_relation", "inverse"]].to_numpy().tolist()
     assert sorted(best) == [["verb0", "inverse0", True], *([f"verb{n}", f"other{n}", False] for n in (1, 2, 3))]
 
 
-def test_structure_alone_with_labels_and_a_reason_that_names_neighbours():
+@pytest.fixture(scope="module")
+def nameless():
+    """The left graph and the result, for two graphs with no name in common and a quarter of the pairs labelled."""
     left, right, truth = two_graphs(named=0)
-    result = run(left, right, labels=as_labels(sorted(truth)[::4]), truth=as_labels(truth))
+    return left, run(left, right, labels=as_labels(sorted(truth)[::4]), truth=as_labels(truth))
+
+
+def test_structure_and_labels_align_graphs_without_names(nameless):
+    _, result = nameless
     assert result.metrics["measured"]["pairs"] == 225
     assert result.metrics["measured"]["against_whole_source"]["hits_at_1"] > 0.95
+
+
+def test_a_reason_names_the_matched_neighbours(nameless):
+    left, result = nameless
     first = result.matches[result.matches["decided_by"] == "model"].iloc[0]
     names = dict(left[left["predicate"] == "label"][["subject", "object"]].to_numpy())
     touching = left[(left["subject"] == first.left_id) | (left["object"] == first.left_id)]
@@ -87,11 +112,13 @@ def test_of_several_languages_the_shared_one_is_compared(write):
     assert list(result.matches["reason"]) == ["same name"]
 
 
-def test_the_bundled_example_and_its_type_restriction():
-    files = PLACES / "english.ttl", PLACES / "german.ttl"
-    measured = run(*files, truth=PLACES / "truth.ttl").metrics["measured"]
+def test_the_bundled_example_is_aligned():
+    measured = run(*PLACE_FILES, truth=PLACES / "truth.ttl").metrics["measured"]
     assert measured["precision"] == 1 and measured["recall"] > 0.9
-    countries = run(*files, left_type="Country", right_type="Staat", truth=PLACES / "truth.ttl")
+
+
+def test_a_type_restricts_the_matches_the_clusters_and_the_truth():
+    countries = run(*PLACE_FILES, left_type="Country", right_type="Staat", truth=PLACES / "truth.ttl")
     assert (len(countries.matches), len(countries.clusters)) == (6, 12)
     assert (countries.metrics["measured"]["pairs"], countries.metrics["measured"]["recall"]) == (6, 1)
 

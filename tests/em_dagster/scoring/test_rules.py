@@ -7,7 +7,7 @@ from em_dagster.scoring.rules import BoundRules, resolved
 
 
 def decided(rule, column, rows):
-    """The rule's verdict on each row of a left and a right value, with -1 for none."""
+    """Return the rule's decision on each row of a left and a right value, with -1 for none."""
     left, right = (
         read_source(pd.DataFrame({"id": range(len(rows)), column: values}), "left", Reading())
         for values in zip(*rows, strict=True)

@@ -4,7 +4,7 @@ import pandas as pd
 from em_dagster.scoring.self_training import self_train
 
 
-def test_doubtful_pairs_with_no_rival_do_not_creep_into_the_matches():
+def test_doubtful_pairs_with_no_competitor_do_not_creep_into_the_matches():
     """As in a large catalogue, where two makers' products share a model number and nothing else."""
     sure, doubtful = 10_000, 2000
     noise = np.random.default_rng(0).normal(size=doubtful)

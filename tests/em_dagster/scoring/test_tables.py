@@ -1,6 +1,7 @@
 """The scorer as users meet it, on tables."""
 
 import random
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -30,20 +31,34 @@ def firms(left, right, **settings):
     return run(a, pd.DataFrame(right, columns=["id", "firm", "city", "tel"]), **settings)
 
 
-def test_partly_overlapping_tables_with_no_labels_and_honest_estimates():
+@pytest.fixture(scope="module")
+def overlapping():
+    """Two partly overlapping tables, matched with no labels."""
     left, right, truth = two_tables(range(400), range(250, 650))
-    result = run(left, right, truth=as_labels(truth))
-    estimated, measured = result.metrics["estimated"], result.metrics["measured"]
-    assert measured["f1"] == pytest.approx(f1(pairs(result.matches), truth))
-    assert measured["f1"] > 0.98
-    assert estimated["precision"] == pytest.approx(measured["precision"], abs=0.03)
-    assert result.metrics["cardinality"] == "one-to-one"
-    assert dict(result.columns[["left", "right"]].to_numpy()) == dict(
-        zip(left.columns[1:], right.columns[1:], strict=True)
-    )
+    return SimpleNamespace(left=left, right=right, truth=truth, result=run(left, right, truth=as_labels(truth)))
 
 
-def test_strangers_stay_apart():
+def test_partly_overlapping_tables_are_matched_one_to_one_with_no_labels(overlapping):
+    assert overlapping.result.metrics["measured"]["f1"] > 0.98
+    assert overlapping.result.metrics["cardinality"] == "one-to-one"
+
+
+def test_the_measured_f1_is_that_of_the_matches(overlapping):
+    result = overlapping.result
+    assert result.metrics["measured"]["f1"] == pytest.approx(f1(pairs(result.matches), overlapping.truth))
+
+
+def test_the_estimated_precision_is_near_the_measured_one(overlapping):
+    metrics = overlapping.result.metrics
+    assert metrics["estimated"]["precision"] == pytest.approx(metrics["measured"]["precision"], abs=0.03)
+
+
+def test_columns_with_different_headers_are_aligned(overlapping):
+    expected = dict(zip(overlapping.left.columns[1:], overlapping.right.columns[1:], strict=True))
+    assert dict(overlapping.result.columns[["left", "right"]].to_numpy()) == expected
+
+
+def test_unrelated_records_stay_apart():
     left, right, _ = two_tables(range(400), range(400, 800))
     assert len(run(left, right).matches) <= 2
 
@@ -103,11 +118,14 @@ def test_labels_always_hold(seed):
     assert matches["left_id"].is_unique and matches["right_id"].is_unique
 
 
-def test_labels_against_the_stated_cardinality_are_refused_and_widen_auto():
-    labels = as_labels({("1", "a"), ("1", "b")})
+def test_labels_against_the_stated_cardinality_are_refused():
     with pytest.raises(InputError, match="left record '1' several partners"):
-        firms(FIRMS, RETYPED, labels=labels, cardinality="one-to-one")
-    assert firms(FIRMS[:1], RETYPED, labels=labels).metrics["cardinality"] == "one-to-many"
+        firms(FIRMS, RETYPED, labels=as_labels({("1", "a"), ("1", "b")}), cardinality="one-to-one")
+
+
+def test_labels_with_several_partners_widen_an_inferred_cardinality():
+    result = firms(FIRMS[:1], RETYPED, labels=as_labels({("1", "a"), ("1", "b")}))
+    assert result.metrics["cardinality"] == "one-to-many"
 
 
 @pytest.mark.parametrize(
@@ -121,7 +139,7 @@ def test_labels_against_the_stated_cardinality_are_refused_and_widen_auto():
         ([("4", "山田花店", "奈良", "")], [("d", "山田花店 本店", "奈良", "")], {("4", "d")}),
     ],
 )
-def test_a_few_rows(left, right, expected):
+def test_a_few_rows_are_enough_to_tell_matches_from_lookalikes(left, right, expected):
     assert pairs(firms(FIRMS + left, RETYPED + right).matches) == SAME | expected
 
 
@@ -146,8 +164,11 @@ def test_nothing_to_match_still_gives_every_record_a_cluster(right, tmp_path):
     assert len(result.write(tmp_path)) == 8
 
 
-def test_ignore_leaves_a_column_out_and_a_misspelt_one_is_refused():
+def test_ignore_leaves_a_column_out():
     assert "phone" not in " ".join(firms(FIRMS, RETYPED, ignore=["Phone", "tel"]).matches["reason"])
+
+
+def test_a_misspelt_column_to_ignore_is_refused():
     with pytest.raises(InputError, match="'fone' to ignore"):
         firms(FIRMS, RETYPED, ignore="fone")
 

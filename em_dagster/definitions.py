@@ -19,9 +19,7 @@ from em_dagster.resources.instance import instance_folder
 from em_dagster.resources.worker import in_worker
 from em_dagster.storage.home import Home
 from em_dagster.storage.saved_jobs import saved_jobs, under_earlier_name
-from em_dagster.studies.catalogue import CATALOGUE
-from em_dagster.studies.index import STUDIES, study
-from em_dagster.studies.parts import Plan
+from em_dagster.studies.plan import Plan
 from em_dagster.studies.profile import BUILT_IN, load_profile
 
 
@@ -59,5 +57,4 @@ def defs() -> dg.Definitions:
     for fault in faults:
         dg.get_dagster_logger().warning("A file was left out. %s", fault)
     plans = [Plan(profile, home) for profile in profiles.values()]
-    parts = [*map(plans[0].raw, CATALOGUE), *(study(name, plan) for plan in plans for name in STUDIES)]
-    return dg.Definitions.merge(IN_PROCESS, study_definitions(parts, home), *loaded)
+    return dg.Definitions.merge(IN_PROCESS, study_definitions(home, plans), *loaded)

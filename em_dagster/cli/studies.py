@@ -1,4 +1,4 @@
-"""Materializes the assets of some studies, one asset after another."""
+"""The `study` command, which materializes a table's assets, one run for each."""
 
 from __future__ import annotations
 
@@ -7,15 +7,17 @@ from collections.abc import Iterator, Sequence
 import dagster as dg
 
 from em_dagster.assets.definitions import IN_PROCESS
-from em_dagster.assets.studies import results_folder, study_definitions
+from em_dagster.assets.studies import study_definitions
+from em_dagster.assets.study_assets import asset_key
 from em_dagster.cli.running import failure
 from em_dagster.core.errors import InputError
 from em_dagster.resources.failures import NO_CONSOLE_LOG
-from em_dagster.resources.instance import LOCK_TAG, close_killed_runs, job_lock, open_instance
+from em_dagster.resources.instance import close_killed_runs, job_lock, open_instance, ui_tags
 from em_dagster.storage.atomic import write_whole
 from em_dagster.storage.home import Home
-from em_dagster.studies.index import PAPERS, STUDIES, missing_sets, study, title
-from em_dagster.studies.parts import Part, Plan, upstream_first
+from em_dagster.studies.index import PAPERS, STUDIES, missing_sets, study_table, title
+from em_dagster.studies.partitions import Table, with_upstream
+from em_dagster.studies.plan import Plan, where_to_get
 from em_dagster.studies.profile import BUILT_IN, load_profile
 
 RANGE_TAGS = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
@@ -24,7 +26,7 @@ RANGE_TAGS = "dagster/asset_partition_range_start", "dagster/asset_partition_ran
 def run_studies(
     names: Sequence[str], profile_name: str, seeds: int | None, only: tuple[str, ...], steps: int | None, home: Home
 ) -> Iterator[str]:
-    """Yields the text to show, a study at a time."""
+    """Run the named studies, and yield the text to print after each. With no names, yield the list of studies."""
     if not names:
         for paper, studies in PAPERS.items():
             yield "\n".join([f"{paper}: all of", *(f"  {s.__name__:12} {title(s.__name__)}" for s in studies)])
@@ -33,8 +35,9 @@ def run_studies(
     profile = profile.but(seeds=seeds or profile.seeds)
     plan = Plan(profile.cut_short(steps) if steps else profile, home, only)
     chosen = [each for name in names for each in _studies(name.casefold())]
-    yield from map(plan.remedy, dict.fromkeys(absent for name in chosen for absent in missing_sets(name, plan)))
-    tables = [table for name in chosen if (table := study(name, plan))]
+    for absent in dict.fromkeys(each for name in chosen for each in missing_sets(name, plan)):
+        yield where_to_get(absent, home)
+    tables = [table for name in chosen if (table := study_table(name, plan))]
     if not tables:
         raise InputError(f"The profile {profile.name} has no such cell on the sets that are here. Check --only.")
 
@@ -46,8 +49,8 @@ def run_studies(
             write_whole(saved, plan.profile.as_yaml())
         close_killed_runs(home, instance)
         for table in tables:
-            _materialize(table, home, instance)
-            path = results_folder(table, home) / f"{table.asset}.md"
+            _materialize(table, plan, instance)
+            path = plan.folder / f"{table.asset}.md"
             yield f"{path.read_text('utf-8')}\nWrote {path}, with a .csv and a .png beside it.\n"
 
 
@@ -57,17 +60,17 @@ def _studies(name: str) -> list[str]:
     return [cells.__name__ for cells in PAPERS[name]] if name in PAPERS else [name]
 
 
-def _materialize(table: Part, home: Home, instance: dg.DagsterInstance) -> None:
-    job = dg.Definitions.merge(IN_PROCESS, study_definitions([table], home)).resolve_implicit_global_asset_job_def()
-    for parts in upstream_first([table]):
-        first = parts[0]
-        span = dict(zip(RANGE_TAGS, (first.key, parts[-1].key), strict=True)) if first.key else {}
+def _materialize(table: Table, plan: Plan, instance: dg.DagsterInstance) -> None:
+    definitions = dg.Definitions.merge(IN_PROCESS, study_definitions(plan.home, [plan], [table.asset]))
+    job = definitions.resolve_implicit_global_asset_job_def()
+    for asset, partitions in with_upstream([table]).items():
+        span = {} if "" in partitions else dict(zip(RANGE_TAGS, (min(partitions), max(partitions)), strict=True))
         result = job.execute_in_process(
             NO_CONSOLE_LOG,
             instance,
             raise_on_error=False,
-            asset_selection=[dg.AssetKey([first.group, first.asset])],
-            tags={LOCK_TAG: table.group, **span},
+            asset_selection=[asset_key(plan.group, asset)],
+            tags=ui_tags(plan.group) | span,
         )
         if not result.success:
             raise failure(result)

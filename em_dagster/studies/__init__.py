@@ -1,1 +1,1 @@
-"""The two papers' tables, as graphs of parts that can each be computed and stored alone."""
+"""The two papers' tables: the partitions that each needs, and the functions that compute them."""

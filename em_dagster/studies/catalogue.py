@@ -1,4 +1,4 @@
-"""The papers' data sets, read without what gives the answer away."""
+"""The papers' data sets, read without the columns that leak the labels."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ DBP15K, SRPRS = "https://github.com/nju-websoft/JAPE", "https://github.com/nju-w
 
 @dataclass(frozen=True)
 class Dataset:
-    """`pairs` has left, right, label and split, in a seeded random order. Entities are in the order of a hash."""
+    """Two sides, in the order of a hash, and their labelled pairs: left, right, label and split, shuffled."""
 
     left: EntitySet
     right: EntitySet
@@ -43,7 +43,7 @@ class Dataset:
         return self.pairs[(self.pairs["label"] == 1) & self.pairs["split"].isin(splits)]
 
     def labels(self, *splits: str) -> Labels:
-        """As a job takes them, with the validation split held out."""
+        """Return the pairs of these splits as a job's labels, with the validation split held out."""
         pairs = self.pairs[self.pairs["split"].isin(splits)].sort_values(["left", "right"], ignore_index=True)
         pairs = pairs.assign(held_out=pairs["split"] == "valid", reviewed=False).drop(columns="split")
         return Labels(pairs, pd.DataFrame(columns=["left_id", "right_id"]))
@@ -51,7 +51,7 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Entry:
-    """`domain` groups the graphs on which the paper tunes one model."""
+    """Where a set is and how it is read. `domain` groups the sets on which the paper tunes one model."""
 
     title: str
     folder: str
@@ -73,7 +73,7 @@ def _with_splits(folder: Path, clean: Callable[[Any], Any] = dict) -> Dataset:
 
 
 def _restaurants(folder: Path) -> Dataset:
-    """`class` is the number of the true cluster, and the left table has it at the end of `category`."""
+    """Read Rel-HETER without the true cluster's number, which is in `class` and ends the left `category`."""
 
     def clean(record: dict[str, str]) -> dict[str, str]:
         kept = {column: value for column, value in record.items() if column != "class"}

@@ -13,7 +13,7 @@ PANEL_INCHES = 9, 2.8
 
 
 def chart(title: str, table: pd.DataFrame) -> bytes:
-    """A PNG with a panel for each model and metric."""
+    """Return a PNG with a panel for each model and metric."""
     from matplotlib.figure import Figure
 
     panels = table[(table["note"] != NOT_RUN) & (table["metric"] != "Hits@10")].groupby(["model", "metric"], sort=False)

@@ -1,4 +1,4 @@
-"""What a model is asked in the serialization studies: sampled matches with their rivals, and then their texts."""
+"""The serialization studies' ranked lists, each a match among non-matches, and the texts of their entities."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ from em_dagster.text.terms import terms_of
 MASK = "*"
 
 
-def ranked_lists(data: Dataset) -> pd.DataFrame:
-    """query, left, right, label and split: each match among its ten BM25 non-matches.
+def rank_by_bm25(data: Dataset) -> pd.DataFrame:
+    """Return each match among its ten best non-matches by BM25, as query, left, right, label and split.
 
     A graph's test matches come alone, since each is ranked against the others' targets.
     """
@@ -37,27 +37,27 @@ def ranked_lists(data: Dataset) -> pd.DataFrame:
 
 
 def sampled(lists: pd.DataFrame, sample: Sample, split: str) -> pd.DataFrame:
-    """The matches are in random order already, so a sample is the first few."""
+    """Return the first lists of a split. They are a random sample, since the matches are in random order."""
     rows, most = lists[lists["split"] == split], getattr(sample, split)
     return rows if most is None else rows[rows["query"] < most]
 
 
-def corpus(text: str, dirty: bool, seed: int, data: Dataset, lists: pd.DataFrame) -> pd.DataFrame:
-    """The lists with the texts a and b. `text` is a scheme, `names`, or `walks` and their count, as in walks10."""
+def write_corpus(data: Dataset, lists: pd.DataFrame, scheme: str, dirty: bool, seed: int) -> pd.DataFrame:
+    """Return the lists with the texts a and b. `scheme` may also be `names`, or `walks` and a count, as in walks10."""
     sides = [_corrupted(side, seed) if dirty else side for side in (data.left, data.right)]
-    if text == "names":
+    if scheme == "names":
         corpora = [pd.DataFrame({"text": side.names}) for side in sides]
-    elif text.startswith("walks"):
-        walks = Walks.model_validate({"count": text.removeprefix("walks"), "seed": seed})
+    elif scheme.startswith("walks"):
+        walks = Walks.model_validate({"count": scheme.removeprefix("walks"), "seed": seed})
         corpora = [serialize(side, "walks", walks) for side in sides]
     else:
-        corpora = [serialize(side, text, Walks()) for side in sides]
+        corpora = [serialize(side, scheme, Walks()) for side in sides]
     same = data.left.names[lists["left"]] == data.right.names[lists["right"]]
     return with_texts(lists, *corpora).assign(same_name=same)
 
 
 def _corrupted(entities: EntitySet, seed: int) -> EntitySet:
-    """Section 4.3.1: at even odds, half of a name is masked, or its words are mixed with those of its URL."""
+    """Corrupt the names as in Section 4.3.1: mask half of one or, at even odds, mix its words with its URL's."""
 
     def corrupt(name: str, url: str) -> str:
         draw, half = random.Random(f"{seed} {url}"), len(name) // 2

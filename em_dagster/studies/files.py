@@ -17,7 +17,7 @@ GITHUB = "https://raw.githubusercontent.com"
 
 @cache
 def pinned(folder: str) -> list[dict[str, str]]:
-    """file, sha256 and address (repository, commit and path) of each file of the folder that can be downloaded."""
+    """Return the file, sha256 and address (repository, commit and path) of each download in the folder."""
     rows = csv.DictReader((files(__package__) / "files.tsv").read_text("utf-8").splitlines(), delimiter="\t")
     return [row for row in rows if row["file"].startswith(f"{folder}/")]
 
@@ -32,7 +32,7 @@ def can_be_had(folder: str, home: Home) -> bool:
 
 
 def fetched(folder: str, home: Home) -> Path:
-    """The folder, complete. Nothing is downloaded when the user has named a data folder."""
+    """Return the folder's path, with any missing file downloaded, unless the user has named a data folder."""
     import pooch
 
     root, mirror = data_root(home), os.environ.get(MIRROR_VARIABLE, GITHUB).rstrip("/")

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import partial
 
 from em_dagster.studies import seg_align, serialization
-from em_dagster.studies.parts import Part, Plan
-from em_dagster.studies.tables import Cell, metric_table
+from em_dagster.studies.partitions import Cell, Table
+from em_dagster.studies.plan import Plan
 
 Cells = Callable[[Plan], Iterator[Cell]]
 PAPERS: dict[str, list[Cells]] = {
@@ -40,19 +39,16 @@ def title(name: str) -> str:
 
 
 def missing_sets(name: str, plan: Plan) -> list[str]:
-    sets = list(dict.fromkeys(cell.set for cell in _asked(name, plan)))
-    return [each for each in sets if not plan.present([each])]
+    """Return the sets that the study's table leaves out because they cannot be had."""
+    return [*dict.fromkeys(cell.set for cell in _chosen_cells(name, plan) if cell.set not in plan.available)]
 
 
-def study(name: str, plan: Plan) -> Part | None:
-    """The study's table, over the sets that can be had. None if that leaves no cell."""
-    absent = missing_sets(name, plan)
-    cells = [cell for cell in _asked(name, plan) if cell.set not in absent]
-    shown = [(cell.model, cell.paper_model, cell.rows) for cell in cells]
-    table = plan.part(name, [], partial(metric_table, name, cells), [cell.part for cell in cells], shown)
-    return table if cells else None
+def study_table(name: str, plan: Plan) -> Table | None:
+    """Return the study's table over the sets that can be had, or None if that leaves no cell."""
+    cells = tuple(cell for cell in _chosen_cells(name, plan) if cell.set in plan.available)
+    return Table(name, cells) if cells else None
 
 
-def _asked(name: str, plan: Plan) -> list[Cell]:
+def _chosen_cells(name: str, plan: Plan) -> list[Cell]:
     pieces = {piece.casefold() for piece in plan.only}
-    return [cell for cell in STUDIES[name](plan) if pieces <= set(cell.part.key.casefold().split("."))]
+    return [cell for cell in STUDIES[name](plan) if pieces <= set(cell.partition.key.casefold().split("."))]

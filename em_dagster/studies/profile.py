@@ -38,7 +38,7 @@ class Sample(Spec):
 
 
 class Model(Spec):
-    """`stands_for` is the paper's model whose figures go beside this one's. With no `studies` it is in all."""
+    """A model to study, shown beside the paper's model that it `stands_for`. With no `studies` it is in all."""
 
     name: str
     kind: Literal["cross-encoder", "bi-encoder", "llm2vec"]
@@ -52,7 +52,7 @@ class Model(Spec):
     fine_tune: FineTuning = FineTuning()
 
     def opened(self, folder: str = "", scheme: str = "") -> BiEncoder | DecoderEncoder | CrossEncoder:
-        """The model as published, or the checkpoint of it in a folder."""
+        """Load the model as published, or its checkpoint in a folder."""
         if self.kind == "cross-encoder":
             return CrossEncoder(folder or self.name, scheme == "pairwise", self.max_tokens)
         recipe = LLM2Vec(adapters=self.adapters) if self.kind == "llm2vec" else None
@@ -60,7 +60,10 @@ class Model(Spec):
 
 
 class SegAlign(Spec):
-    """`judges` are keyed by the paper's model whose figures go beside theirs. `cases` are asked of each kind."""
+    """The models of the Seg-Align studies.
+
+    `judges` are keyed by the paper's model whose figures go beside theirs. Each answers `cases` cases of each kind.
+    """
 
     sets: Sets = ()
     backbone: str = ""
@@ -82,7 +85,7 @@ class Profile(Spec):
     seg_align: SegAlign = SegAlign()
 
     def cut_short(self, steps: int) -> Profile:
-        """Under another name, so that a trial's cells are never taken for the profile's."""
+        """Return the profile with each training cut to these steps, renamed so that its cells are stored apart."""
         models = {key: model.but(fine_tune=model.fine_tune.but(steps=steps)) for key, model in self.models.items()}
         return self.but(name=f"{self.name}_{steps}_steps", models=models)
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from em_dagster.studies.parts import Part
+from em_dagster.studies.partitions import Cell
 
+PUBLISHED = Path(__file__).with_name("published.tsv")
 KEYS = ["set", "row", "paper_model", "metric"]
 COLUMNS = ["set", "row", "model", "metric", "ours", "spread", "n", "seeds", "paper_model", "paper", "note"]
 NOT_RUN = "not run"
@@ -17,19 +17,8 @@ NOTES = dict.fromkeys(["D9", "D10"], "not comparable: the pinned copy of ICEWS h
 NOTES["D3"] = "the non-matches come from the records of the 539 labelled pairs, a smaller pool than the paper's"
 
 
-@dataclass(frozen=True)
-class Cell:
-    """`rows` are those of the part's that the study shows; all of them if there are none."""
-
-    part: Part
-    set: str
-    model: str
-    paper_model: str
-    rows: tuple[str, ...] = ()
-
-
-def metric_table(study: str, cells: Sequence[Cell], *values: pd.DataFrame) -> pd.DataFrame:
-    """`ours` is the mean over the seeds, and `spread` their standard deviation."""
+def metric_table(study: str, cells: Sequence[Cell], values: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Return our figures beside the paper's. `ours` is the mean over seeds, and `spread` the standard deviation."""
     rows = pd.concat(
         (value[value["row"].isin(cell.rows)] if cell.rows else value).assign(
             set=cell.set, model=cell.model, paper_model=cell.paper_model
@@ -39,7 +28,7 @@ def metric_table(study: str, cells: Sequence[Cell], *values: pd.DataFrame) -> pd
     ours = rows.groupby([*KEYS, "model"], sort=False, as_index=False).agg(
         ours=("ours", "mean"), spread=("ours", "std"), n=("n", "max"), seeds=("ours", "size")
     )
-    published = pd.read_csv(Path(__file__).with_name("published.tsv"), sep="\t")
+    published = pd.read_csv(PUBLISHED, sep="\t")
     published = published[published["study"] == study].drop(columns="study")
     missed = published.merge(ours[KEYS], how="left", indicator=True).query("_merge == 'left_only'")
     table = ours.merge(published, how="left").assign(note=ours["set"].map(NOTES).fillna(""))
@@ -49,7 +38,7 @@ def metric_table(study: str, cells: Sequence[Cell], *values: pd.DataFrame) -> pd
 
 
 def as_markdown(table: pd.DataFrame) -> str:
-    """A grid of rows by sets for each model, with the paper's figure in brackets."""
+    """Return a grid of rows by sets for each model, with the paper's figure in brackets."""
     ran, blocks = table[table["note"] != NOT_RUN], []
     for (model, paper_model), own in ran.groupby(["model", "paper_model"], sort=False):
         several = own["metric"].nunique() > 1

@@ -8,8 +8,7 @@ import pytest
 from em_dagster import InputError
 from em_dagster.storage.home import Home
 from em_dagster.studies import files
-from em_dagster.studies.parts import Plan
-from em_dagster.studies.profile import load_profile
+from em_dagster.studies.plan import set_folder
 
 
 @pytest.fixture
@@ -43,4 +42,4 @@ def test_a_changed_or_missing_file_is_refused_and_not_kept(served, content):
 def test_a_set_with_no_source_says_where_to_get_it_and_where_to_put_it(tmp_path, monkeypatch):
     monkeypatch.setenv(files.DATA_VARIABLE, str(tmp_path))
     with pytest.raises(InputError, match=f"megagonlabs/machamp, and put its files in {tmp_path}/machamp/semi-rel"):
-        Plan(load_profile("paper"), Home.find()).raw("D2").compute()
+        set_folder("D2", Home.find())

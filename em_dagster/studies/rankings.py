@@ -1,4 +1,4 @@
-"""The rankings that Seg-Align starts from, and its segmenter on them."""
+"""The rankings that Seg-Align starts from, by each of the small models."""
 
 from __future__ import annotations
 
@@ -8,15 +8,12 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.comparing.levels import Comparer
-from em_dagster.config.judges import Segmenting
 from em_dagster.config.settings import Settings
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.pretrained import BiEncoder
 from em_dagster.fields.values import Table
-from em_dagster.judging.distances import Nearest, by_embedding, by_ranking
-from em_dagster.judging.hard_cases import first_is_right, is_hard
-from em_dagster.judging.segmenter import train_segmenter
+from em_dagster.judging.distances import by_embedding
 from em_dagster.scoring.competition import places
 from em_dagster.scoring.scorer import FirstPass
 from em_dagster.scoring.weights import prior_weights
@@ -28,7 +25,7 @@ from em_dagster.stages.fields import fit_features
 from em_dagster.stages.previous_model import find_previous_model
 from em_dagster.storage.home import Home
 from em_dagster.studies.catalogue import Dataset
-from em_dagster.studies.cells import records_of, scored_pairs
+from em_dagster.studies.matcher import records_of, scored_pairs
 
 MOST_OPTIONS = 20
 POOL, WHOLE = "test targets", "whole graph"
@@ -36,7 +33,7 @@ POOL, WHOLE = "test targets", "whole graph"
 
 @dataclass(frozen=True)
 class Rankings:
-    """left, right, probability and, for vectors, distance, of the validation and test entities, best first.
+    """The candidates of the validation and test entities, best first: left, right, probability and any distance.
 
     `ranked` is against `pool`, which the segmenter works in, and `other` has the test entities against the other one.
     """
@@ -46,8 +43,16 @@ class Rankings:
     other: pd.DataFrame
 
 
-def by_matcher(home: Home, job: Settings, data: Dataset) -> Rankings:
-    """The validation entities are ranked as they were before their labels were used."""
+def rank_entities(home: Home, model: Settings | str, data: Dataset, sdea: Checkpoint | None) -> Rankings:
+    """Rank by the bi-encoder of that name, by an SDEA checkpoint, or else by a whole job with these settings."""
+    if isinstance(model, str):
+        a, b = (cached_vectors(BiEncoder(model), list(side.names), home.vectors) for side in (data.left, data.right))
+        return _by_vectors(data, a, b)
+    return _by_sdea(home, model, data, sdea) if sdea else _by_matcher(home, model, data)
+
+
+def _by_matcher(home: Home, job: Settings, data: Dataset) -> Rankings:
+    """Rank by a job's probabilities. The validation entities have those from before their labels were used."""
     values, test = scored_pairs(home, data, job), data.matches("test")
     validation_scores = values.training.validation_scores
     scored = values.pairs[validation_scores.columns]
@@ -57,12 +62,13 @@ def by_matcher(home: Home, job: Settings, data: Dataset) -> Rankings:
 
 
 def tune_sdea(home: Home, job: Settings, data: Dataset) -> Checkpoint:
+    """Train SDEA on the set's training labels."""
     own, corpora, first = _before_sdea(home, job, data)
     return tune_encoder(job, Context(home), own.records, own.previous, own.features, corpora, first)
 
 
 def _before_sdea(home: Home, job: Settings, data: Dataset) -> tuple[Comparison, Corpora, FirstPass]:
-    """SDEA learns from labels alone, so its first pass is empty."""
+    """Run the stages that SDEA needs. It learns from labels alone, so its first pass is empty."""
     context, records = Context(home), records_of(data)
     previous = find_previous_model(job, context, records)
     comparison = Comparison(job, records, previous, fit_features(job, records, previous))
@@ -71,19 +77,14 @@ def _before_sdea(home: Home, job: Settings, data: Dataset) -> tuple[Comparison, 
     return comparison, write_corpora(job, context, records, comparison.features), first
 
 
-def by_sdea(home: Home, job: Settings, data: Dataset, tuned: Checkpoint) -> Rankings:
+def _by_sdea(home: Home, job: Settings, data: Dataset, tuned: Checkpoint) -> Rankings:
     own, corpora, first = _before_sdea(home, job, data)
     embeddings = embed_sides(job, Context(home), own.records, own.previous, corpora, first, tuned)
     return _by_vectors(data, embeddings.left_vectors, embeddings.right_vectors)
 
 
-def by_bi_encoder(home: Home, name: str, data: Dataset) -> Rankings:
-    a, b = (cached_vectors(BiEncoder(name), list(side.names), home.vectors) for side in (data.left, data.right))
-    return _by_vectors(data, a, b)
-
-
 def _by_vectors(data: Dataset, a: np.ndarray, b: np.ndarray) -> Rankings:
-    """The validation entities meet a pool as large as the test's, so that the SVM learns the distances it will see."""
+    """Rank by distance. The validation pool is as large as the test's, so that the SVM learns on like distances."""
 
     def ranked(entities: pd.Series, targets: np.ndarray) -> pd.DataFrame:
         left, right = np.unique(entities), np.unique(targets)
@@ -102,20 +103,3 @@ def _by_vectors(data: Dataset, a: np.ndarray, b: np.ndarray) -> Rankings:
 def _best(ranked: pd.DataFrame) -> pd.DataFrame:
     kept = ranked[places(ranked["left"].to_numpy(), ranked["probability"].to_numpy()) < MOST_OPTIONS]
     return kept.sort_values(["left", "probability"], ascending=[True, False], ignore_index=True)
-
-
-def segments(k: int, data: Dataset, rankings: Rankings) -> pd.DataFrame:
-    """left, split, hard, right (its first answer is) and reachable (its partner is among the k), in random order."""
-    ranked = rankings.ranked.groupby("left").head(k)
-    if "distance" in ranked:
-        table = ranked.assign(place=ranked.groupby("left").cumcount()).pivot(index="left", columns="place")
-        first = table["right"][0].to_numpy(int)
-        nearest, guard = Nearest(table.index.to_numpy(), table["distance"].fillna(2).to_numpy(), first), None
-    else:
-        nearest, guard = by_ranking(ranked, k), ranked
-    known = data.matches("valid", "test").drop_duplicates("left")
-    right, valid = first_is_right(nearest, known, None), np.isin(nearest.left, data.matches("valid")["left"])
-    segmenter = train_segmenter(nearest.distances[valid], right[valid], Segmenting(k=k))
-    found = pd.DataFrame({"hard": is_hard(segmenter, nearest, guard), "right": right}, nearest.left)
-    rows = found.reindex(known["left"], fill_value=False).reset_index().assign(split=known["split"].to_numpy())
-    return rows.assign(reachable=rows["left"].isin(ranked.merge(known)["left"]))

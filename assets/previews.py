@@ -15,7 +15,7 @@ ROWS, CHARACTERS = 40, 200  # of a preview, and of one of its cells
 
 def preview(frame: pd.DataFrame) -> dg.MetadataValue[Any]:
     """As a table and not as Markdown, so that users' text stays text."""
-    rows = frame.astype(str).map(lambda cell: cell[:CHARACTERS]).to_dict("records")
+    rows = frame.astype(str).mask(frame.isna(), "").map(lambda cell: cell[:CHARACTERS]).to_dict("records")
     schema = dg.TableSchema([dg.TableColumn(name) for name in frame.columns])
     return dg.MetadataValue.table([dg.TableRecord(row) for row in rows], schema)
 
@@ -30,7 +30,5 @@ def with_ids(frame: pd.DataFrame, records: Records) -> pd.DataFrame:
 def cells_of(*sides: EntitySet) -> pd.DataFrame:
     """The id, column and value of each side's first cells."""
     firsts = [(side, side.attributes[: ROWS // len(sides)]) for side in sides]
-    return pd.concat(
-        pd.DataFrame({"id": side.ids[cells["entity"]], **{name: [*cells[name]] for name in ("column", "value")}})
-        for side, cells in firsts
-    )
+    shown = [(side.ids[cell.entity], cell.column, cell.value) for side, cells in firsts for cell in cells.itertuples()]
+    return pd.DataFrame(shown, columns=["id", "column", "value"])

@@ -20,7 +20,7 @@ from em_dagster.model.reuse import TUNED
 from em_dagster.resolving.clusters import Clusters
 from em_dagster.resources.models import query_columns
 from em_dagster.resources.registry import ALIAS, Registry
-from em_dagster.resources.tracking import TrackedRun
+from em_dagster.resources.tracking import TrackedRun, page_url
 from em_dagster.stages.context import Context
 from em_dagster.stages.model import build_model
 from em_dagster.stages.refitting import refitted
@@ -78,7 +78,7 @@ def register_model(
 
 
 def model_links(run: TrackedRun, model: RegisteredModel) -> dict[str, Any]:
-    page = dg.MetadataValue.url(f"{run.server}/#/models/{model.name}/versions/{model.version}")
+    page = dg.MetadataValue.url(page_url(run.server, f"models/{model.name}/versions/{model.version}"))
     return {"version in MLflow": page, "registered": model.uri, "champion": model.champion}
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
@@ -43,14 +44,8 @@ def add_raw(assets: JobAssets, upstream: Mapping[str, dg.AssetKey]) -> dict[str,
         raise InputError(f"The job {job.name} has no input '{min(unknown)}'. It has {', '.join(known)}.")
     deps = {name: [key] for name, key in upstream.items()}
     for name, place in places.items():
-        key, file = assets.key(f"{prefixes.get(name, name)}_raw"), isinstance(place, Path)
-        where = (
-            {"path": dg.MetadataValue.path(place)} if isinstance(place, Path) else place.model_dump(exclude_none=True)
-        )
-        description = (
-            f"The job's {name.replace('_', ' ')}: {'a file or folder' if file else 'a database table or query'}."
-        )
-        spec = dg.AssetSpec(key, deps=deps.get(name), description=description, metadata=where, group_name=job.name)
+        key, about = assets.key(f"{prefixes.get(name, name)}_raw"), f"Where the job's input '{name}' is read from."
+        spec = dg.AssetSpec(key, deps=deps.get(name), description=about, metadata=_where(place), group_name=job.name)
         assets.definitions.append(spec)
         deps[name] = [key, *deps.get(name, [])]  # an external asset between two others does not order them
     return deps
@@ -107,11 +102,19 @@ def _add_source(assets: JobAssets, source: str, name: str, deps: list[dg.AssetKe
         fingerprint=_content if isinstance(place, Table) else None,
         deps=deps,
         checks=[] if originals else [checks.unique_ids, *guards],
+        log=lambda *_: _where(place),
         on="home",
     )
     def read() -> EntitySet:
         """One source as it was read: ids, attributes and edges. The originals have the ignored columns too."""
         return read_records(job, side, place, all_columns=originals)
+
+
+def _where(place: Path | Table) -> dict[str, Any]:
+    """Metadata with a file's path, or a table's URL and its name or query."""
+    if isinstance(place, Path):
+        return {"path": dg.MetadataValue.path(place)}
+    return place.model_dump(include={"url", "table", "query"}, exclude_none=True)
 
 
 def _state(place: Path | Table | None, *how: object) -> object:

@@ -18,10 +18,23 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 LONGEST_SETTING = 6000  # characters that MLflow takes
+OF_RUNS = {"mlflow.experimentKind": "custom_model_development"}  # or the UI takes an experiment for one of traces
 
 
 def store_uri(folder: Path) -> str:
     return database_uri(folder / "mlflow.db")
+
+
+def page_url(server: str, page: str) -> str:
+    """A page of MLflow's UI in its view of runs and models. Its default view is of traces, which a job has none of."""
+    return f"{server.rstrip('/')}/#/{page}?workflowType=machine_learning"
+
+
+def latest_runs_page(client: "MlflowClient") -> str:
+    """The page that lists the runs of the job that ran last or, before any has, the experiments."""
+    experiments = [each.experiment_id for each in client.search_experiments()]
+    runs = client.search_runs(experiments, max_results=1, order_by=["start_time DESC"]) if experiments else []
+    return f"experiments/{runs[0].info.experiment_id}/runs" if runs else "experiments"
 
 
 def open_client(folder: Path, uri: str | None = None) -> "MlflowClient":
@@ -45,14 +58,14 @@ class TrackedRun:
             if found and found.lifecycle_stage != "active":
                 client.restore_experiment(found.experiment_id)
             artifacts = None if uri else (folder / job).as_uri()
-            experiment = found.experiment_id if found else client.create_experiment(job, artifacts)
+            experiment = found.experiment_id if found else client.create_experiment(job, artifacts, OF_RUNS)
             # Under an executor with a process for each step, they all find the one run.
             begun = client.search_runs([experiment], f"tags.`dagster.run_id` = '{dagster_run}'")
             self.id = (
                 begun[0] if begun else client.create_run(experiment, tags={"dagster.run_id": dagster_run})
             ).info.run_id
-        self.server = (uri or f"http://127.0.0.1:{os.environ.get(MLFLOW_PORT_VARIABLE, MLFLOW_PORT)}").rstrip("/")
-        self.url = f"{self.server}/#/experiments/{experiment}/runs/{self.id}"
+        self.server = uri or f"http://127.0.0.1:{os.environ.get(MLFLOW_PORT_VARIABLE, MLFLOW_PORT)}"
+        self.url = page_url(self.server, f"experiments/{experiment}/runs/{self.id}")
 
     def log_settings(self, settings: Mapping[str, object]) -> None:
         from mlflow.entities import Param
@@ -82,11 +95,13 @@ def tracked_run(
     folder: Path, uri: str | None, job: str, dagster_run: str, instance: dg.DagsterInstance
 ) -> Iterator[TrackedRun]:
     tracked = TrackedRun(folder, uri, job, dagster_run)
+    failed = True
     try:
         yield tracked
-    finally:
         steps = instance.get_run_step_stats(dagster_run)
-        tracked.end(any(step.status is None or step.status.value not in ("SUCCESS", "IN_PROGRESS") for step in steps))
+        failed = any(step.status is None or step.status.value not in ("SUCCESS", "IN_PROGRESS") for step in steps)
+    finally:
+        tracked.end(failed)
 
 
 class Tracking(dg.ConfigurableResource[TrackedRun]):

@@ -19,7 +19,7 @@ import psutil
 from em_dagster.config.cluster import Cluster
 from em_dagster.core.errors import InputError
 from em_dagster.resources.instance import close_killed_runs, dagster_home, open_instance
-from em_dagster.resources.tracking import open_client, store_uri
+from em_dagster.resources.tracking import latest_runs_page, open_client, page_url, store_uri
 from em_dagster.resources.upgrading import mlflow_environment
 from em_dagster.storage.home import MLFLOW_PORT_VARIABLE, Home
 
@@ -42,7 +42,7 @@ def serve(home: Home, port: int, mlflow_port: int, cluster: Cluster | None) -> N
         if not cluster:
             close_killed_runs(home, instance)
     store = home.folder("mlflow")
-    open_client(store)
+    runs = page_url(f"http://{HOST}:{mlflow_port}", latest_runs_page(open_client(store)))
     environment = mlflow_environment() | {
         "EM_DAGSTER_HOME": str(home.root),
         "DAGSTER_HOME": str(dagster_home(home, cluster)),
@@ -63,7 +63,7 @@ def serve(home: Home, port: int, mlflow_port: int, cluster: Cluster | None) -> N
         announced = False
         while first.poll() is None and second.poll() is None:
             if not announced and _listening(port) and _listening(mlflow_port):
-                click.echo(f"Dagster  http://{HOST}:{port}\nMLflow   http://{HOST}:{mlflow_port}\nCtrl-C stops both.")
+                click.echo(f"Dagster  http://{HOST}:{port}\nMLflow   {runs}\nCtrl-C stops both.")
                 announced = True
             time.sleep(0.5)
         raise click.ClickException(f"A server stopped. Its log is in {logs}.")

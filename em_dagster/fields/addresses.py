@@ -32,6 +32,7 @@ UNIT = re.compile(
 SLASH_BEFORE, SLASH_AFTER = re.compile(r"^(\d+[a-z]?) ?/ ?(\d+)"), re.compile(r"(?<=[a-z.] )(\d+[a-z]?) ?/ ?(\d+)\b")
 LETTER = re.compile(r"\b(\d+)(?:([a-z])| ([a-dfghj]))\b(?!')")  # but N, E, S and W are directions
 STREET_ENDING = re.compile(r"(?<=[a-z]{3})(strasse|str|street|straat)\b")
+HOUSE_NAME = r"(?:.* )?(cottage|house|farm|lodge|barn|hall|manor|villa|bungalow|haus|hof|maison|casa) .*|.*"
 PIECE = re.compile(r"[^\W_]+")
 SHORT_FORMS = {"street": "st", "strasse": "st", "str": "st", "saint": "st", "road": "rd", "avenue": "ave"}
 SHORT_FORMS |= {
@@ -89,6 +90,7 @@ class Address(FieldType):
         self._numbers = numbers
         self._each_number = Texts.stacked([*numbers.split(lambda text: (*text.split(), "", "", "")[:3], 3), self._unit])
         self._has_street = words.filled
+        self._is_named = words.replaced(f"^(?:{HOUSE_NAME})$", r"\1").filled & ~numbers.filled
         town = part("town", " ").mapped(lambda text: _parse_address(text)[3])
         self._streets, self._towns = words, town
         self._words = Words(self, Texts.joined([words, town], " "), extras=[self._postcode, numbers])
@@ -114,6 +116,7 @@ class Address(FieldType):
         house = equal[:3, :3].any(axis=(0, 1))
         # One may name a block of flats where the other gives its number in the street.
         same = (house | same_unit | ~(a_only | b_only)) & ~other_unit & ~(a_only & b_only) & equal.any(axis=(0, 1))
+        same |= self._is_named[a] & self._is_named[b] & (overlap.lone == 0).all(axis=0) & ~(a_only | b_only)
         one_flat = same & house & (self._unit.filled[a] != self._unit.filled[b]) & (a_only | b_only)
         replaced = (overlap.lone_words > 0).all(axis=0) & ~same_postcode  # such as the town
         street, similar = streets & (found >= SAME_STREET) & ~replaced, found >= LIKE_STREET

@@ -97,6 +97,7 @@ class FieldType(ABC):
     most_near: ClassVar[float] = 1.0  # the cap on the share of matches with near values, in an identity field
     lookalikes_share: ClassVar[float] = 1.0  # the cap on the share of look-alikes that agree, in an identity field
     varies_alone: ClassVar[bool] = True  # whether two things can differ in this field and no other
+    max_variants: ClassVar[float] = np.inf  # the most pairs, for each record, that differ only so
     decisive: ClassVar[bool] = False  # whether equal values make two things the same, however they are named
     of_a_place: ClassVar[bool] = False  # whether each branch of a business has a value of its own
     by_nearness: ClassVar[bool] = False  # whether its levels are distances, whose scale only the data can tell

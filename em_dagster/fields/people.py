@@ -142,6 +142,7 @@ class GivenName(_Name):
         DIFFERENT,
     )
     changes, most_conflicts, lookalikes_share = 0.02, 0.25, 0.03
+    varies_alone, max_variants = True, 0.01  # twins. Any more such pairs are one person under two names
 
     def read(self) -> None:
         super().read()

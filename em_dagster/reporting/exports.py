@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import pandas as pd
 
+from em_dagster.fields.base import Field
 from em_dagster.reading.entities import EntitySet
 
 LIST_SEPARATOR = "; "
+INDIVISIBLE = ("address", "premises", "coordinates", "birth_date")  # types whose parts only make sense together
+CLUSTER = "\0cluster"  # no column of the user's starts with a NUL
 
 
 def wide(entities: EntitySet) -> pd.DataFrame:
@@ -34,16 +39,27 @@ def joined_clusters(clusters: pd.DataFrame, sources: dict[str, EntitySet]) -> pd
     return table.sort_values(["cluster_id", "source", "id"], ignore_index=True)
 
 
-def merged(clusters: pd.DataFrame, records: EntitySet) -> pd.DataFrame:
-    """Return one record for each cluster. Each column has its commonest value there and, in a tie, the longest."""
+def merged(clusters: pd.DataFrame, records: EntitySet, fields: Sequence[Field]) -> pd.DataFrame:
+    """Return one record for each cluster. Each column has its commonest value there and, in a tie, the longest.
+
+    The columns of an address, a location or a birth date all come from one record, the one that fills most of them.
+    """
     cluster = records.records[["source", "id"]].merge(clusters, how="left")["cluster_id"].to_numpy()
-    cells = wide(records).set_axis(pd.Index(cluster, name="\0cluster"))
+    cells = wide(records).set_axis(pd.Index(cluster, name=CLUSTER))
+    together = [[name for names in each.left.values() for name in names] for each in fields if each.type in INDIVISIBLE]
+    alone = [[name] for name in cells if not any(name in names for names in together)]
+    chosen = {name: column for names in together + alone for name, column in _best_values(cells[names]).items()}
     table = clusters.groupby("cluster_id").size().to_frame("records")
-    for name, values in cells.items():
-        votes = values[values != ""].rename("value").reset_index().value_counts().reset_index(name="votes")
-        votes = votes.assign(length=votes["value"].map(len)).sort_values(["votes", "length", "value"])
-        best = votes.drop_duplicates("\0cluster", keep="last").set_index("\0cluster")["value"]
-        table[f"{name}_original" if name in ("records", "cluster_id") else name] = best.reindex(
-            table.index, fill_value=""
-        )
+    for name in cells:
+        shown = f"{name}_original" if name in ("records", "cluster_id") else name
+        table[shown] = chosen[name].reindex(table.index, fill_value="")
     return table.reset_index()
+
+
+def _best_values(cells: pd.DataFrame) -> pd.DataFrame:
+    """Return each cluster's fullest row of these columns, and of those the commonest and then the longest."""
+    rows = cells.reset_index().value_counts().reset_index(name="\0votes")
+    lengths = rows[cells.columns].map(len)
+    rows = rows.assign(**{"\0filled": (lengths > 0).sum(axis=1), "\0length": lengths.sum(axis=1)})
+    best = rows.sort_values(["\0filled", "\0votes", "\0length", *cells]).drop_duplicates(CLUSTER, keep="last")
+    return best.set_index(CLUSTER)[cells.columns]

@@ -82,6 +82,8 @@ class _Fit:
             graded = bound.field in self.names or TYPES[fields[bound.field].type].by_nearness
             self.held[MATCH, bound.field] = 0 if graded else HELD
         self.prior_sizes = np.r_[1.0, np.full(len(self.prior) - 1, PRIOR_LOOKALIKES)]
+        limits = [TYPES[fields[only].type].max_variants if only >= 0 else np.inf for only in classes(fields)]
+        self.max_sizes = np.array(limits) * max(sample.records, 1)
         chance = _chance(fields, sample.random, np.ones(len(sample.random)))
         shares = self._shares(START * sample.records * self.prior_sizes)
         self.mixture = Mixture(shares, self.prior, chance, classes(fields))
@@ -136,7 +138,7 @@ class _Fit:
 
     def _shares(self, sizes: np.ndarray) -> np.ndarray:
         """Return each class's share of all pairs, not just of the candidates. Some are always left for strangers."""
-        sizes = sizes + self.prior_sizes
+        sizes = np.minimum(sizes, self.max_sizes) + self.prior_sizes
         return sizes / (max(self.sample.population, 1.1 * sizes.sum()) + 2 * self.prior_sizes.sum())
 
     def _bounded(self, used: np.ndarray, rates: np.ndarray) -> np.ndarray:

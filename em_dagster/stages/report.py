@@ -55,7 +55,7 @@ def gather_result(
     elif originals:
         tables["joined"] = joined_matches(resolution.matches, originals["left"], originals["right"])
     if comparison.job.merged:
-        tables["merged"] = merged(clusters.table, left)
+        tables["merged"] = merged(clusters.table, left, comparison.fields.schema.fields)
     hard = outputs.segments.hard_cases
     doubtful = review(left, right, comparison.fields, records.labels, training, pairs, resolution, hard)
     sources = list(dict.fromkeys([left.source, right.source]))

@@ -1,3 +1,4 @@
+import re
 import shutil
 from dataclasses import replace
 
@@ -70,7 +71,7 @@ def test_a_run_is_tracked_in_the_homes_own_mlflow(job, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:9")
     link = metadata(materialize(job))["scored_pairs"]["mlflow"].value
     client = open_client(Home.find().folder("mlflow"))
-    run = client.get_run(link.rsplit("/", 1)[1])
+    run = client.get_run(re.search(r"/runs/(\w+)", link)[1])
     assert (run.info.status, run.data.params["encoder"], run.data.metrics["counts.matches"]) == ("FINISHED", "none", 60)
     assert [artifact.path for artifact in client.list_artifacts(run.info.run_id)] == ["people"]
 
@@ -79,7 +80,7 @@ def test_an_unchanged_run_only_writes_the_outputs_and_links_to_the_same_model(jo
     (job.out / "matches.csv").unlink()
     again = materialize(job)
     assert set(metadata(first)) - reused(again) == CLOSING and (job.out / "matches.csv").exists()
-    assert metadata(again)["model"]["version in MLflow"].value.endswith("/#/models/people/versions/1")
+    assert "/#/models/people/versions/1?" in metadata(again)["model"]["version in MLflow"].value
 
 
 def test_a_changed_source_or_a_new_truth_redoes_only_what_follows_it(job, first):

@@ -39,7 +39,7 @@ types: install
 	rm -rf build/types && mkdir -p build/types
 	cp -Rp em_dagster build/types/ && cp -Rp assets resources build/types/em_dagster/
 	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache em_dagster
-	cd build/types && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/types && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache --no-logo
 
 # Both UIs in a real browser. Needs chromium on PATH.
 test-ui: install

@@ -102,7 +102,7 @@ def _key(job: Job, origin: Origin, ledger: pd.DataFrame, made_by: str) -> str:
 def _with_better_scorer(registry: Registry, job: Job, context: Context, run: TrackedRun, model: Model) -> str | None:
     """If the champion's scorer beats a newly trained one, register it with today's records, and return that version."""
     champion = registry.champion(job.name)
-    if model.origin.basis or job.works_on_the_whole or not is_worse(model, champion):
+    if model.origin.basis or job.needs_all_records or not is_worse(model, champion):
         return None
     successor = refitted(model.run, replace(context, model=lambda: champion, pinned=True, retrain=False))
     # With the scorer it keeps what that was trained on, so that the next run sees the same reason to train.

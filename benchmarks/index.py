@@ -10,7 +10,7 @@ import faiss
 import numpy as np
 from worlds import two_shops
 
-from em_dagster.blocking.dense import BY_MEANING, build_indexes
+from em_dagster.blocking.dense import BY_EMBEDDING, build_indexes
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.encoders.pretrained import BiEncoder
@@ -30,9 +30,9 @@ def main(count: int) -> None:
     print(f"{type(indexes.right).__name__} of {len(held):,} vectors, built in {time.monotonic() - started:.0f} s")
 
     queries = indexes.left.reconstruct_n()
-    exact = faiss.knn(queries, indexes.right.reconstruct_n(), BY_MEANING, faiss.METRIC_INNER_PRODUCT)[0]
-    found = indexes.right.search(queries, BY_MEANING)[0]
-    for top in (1, BY_MEANING):  # by cosine, so that a tie counts
+    exact = faiss.knn(queries, indexes.right.reconstruct_n(), BY_EMBEDDING, faiss.METRIC_INNER_PRODUCT)[0]
+    found = indexes.right.search(queries, BY_EMBEDDING)[0]
+    for top in (1, BY_EMBEDDING):  # by cosine, so that a tie counts
         print(f"recall of the top {top}: {(found[:, :top] >= exact[:, [top - 1]] - 1e-5).mean():.4f}")
 
 

@@ -10,8 +10,9 @@ from em_dagster.core.errors import InputError
 if TYPE_CHECKING:
     from em_dagster.linker import Linker, dedupe, match
     from em_dagster.reporting.result import Result
+    from em_dagster.scoring.explanation import Explanation
 
-__all__ = ["InputError", "Linker", "Result", "dedupe", "match"]
+__all__ = ["Explanation", "InputError", "Linker", "Result", "dedupe", "match"]
 
 
 def __getattr__(name: str) -> object:

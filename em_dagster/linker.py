@@ -20,7 +20,7 @@ from em_dagster.core.errors import InputError
 from em_dagster.model.contents import SETTINGS_FILE, settings_of, write_settings
 from em_dagster.model.explaining import explain
 from em_dagster.model.lookup import SHOWN, Lookup
-from em_dagster.model.parts import Parts
+from em_dagster.model.parts import LazyModel
 from em_dagster.model.reuse import TUNED
 from em_dagster.reading.cells import as_text
 from em_dagster.reading.frames import ArrowTable, from_arrow, numbered
@@ -37,7 +37,7 @@ from em_dagster.stages.records import labelled_records, pooled_records, read_pai
 from em_dagster.stages.report import gather_result, measure_job
 from em_dagster.stages.run import Stopwatch, run_stages
 from em_dagster.storage import formats
-from em_dagster.storage.checksums import check_whole, seal
+from em_dagster.storage.checksums import seal, verify_checksums
 from em_dagster.storage.home import Home
 
 Given: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowTable
@@ -75,10 +75,10 @@ class Linker:
         labels = parts.run.labels if labels is None and len(parts.run.labels) else labels
         with tempfile.TemporaryDirectory() as scratch:
             self.save(folder := Path(scratch, "model"))
-            pinned = not parts.serving.fields.graphs and not self._settings.works_on_the_whole
+            pinned = not parts.serving.fields.graphs and not self._settings.needs_all_records
             context = Context(Home.find(), model=folder.__str__, pinned=pinned)
             run = self._ran(context, left, right, labels, truth, parts.run.clusters)
-            run.parts = Parts(parts.folder, **vars(run.parts.whole()) | {"checkpoint": parts.part("checkpoint")})
+            run.parts = LazyModel(parts.folder, **vars(run.parts.whole()) | {"checkpoint": parts.part("checkpoint")})
         self._run = run
         return self
 
@@ -129,8 +129,8 @@ class Linker:
         stored = settings_of(path)
         if stored.get("kind") != "matcher":
             raise InputError(f"{path} holds an encoder, and not a job's model.")
-        check_whole(path)
-        parts = migrated(path) if stored["format"] == 1 else Parts(path)
+        verify_checksums(path)
+        parts = migrated(path) if stored["format"] == 1 else LazyModel(path)
         linker = cls(**parts.run.settings)
         linker._run = _Run(lambda: parts, None, FrameIds({}))
         return linker
@@ -169,7 +169,7 @@ class Linker:
         originals = {name: read_records(job, sides[name], source, all_columns=True) for name, source in joined.items()}
         result = gather_result(outputs, clusters, measure_job(outputs, true_pairs, timed.seconds), originals)
         ids = FrameIds({name: own_ids(source, job.reading(sides[name]).id) for name, source in sources.items()})
-        return _Run(lambda: Parts(None, **vars(build_model(outputs, clusters))), result, ids)
+        return _Run(lambda: LazyModel(None, **vars(build_model(outputs, clusters))), result, ids)
 
 
 def match(
@@ -196,11 +196,11 @@ def dedupe(sources: Sources, *, labels: Given | None = None, truth: Given | None
 class _Run:
     """A fitted Linker's state. Its model is built only when something needs it."""
 
-    def __init__(self, build: Callable[[], Parts], result: Result | None, ids: FrameIds) -> None:
+    def __init__(self, build: Callable[[], LazyModel], result: Result | None, ids: FrameIds) -> None:
         self._build, self.result, self.ids = build, result, ids
 
     @cached_property
-    def parts(self) -> Parts:
+    def parts(self) -> LazyModel:
         return self._build()
 
     @cached_property

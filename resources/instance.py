@@ -19,7 +19,7 @@ from em_dagster.config.cluster import Cluster
 from em_dagster.core.errors import InputError
 from em_dagster.resources.creation import creating
 from em_dagster.resources.sqlite import is_damaged
-from em_dagster.storage.atomic import write_whole
+from em_dagster.storage.atomic import write_atomically
 from em_dagster.storage.home import Home
 
 SETTINGS = """\
@@ -76,7 +76,7 @@ def open_instance(home: Home, cluster: Cluster | None = None) -> dg.DagsterInsta
             warnings.warn(f"Dagster's history of runs was damaged, and starts anew. It is in {aside}.", stacklevel=1)
     with creating(folder):
         if not (folder / "dagster.yaml").exists():
-            write_whole(folder / "dagster.yaml", SETTINGS + storage)
+            write_atomically(folder / "dagster.yaml", SETTINGS + storage)
         return dg.DagsterInstance.from_config(str(dagster_home(home, cluster)))
 
 

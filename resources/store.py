@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from em_dagster.resources.mirror import LATEST, Mirror
-from em_dagster.storage.atomic import write_whole
+from em_dagster.storage.atomic import write_atomically
 from em_dagster.storage.checksums import damaged_file, seal
 
 KEPT_VERSIONS = 2  # the one before stays, for a run that may still be reading it
@@ -64,7 +64,7 @@ class Store:
         folder.touch()
         if self._mirror:
             self._mirror.publish(asset, folder, KEPT_VERSIONS)
-        write_whole(folder.parent / LATEST, manifest.version)
+        write_atomically(folder.parent / LATEST, manifest.version)
 
     def _create(self, folder: Path, write: Callable[[Path], None]) -> None:
         """Write a version beside its place, rename it, and remove the oldest."""

@@ -64,10 +64,10 @@ def test_the_graph_example_gives_the_rows_and_the_figures_on_its_page():
     assert f"precision {measured['precision']:.3f}, recall {measured['recall']:.3f}" in text
 
 
-def test_the_label_in_the_customers_example_parts_the_twins_and_nobody_else():
+def test_the_label_in_the_customers_example_parts_one_pair_and_no_other():
     page = EXAMPLE_PAGES / "customers.md"
     result = run_first_command(page, labels=ROOT / "examples/customers/labels.csv")
-    assert found_pairs(result) == shown_pairs(page) - {frozenset(["C05", "C06"])}
+    assert found_pairs(result) == shown_pairs(page) - {frozenset(["C10", "C17"])}
 
 
 def test_the_readme_shows_matches_of_its_own_command():

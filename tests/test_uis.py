@@ -46,7 +46,7 @@ def follow(page, entry):
 def test_runs_from_the_command_line_are_in_the_jobs_runs_tab(ui, page):
     page.goto(f"{ui.Dagster}{JOB}")
     page.get_by_role("tab", name="Runs").click()
-    expect(page.get_by_role("row").filter(has_text="Success")).to_have_count(2)
+    expect(page.get_by_text("Success", exact=True)).to_have_count(2)
 
 
 def test_lineage_leads_from_the_records_to_the_raw_file_and_its_path(ui, page):

@@ -13,7 +13,7 @@ from em_dagster.blocking.search import Found, pair_indices, union
 from em_dagster.core.matrices import chunks
 from em_dagster.encoders.embeddings import Embeddings
 
-BY_MEANING = 8  # dense neighbours kept for each entity
+BY_EMBEDDING = 8  # dense neighbours kept for each entity
 FEW_VECTORS = 2000  # up to here the prior, and not the data, decides most weights
 MIN_CHECKED_PAIRS, MIN_RECALL = 200, 0.1  # an encoder is ignored if its recall on that many sure pairs is below this
 UNRELATED = 0.6  # the cosine that two different things of one kind reach
@@ -65,7 +65,7 @@ class DenseNeighbours:
             self, pairs=pd.DataFrame({"left": 0, "right": own.right[hits]}), embeddings=own, left_hubness=hubness
         )
 
-    def unless_blind(self, settled: pd.DataFrame) -> DenseNeighbours:
+    def if_informative(self, settled: pd.DataFrame) -> DenseNeighbours:
         """Drop all pairs if the encoder misses even the `settled` ones: on names like Q42 its cosines are noise."""
         seen = settled[settled["left"].isin(self.embeddings.left) & settled["right"].isin(self.embeddings.right)]
         useless = len(seen) >= MIN_CHECKED_PAIRS and len(seen.merge(self.pairs)) < MIN_RECALL * len(seen)
@@ -103,6 +103,6 @@ def search_indexes(embeddings: Embeddings, indexes: Indexes) -> DenseNeighbours:
 
 def _nearest(queries: np.ndarray, index: Any) -> tuple[Found, np.ndarray]:
     """Return the queries' nearest neighbours, and each query's hubness."""
-    cosines, hits = most_similar(queries, index, BY_MEANING)
+    cosines, hits = most_similar(queries, index, BY_EMBEDDING)
     query, place = np.nonzero(hits >= 0)
     return (query, hits[query, place]), np.where(hits >= 0, cosines, 0).mean(axis=1)

@@ -13,7 +13,7 @@ from em_dagster.cli.running import failure
 from em_dagster.core.errors import InputError
 from em_dagster.resources.failures import NO_CONSOLE_LOG
 from em_dagster.resources.instance import close_killed_runs, job_lock, open_instance, ui_tags
-from em_dagster.storage.atomic import write_whole
+from em_dagster.storage.atomic import write_atomically
 from em_dagster.storage.home import Home
 from em_dagster.studies.index import PAPERS, STUDIES, missing_sets, study_table, title
 from em_dagster.studies.partitions import Table, with_upstream
@@ -46,7 +46,7 @@ def run_studies(
         if plan.profile.name in BUILT_IN and plan.profile == load_profile(plan.profile.name):
             saved.unlink(missing_ok=True)
         else:
-            write_whole(saved, plan.profile.as_yaml())
+            write_atomically(saved, plan.profile.as_yaml())
         close_killed_runs(home, instance)
         for table in tables:
             _materialize(table, plan, instance)

@@ -78,7 +78,7 @@ def compared(terms: Terms, a: str, b: str, left: np.ndarray, right: np.ndarray) 
     if len(pair):
         ratios, equal = np.ones(len(pair), np.float32), x.codes[i] == y.codes[j]
         at, distinct = pd.factorize(pair_keys(x.codes[i[~equal]], y.codes[j[~equal]]))
-        mine, theirs = (terms.openings[codes].tolist() for codes in divmod(distinct, 1 << 32))
+        mine, theirs = (terms.truncated_texts[codes].tolist() for codes in divmod(distinct, 1 << 32))
         ratios[~equal] = process.cpdist(mine, theirs, scorer=fuzz.ratio)[at] / 100
         values = terms.left.filled.get(a, 0) + terms.right.filled.get(b, 0) + 10
         idf = np.log(values / (x.frequency[i] + y.frequency[j])) / np.log(values / 2)

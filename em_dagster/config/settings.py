@@ -114,7 +114,7 @@ class Settings(Spec):
             raise InputError("A dedupe job has no scheme auto, and its rules name one column each.")
 
     @property
-    def works_on_the_whole(self) -> bool:
+    def needs_all_records(self) -> bool:
         """Whether the job has a step that needs all the records, and so cannot run incrementally."""
         return bool(self.sdea or self.left_vectors or self.scheme == "auto")
 

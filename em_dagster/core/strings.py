@@ -20,7 +20,7 @@ def objects(texts: pa.Array) -> np.ndarray:
     return np.asarray(texts.to_numpy(zero_copy_only=False), object)
 
 
-def numbered_texts(texts: Any) -> tuple[np.ndarray, pa.Array]:
+def dictionary_encoded(texts: Any) -> tuple[np.ndarray, pa.Array]:
     """Dictionary-encode texts: return each text's code, and the distinct texts in order of first use."""
     encoded = pc.dictionary_encode(arrow(texts))
     return encoded.indices.to_numpy(), encoded.dictionary
@@ -31,15 +31,17 @@ def categorical(codes: np.ndarray, texts: np.ndarray) -> pd.Categorical:
 
 
 def coded(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """Return codes and distinct texts as `numbered_texts` does. It is quick on a categorical, in any category order."""
+    """Return codes and distinct texts as `dictionary_encoded` does. It is quick on a categorical, in any category
+    order.
+    """
     if isinstance(cells.dtype, pd.CategoricalDtype):
         codes, used = pd.factorize(cells.cat.codes.to_numpy())
         return codes, cells.cat.categories.to_numpy(object)[used]
-    codes, texts = numbered_texts(cells.to_numpy(object))
+    codes, texts = dictionary_encoded(cells.to_numpy(object))
     return codes, objects(texts)
 
 
-def sorted_places(texts: Any) -> np.ndarray:
+def sort_ranks(texts: Any) -> np.ndarray:
     """Return each text's rank in sorted order, from 0."""
     places = np.empty(len(texts), np.int64)
     places[pc.sort_indices(arrow(texts)).to_numpy()] = np.arange(len(texts))

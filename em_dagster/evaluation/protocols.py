@@ -13,7 +13,7 @@ from em_dagster.text.terms import Terms
 NON_MATCHES = 10
 
 
-def among_eleven(terms: Terms, asked: pd.DataFrame, matches: pd.DataFrame) -> pd.DataFrame:
+def with_hard_negatives(terms: Terms, asked: pd.DataFrame, matches: pd.DataFrame) -> pd.DataFrame:
     """Return each `asked` match with its ten hardest non-matches, as query, left, right and label.
 
     `matches` are all the known ones, which are never used as non-matches.

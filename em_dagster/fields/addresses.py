@@ -116,9 +116,9 @@ class Address(FieldType):
         house = equal[:3, :3].any(axis=(0, 1))
         # One may name a block of flats where the other gives its number in the street.
         same = (house | same_unit | ~(a_only | b_only)) & ~other_unit & ~(a_only & b_only) & equal.any(axis=(0, 1))
-        same |= self._is_named[a] & self._is_named[b] & (overlap.lone == 0).all(axis=0) & ~(a_only | b_only)
+        same |= self._is_named[a] & self._is_named[b] & (overlap.unmatched == 0).all(axis=0) & ~(a_only | b_only)
         one_flat = same & house & (self._unit.filled[a] != self._unit.filled[b]) & (a_only | b_only)
-        replaced = (overlap.lone_words > 0).all(axis=0) & ~same_postcode  # such as the town
+        replaced = (overlap.unmatched_words > 0).all(axis=0) & ~same_postcode  # such as the town
         street, similar = streets & (found >= SAME_STREET) & ~replaced, found >= LIKE_STREET
         near = street | (similar & same_postcode)
         # Where neither record has more than a town or a postcode, those are the whole address.
@@ -147,7 +147,7 @@ class Premises(Address):
     """The address of a firm or a place of business. It may have moved, or be another branch, and it has neighbours."""
 
     levels = tuple(replace(level, likely=0.0) for level in Address.levels)
-    changes, most_conflicts, lookalikes_share = 0.1, 0.2, 1.0
+    changes, max_conflict_rate, lookalikes_share = 0.1, 0.2, 1.0
 
 
 def _flat(text: str) -> str:

@@ -55,7 +55,7 @@ class Amount(FieldType):
         ),
         ("more", "less"),
     )
-    changes, lookalikes_share, by_nearness = 0.03, 0.5, True
+    changes, lookalikes_share, levels_are_distances = 0.03, 0.5, True
     usual_frequency = 0.01
 
     def read(self) -> None:

@@ -93,14 +93,14 @@ class FieldType(ABC):
     # The prior share of matches whose two values are unrelated, and the cap on the share of matches that conflict
     # in an identity field.
     changes: ClassVar[float] = 0.15
-    most_conflicts: ClassVar[float] = 0.03
-    most_near: ClassVar[float] = 1.0  # the cap on the share of matches with near values, in an identity field
+    max_conflict_rate: ClassVar[float] = 0.03
+    max_near_rate: ClassVar[float] = 1.0  # the cap on the share of matches with near values, in an identity field
     lookalikes_share: ClassVar[float] = 1.0  # the cap on the share of look-alikes that agree, in an identity field
     varies_alone: ClassVar[bool] = True  # whether two things can differ in this field and no other
     max_variants: ClassVar[float] = np.inf  # the most pairs, for each record, that differ only so
     decisive: ClassVar[bool] = False  # whether equal values make two things the same, however they are named
     of_a_place: ClassVar[bool] = False  # whether each branch of a business has a value of its own
-    by_nearness: ClassVar[bool] = False  # whether its levels are distances, whose scale only the data can tell
+    levels_are_distances: ClassVar[bool] = False  # whether its levels are distances, whose scale only the data can tell
     # The assumed frequency of a value that only one pair has. It is `usual_frequency` in a tiny table, and tends to
     # `unseen` divided by the number of records in a large one.
     usual_frequency: ClassVar[float] = 0.005
@@ -115,10 +115,10 @@ class FieldType(ABC):
     def limits(cls, field: Field) -> tuple[float, float]:
         """Return the caps on the share of matches that conflict in the field, and of look-alikes that agree in it."""
         if field.steered and field.role == "identity":
-            return min(cls.most_conflicts, STRICT), cls.lookalikes_share
+            return min(cls.max_conflict_rate, STRICT), cls.lookalikes_share
         if field.role == "identifier":
-            return min(cls.most_conflicts, LENIENT), min(cls.lookalikes_share, STRICT)
-        return cls.most_conflicts, cls.lookalikes_share
+            return min(cls.max_conflict_rate, LENIENT), min(cls.lookalikes_share, STRICT)
+        return cls.max_conflict_rate, cls.lookalikes_share
 
     @abstractmethod
     def read(self) -> None:

@@ -38,7 +38,7 @@ class Coordinates(FieldType):
         ),
         DIFFERENT,
     )
-    changes, most_conflicts, by_nearness, of_a_place = 0.005, 0.01, True, True
+    changes, max_conflict_rate, levels_are_distances, of_a_place = 0.005, 0.01, True, True
 
     def read(self) -> None:
         whole = self.cells.part()

@@ -88,7 +88,7 @@ class BirthDate(FieldType):
         Level("two typos apart", "conflicts", 0.005, 0.02),
         DIFFERENT,
     )
-    changes, most_conflicts, lookalikes_share, varies_alone = 0.02, 0.3, 0.15, False
+    changes, max_conflict_rate, lookalikes_share, varies_alone = 0.02, 0.3, 0.15, False
     usual_frequency, unseen = 0.00005, 1.0
 
     def read(self) -> None:
@@ -165,7 +165,7 @@ class Date(FieldType):
         ),
         ("later", "earlier"),
     )
-    changes, lookalikes_share, by_nearness = 0.03, 0.5, True
+    changes, lookalikes_share, levels_are_distances = 0.03, 0.5, True
 
     def read(self) -> None:
         texts = self.cells.part()
@@ -207,7 +207,7 @@ def _day_number(text: str) -> float:
 
 class Year(Exact):
     levels = (Level("the same", "agrees", 0.97, 1, True), Level("a year apart", "near", 0.03, 0.1), DIFFERENT)
-    most_near = 0.03  # or next year's edition would pass for a match
+    max_near_rate = 0.03  # or next year's edition would pass for a match
 
     def normal(self) -> Texts:
         return self.cells.part().mapped(_year)

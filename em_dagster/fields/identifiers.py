@@ -26,7 +26,7 @@ class Identifier(FieldType):
         Level("one typo apart", "conflicts", 0.01, 1e-5),
         DIFFERENT,
     )
-    changes, most_conflicts, lookalikes_share = 0.02, 0.15, 0.02
+    changes, max_conflict_rate, lookalikes_share = 0.02, 0.15, 0.02
     usual_frequency, unseen = 1e-6, 0.02
     separators = r" \| |; "
 
@@ -70,7 +70,7 @@ class Identifier(FieldType):
 class Phone(Identifier):
     """A phone, compared by its national number. Parsing in full would take a minute for a million, and add little."""
 
-    changes, most_conflicts, lookalikes_share, of_a_place = 0.25, 1.0, 1.0, True
+    changes, max_conflict_rate, lookalikes_share, of_a_place = 0.25, 1.0, 1.0, True
     usual_frequency, unseen = 1e-4, 0.1
     separators = r" \| |[;,] ?| / (?:or )?(?:[+(0])"
 
@@ -90,7 +90,7 @@ class Email(Identifier):
         Level("a typo or two apart", "near", 0.06, 1e-4),
         DIFFERENT,
     )
-    changes, most_conflicts, lookalikes_share = 0.2, 1.0, 0.3
+    changes, max_conflict_rate, lookalikes_share = 0.2, 1.0, 0.3
     usual_frequency, unseen = 1e-5, 0.05
     separators = r" \| |[;,] ?"
 
@@ -108,7 +108,7 @@ class Email(Identifier):
 
 class Url(Identifier):
     levels = (Level("the same", "agrees", 0.85, 1, True), Level("on the same site", "near", 0.15, 0.002), DIFFERENT)
-    changes, most_conflicts, lookalikes_share = 0.15, 1.0, 1.0
+    changes, max_conflict_rate, lookalikes_share = 0.15, 1.0, 1.0
     usual_frequency, unseen = 1e-4, 0.1
 
     def read(self) -> None:

@@ -141,7 +141,7 @@ class GivenName(_Name):
         Level("a little alike", "conflicts", 0.005, 0.02),
         DIFFERENT,
     )
-    changes, most_conflicts, lookalikes_share = 0.02, 0.25, 0.03
+    changes, max_conflict_rate, lookalikes_share = 0.02, 0.25, 0.03
     varies_alone, max_variants = True, 0.01  # twins. Any more such pairs are one person under two names
 
     def read(self) -> None:
@@ -203,7 +203,7 @@ class FamilyName(_Name):
 class MiddleName(Exact):
     """A middle name, compared by its initial, which is all that most records have. Two in full must be alike too."""
 
-    changes, most_conflicts, lookalikes_share, varies_alone = 0.08, 0.25, 0.1, False
+    changes, max_conflict_rate, lookalikes_share, varies_alone = 0.08, 0.25, 0.1, False
 
     def normal(self) -> Texts:
         return name_parts(self.cells)["middle"].replaced(r"^(.).*", r"\1")
@@ -220,7 +220,7 @@ class Suffix(FieldType):
     """A name's suffix, such as Jr or Sr. Most people have none, so it is evidence too if only one record has it."""
 
     levels = (Level("the same", "agrees", 0.7, 0.3), Level("only one has it", "near", 0.3, 0.7), DIFFERENT)
-    changes = most_conflicts = 0.002
+    changes = max_conflict_rate = 0.002
 
     def read(self) -> None:
         self._codes = name_parts(self.cells)["suffix"].codes
@@ -245,7 +245,7 @@ class Aside(Text):
 
 
 class Sex(Exact):
-    changes, most_conflicts, lookalikes_share, varies_alone = 0.02, 0.25, 0.1, False
+    changes, max_conflict_rate, lookalikes_share, varies_alone = 0.02, 0.25, 0.1, False
     usual_frequency, unseen = 0.5, 10
 
     def normal(self) -> Texts:

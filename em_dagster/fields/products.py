@@ -121,7 +121,7 @@ class _Variant(Exact):
         Level("one names more", "near", 0.07, 0.05),
         DIFFERENT,
     )
-    changes, most_conflicts = 0.004, 0.01
+    changes, max_conflict_rate = 0.004, 0.01
     find: ClassVar[staticmethod[[str], str]]
 
     def normal(self) -> Texts:
@@ -164,7 +164,7 @@ class Pack(_Variant):
         Level("only one is a pack", "conflicts", 0.01, 0.3),
         DIFFERENT,
     )
-    most_conflicts, usual_frequency, unseen = 0.02, 0.5, 5
+    max_conflict_rate, usual_frequency, unseen = 0.02, 0.5, 5
 
     def filled(self) -> np.ndarray:
         return np.ones(len(self.texts.codes), bool)
@@ -181,7 +181,7 @@ class Brand(Organisation):
     """A product's maker. Products of two makers are different, whatever they are called."""
 
     levels = (Level("the same", "agrees", 0.9, 1, True), Level("similar", "near", 0.1, 0.01), DIFFERENT)
-    changes, most_conflicts, lookalikes_share, usual_frequency = 0.02, 0.05, 1.0, 0.1
+    changes, max_conflict_rate, lookalikes_share, usual_frequency = 0.02, 0.05, 1.0, 0.1
 
     def keys(self) -> list[np.ndarray]:
         return []
@@ -201,7 +201,7 @@ class Model(FieldType):
         Level("some the same and some not", "conflicts", 0.05, 1, True),
         DIFFERENT,
     )
-    changes, most_conflicts, lookalikes_share, decisive = 0.02, 0.1, 0.02, True
+    changes, max_conflict_rate, lookalikes_share, decisive = 0.02, 0.1, 0.02, True
     usual_frequency = 0.002
 
     def read(self) -> None:
@@ -216,6 +216,6 @@ class Model(FieldType):
 
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
         overlap = self.words.overlap(a, b)
-        whole, shared = overlap.lone == 0, overlap.idf > 0
+        whole, shared = overlap.unmatched == 0, overlap.idf > 0
         conditions = [whole.all(axis=0) & ~overlap.respelled, whole.all(axis=0), whole.any(axis=0), shared]
         return first_true(conditions), overlap.idf

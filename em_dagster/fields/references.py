@@ -14,7 +14,7 @@ AUTHOR_WORD = re.compile(r"[^\W\d_]{2,}")
 class Title(Text):
     """The title of a work. Two works by one team often differ in a word or two, so matches may seldom conflict."""
 
-    most_conflicts = 0.03
+    max_conflict_rate = 0.03
 
 
 class Authors(Text):
@@ -30,7 +30,7 @@ class Authors(Text):
 class Pages(Exact):
     """A page range, compared by its first page."""
 
-    changes, most_conflicts = 0.05, 0.1
+    changes, max_conflict_rate = 0.05, 0.1
     usual_frequency = 0.005
 
     def normal(self) -> Texts:

@@ -49,7 +49,7 @@ class Text(FieldType):
         Level("few words shared", "conflicts", 0.005, 1, True, 0.03),
         DIFFERENT,
     )
-    most_conflicts, lookalikes_share = 1.0, 0.001
+    max_conflict_rate, lookalikes_share = 1.0, 0.001
     usual_frequency = 0.003
     terse = False  # whether two words in place of one count as a replacement, not as a rewording
 
@@ -74,7 +74,7 @@ class Text(FieldType):
             self.words.extra_idf[0][self.words.texts.codes[np.array([a, b])]].min(axis=0),
         )
         # A text that only repeats other columns, as a title track does its album's name, leaves nothing to compare.
-        level[((overlap.lone == 0) & (overlap.found == 0)).any(axis=0)] = MISSING
+        level[((overlap.unmatched == 0) & (overlap.found == 0)).any(axis=0)] = MISSING
         # To have just these words is rarer than to have them among others, unless many records do.
         repeated = whole_idf < self.max_idf - 1e-6
         return level, np.where(
@@ -83,17 +83,18 @@ class Text(FieldType):
 
     def level(self, overlap: Overlap) -> np.ndarray:
         """Return each pair's level, from how its words overlap."""
-        unmatched, numerals, similarity = overlap.lone, overlap.lone_numerals, overlap.similarity
+        unmatched, numerals, similarity = overlap.unmatched, overlap.unmatched_numerals, overlap.similarity
         same, added = (unmatched == 0).all(axis=0) & (similarity > 0), (unmatched == 0).any(axis=0) & (similarity > 0)
         two_for_one = self.terse & (unmatched.sum(axis=0) == 3) & (similarity < 0.7)  # as in tablets and oral solution
-        renumbered = numerals.any(axis=0) & (numerals + overlap.lone_initials > 0).all(axis=0)  # as parts I and II
+        renumbered = numerals.any(axis=0) & (numerals + overlap.unmatched_initials > 0).all(axis=0)  # as parts I and II
         return first_true(
             [
                 same & ~overlap.respelled,
                 same,
                 added & (unmatched == numerals).all(axis=0),
                 *(added & (similarity >= least) for least in (0.8, 0.6, 0.2)),
-                (renumbered & (similarity >= 0.4)) | ((overlap.lone_options > 0).all(axis=0) & (similarity >= 0.2)),
+                (renumbered & (similarity >= 0.4))
+                | ((overlap.unmatched_options > 0).all(axis=0) & (similarity >= 0.2)),
                 ((unmatched == 1).all(axis=0) | two_for_one) & (similarity >= 0.4),
                 *(similarity >= least for least in (0.8, 0.7, 0.6, 0.5, 0.35, 0.2)),
             ]
@@ -137,7 +138,7 @@ class Category(FieldType):
 class Edition(Category):
     """A thing's place in a series: a season, a term, an episode. A different number is never a typo."""
 
-    changes, most_conflicts = 0.01, 0.02
+    changes, max_conflict_rate = 0.01, 0.02
 
     def _compared(self, x: np.ndarray, y: np.ndarray) -> Compared:
         (level, idf), numbers = super()._compared(x, y), Texts.of(self.texts.values).replaced(r"\D").codes

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 from rapidfuzz import process
 
-from em_dagster.core.strings import arrow, hashes, joined_with, numbered_texts, objects
+from em_dagster.core.strings import arrow, dictionary_encoded, hashes, joined_with, objects
 
 ITEMS = " | "  # between the values of a list, or of several columns
 
@@ -25,7 +25,7 @@ class Texts:
     @classmethod
     def of(cls, texts: Any, codes: np.ndarray | None = None) -> Texts:
         """Encode texts that may repeat or be empty. There is one for each record, unless `codes` index into them."""
-        places, distinct = numbered_texts(texts)
+        places, distinct = dictionary_encoded(texts)
         kept = np.asarray(pc.binary_length(distinct)) > 0
         places = np.append(np.where(kept, np.cumsum(kept) - 1, -1)[places], -1).astype(np.int32)
         return cls(places[:-1] if codes is None else places[codes], objects(distinct)[kept])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from em_dagster.core.compiled import Rows, int32, kernel
-from em_dagster.core.strings import found_in, numbered_texts, objects
+from em_dagster.core.strings import dictionary_encoded, found_in, objects
 from em_dagster.fields.base import FieldType
 from em_dagster.fields.values import Texts
 from em_dagster.text.tokens import kind_of
@@ -31,17 +31,17 @@ class Overlap:
     """How the words of each pair's texts overlap. All arrays but the last two have a row for either text."""
 
     found: np.ndarray  # the share of a text that the other has, by idf
-    lone_words: np.ndarray  # the number of words that the other lacks
-    lone_numerals: np.ndarray  # likewise of numbers and codes
-    lone_initials: np.ndarray  # likewise of single letters
-    lone_options: np.ndarray  # likewise of the field's option words
+    unmatched_words: np.ndarray  # the number of words that the other lacks
+    unmatched_numerals: np.ndarray  # likewise of numbers and codes
+    unmatched_initials: np.ndarray  # likewise of single letters
+    unmatched_options: np.ndarray  # likewise of the field's option words
     respelled: np.ndarray  # whether a word is matched only as a typo, a clipped form or an acronym
     idf: np.ndarray  # the idf of the shared words
 
     @property
-    def lone(self) -> np.ndarray:
+    def unmatched(self) -> np.ndarray:
         """The number of each text's tokens, of any kind, that the other text lacks."""
-        return self.lone_words + self.lone_numerals + self.lone_initials
+        return self.unmatched_words + self.unmatched_numerals + self.unmatched_initials
 
     @property
     def similarity(self) -> np.ndarray:
@@ -61,7 +61,7 @@ class Words:
     ) -> None:
         self.texts, self._context = texts, context or Texts.blank(len(texts.codes))
         lists = [text.split()[:MAX_WORDS] for text in (*texts.values, *self._context.values, "")]
-        codes, distinct = numbered_texts([word for words in lists for word in words])
+        codes, distinct = dictionary_encoded([word for words in lists for word in words])
         self.vocabulary, sizes = objects(distinct), np.array([*map(len, lists)])
         self._lists = int32(np.r_[0, np.cumsum(sizes)]), int32(codes)
         self._letters = (

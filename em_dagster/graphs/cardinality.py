@@ -39,7 +39,9 @@ def bulk_cardinality_of(pairs: pd.DataFrame) -> Cardinality:
     return with_limits(repeats[0] < COMMON, repeats[1] < COMMON)
 
 
-def found_by_model(ranked: pd.DataFrame, evidence: pd.DataFrame, model: SelfTrained, known: np.ndarray) -> Cardinality:
+def cardinality_by_model(
+    ranked: pd.DataFrame, evidence: pd.DataFrame, model: SelfTrained, known: np.ndarray
+) -> Cardinality:
     """Infer the cardinality after learning: lift each side's limit in turn, and count the sure second partners."""
     log_odds, current = model.linear.log_odds(evidence), ranked["probability"].to_numpy()
     has_one = []

@@ -10,10 +10,10 @@ import pandas as pd
 
 from em_dagster.comparing.tokens import in_parts, record_evidence
 from em_dagster.config.settings import Cardinality
-from em_dagster.graphs.cardinality import COMMON, bulk_cardinality_of, convincing, found_by_model
+from em_dagster.graphs.cardinality import COMMON, bulk_cardinality_of, cardinality_by_model, convincing
 from em_dagster.graphs.rounds import GraphMatcher
 from em_dagster.reading.labels import Labels
-from em_dagster.scoring.cardinality import found_in_labels
+from em_dagster.scoring.cardinality import cardinality_of_labels
 from em_dagster.scoring.competition import among_best, looser, marginals, tighter
 from em_dagster.scoring.pairs import labels_of, of_one_kind, with_labels
 from em_dagster.scoring.scorer import FirstPass
@@ -53,7 +53,7 @@ def first_pass(
     pairs, known = candidates[["left", "right"]], labels_of(candidates, training)
     prior, likeness = candidates["prior"].to_numpy(float), candidates["likeness"].to_numpy()
 
-    bulk = looser(bulk_cardinality_of(candidates), found_in_labels(training[training["label"] == 1], COMMON))
+    bulk = looser(bulk_cardinality_of(candidates), cardinality_of_labels(training[training["label"] == 1], COMMON))
     bulk = bulk if asked == "auto" else tighter(bulk, asked)
 
     probability = marginals(pairs, bound(prior, known), bulk)
@@ -71,5 +71,5 @@ def first_pass(
     ranked, weights = result.ranked.assign(unlabelled=unlabelled), matcher.typed.weights
     if asked != "auto":
         return FirstPass(ranked, weights, bulk, asked, matcher.collective)
-    found = found_by_model(result.ranked, result.evidence, result.model, labels_of(result.ranked, training))
-    return FirstPass(ranked, weights, bulk, looser(found, found_in_labels(labels.matches)), matcher.collective)
+    found = cardinality_by_model(result.ranked, result.evidence, result.model, labels_of(result.ranked, training))
+    return FirstPass(ranked, weights, bulk, looser(found, cardinality_of_labels(labels.matches)), matcher.collective)

@@ -49,7 +49,7 @@ def segment(
         )
     held_out = labels.pairs[labels.pairs["held_out"]]
     before = _nearest(training.validation_scores, embeddings, spec)
-    correct = first_is_right(before, held_out, training.validation_scores if spec.over == "ranking" else None)
+    correct = top_is_correct(before, held_out, training.validation_scores if spec.over == "ranking" else None)
     if len(correct) >= FEWEST_HELD_OUT:
         segmenter, trained_on = train_segmenter(before.distances, correct, spec), "labels"
     else:
@@ -82,7 +82,7 @@ def is_hard(segmenter: Segmenter, nearest: Nearest, ranked: pd.DataFrame | None)
     return (hard & (doubt > BEYOND_DOUBT)) | (doubt > IN_DOUBT)
 
 
-def first_is_right(nearest: Nearest, known: pd.DataFrame, ranked: pd.DataFrame | None) -> np.ndarray:
+def top_is_correct(nearest: Nearest, known: pd.DataFrame, ranked: pd.DataFrame | None) -> np.ndarray:
     """Return whether each entity ranks a known partner first. One with none is right unless a non-match is likely."""
     first = labels_of(pd.DataFrame({"left": nearest.left, "right": nearest.first}), known)
     partnered = np.isin(nearest.left, known["left"][known["label"] == 1])
@@ -96,7 +96,7 @@ def measured_separation(hard: pd.DataFrame, scored: pd.DataFrame, truth: pd.Data
     """Return the segmenter's precision and recall on the truth's left entities that no label decides."""
     ranked = _undecided(scored[scored["left"].isin(truth["left"])])
     nearest = by_ranking(ranked, 2)
-    return separation(np.isin(nearest.left, hard["left"]), first_is_right(nearest, truth, ranked))
+    return separation(np.isin(nearest.left, hard["left"]), top_is_correct(nearest, truth, ranked))
 
 
 def _undecided(scored: pd.DataFrame) -> pd.DataFrame:

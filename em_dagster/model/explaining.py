@@ -10,14 +10,14 @@ from em_dagster.core.errors import InputError
 from em_dagster.core.strings import found_in
 from em_dagster.graphs.neighbours import NO_NEIGHBOURS
 from em_dagster.graphs.rounds import GraphMatcher
-from em_dagster.model.parts import Compared, Parts
+from em_dagster.model.parts import Compared, LazyModel
 from em_dagster.reading.entities import EntitySet
 from em_dagster.scoring.competition import limits
 from em_dagster.scoring.explanation import Explanation, findings, grouped_weights
 from em_dagster.text.terms import terms_of
 
 
-def explain(parts: Parts, left_id: str, right_id: str) -> Explanation:
+def explain(parts: LazyModel, left_id: str, right_id: str) -> Explanation:
     """Return the weights that add up to two records' match probability, and whether the job matched them."""
     (left, right), model = parts.sides, parts.serving
     a, b = _position(left, left_id), _position(right, right_id)
@@ -72,7 +72,7 @@ def _position(records: EntitySet, key: str) -> int:
     raise InputError(f"{records.source} has no record with the id '{key}'. Give an id as clusters.csv has it.")
 
 
-def _evidence(parts: Parts, compared: Compared, pair: pd.DataFrame) -> pd.DataFrame:
+def _evidence(parts: LazyModel, compared: Compared, pair: pd.DataFrame) -> pd.DataFrame:
     names, more = parts.serving.evidence, []
     if "meaning" in names:
         more.append(parts.dense[0].evidence(pair))
@@ -83,7 +83,7 @@ def _evidence(parts: Parts, compared: Compared, pair: pd.DataFrame) -> pd.DataFr
     return pd.concat([compared.evidence, *more], axis=1).reindex(columns=names)
 
 
-def _unsearched(parts: Parts, pair: pd.DataFrame, log_odds: float, decided: float) -> float:
+def _unsearched(parts: LazyModel, pair: pd.DataFrame, log_odds: float, decided: float) -> float:
     """Return the probability of a pair that was no candidate. It gets only what its records' candidates leave over."""
     if not np.isnan(decided):
         return decided
@@ -94,7 +94,7 @@ def _unsearched(parts: Parts, pair: pd.DataFrame, log_odds: float, decided: floa
 
 
 def _cause(
-    parts: Parts, found: pd.DataFrame, decided: float, rest: float, probability: float, log_odds: float
+    parts: LazyModel, found: pd.DataFrame, decided: float, rest: float, probability: float, log_odds: float
 ) -> tuple[str, str] | None:
     """Return the name and description of whatever separates the sum of the weights from the probability, or None."""
     if found["label"].notna().any():

@@ -23,7 +23,7 @@ from em_dagster.encoders.choice import open_encoder
 from em_dagster.graphs.neighbours import NO_NEIGHBOURS
 from em_dagster.judging.distances import by_ranking
 from em_dagster.judging.hard_cases import is_hard
-from em_dagster.model.parts import Compared, Parts
+from em_dagster.model.parts import Compared, LazyModel
 from em_dagster.model.reuse import TUNED
 from em_dagster.reading.cells import flattened
 from em_dagster.reading.entities import EntitySet
@@ -38,7 +38,7 @@ SHOWN = 5  # candidates for each row, by default
 class Lookup:
     """Finds and scores a new record's candidates among a model's records."""
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: LazyModel) -> None:
         self._parts, self._model, self._index = parts, parts.serving, parts.index
         self._words, self._grams = (
             pd.Index(terms, dtype=object) for terms in (self._index.words, self._index.grams["term"])

@@ -20,7 +20,7 @@ from em_dagster.storage import formats
 from em_dagster.text.cells import comparable
 
 
-class Parts:
+class LazyModel:
     """A model whose fields are read from `folder` on first use. Those given as `known` are not read."""
 
     def __init__(self, folder: Path | None, **known: Any) -> None:
@@ -68,7 +68,7 @@ class Parts:
 class Compared:
     """The evidence of one record against a few others, from the same functions and statistics as the job's pairs."""
 
-    def __init__(self, parts: Parts, record: EntitySet, others: EntitySet) -> None:
+    def __init__(self, parts: LazyModel, record: EntitySet, others: EntitySet) -> None:
         model, count = parts.serving, len(others)
         sides = [stacked_records(record, others)] if parts.within else [record, others]
         self.pairs = pd.DataFrame({"left": np.zeros(count, int), "right": np.arange(count) + parts.within})

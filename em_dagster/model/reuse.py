@@ -19,7 +19,7 @@ from em_dagster.model.contents import FORMAT_VERSION, Origin, settings_of
 from em_dagster.reading.entities import EntitySet
 from em_dagster.scoring.scorer import Training
 from em_dagster.storage import formats
-from em_dagster.storage.checksums import check_whole
+from em_dagster.storage.checksums import verify_checksums
 
 OUTGROWN = 0.4  # the share of a side that may have come or gone before the scorer is trained again
 TUNED = "encoder"  # the folder of a tuned encoder within a model's
@@ -64,7 +64,7 @@ class PreviousModel:
         moved = pairs.assign(left=self.left[pairs["left"]], right=self.right[pairs["right"]])
         return moved[(moved["left"] >= 0) & (moved["right"] >= 0)]
 
-    def touching_fresh(self, pairs: pd.DataFrame) -> pd.DataFrame:
+    def with_new_records(self, pairs: pd.DataFrame) -> pd.DataFrame:
         """Return the pairs that have a new or changed record."""
         a, b = self.fresh
         return pairs[pairs["left"].isin(a) | pairs["right"].isin(b)]
@@ -130,12 +130,12 @@ def load_previous_model(
         return PreviousModel("", why, origin, empty, empty, False)
 
     before: Origin = formats.load(Origin, Path(folder, "origin"))
-    previous = lined_up(folder, before, origin)
+    previous = mapped_to_run(folder, before, origin)
     reasons = {
         "its labels changed": before.labels != origin.labels,
         "its settings or its columns changed": before.settings != origin.settings,
         "the release changed": before.release != origin.release,
-        "much of a source has changed since it was trained": outgrown(previous, left),
+        "much of a source has changed since it was trained": too_much_changed(previous, left),
     }
     if not pinned and (why := next((reason for reason, holds in reasons.items() if holds), "")):
         return PreviousModel("", why, origin, empty, empty, False)
@@ -149,7 +149,7 @@ def unusable(folder: str, pinned: bool = False) -> str:
     try:
         if settings_of(Path(folder))["format"] < FORMAT_VERSION:
             return "its model has an earlier format, and is fitted anew"
-        check_whole(Path(folder))
+        verify_checksums(Path(folder))
     except DamagedError as error:
         if pinned:
             raise InputError(f"{error} The job names this model, so leave model out first.") from None
@@ -157,7 +157,7 @@ def unusable(folder: str, pinned: bool = False) -> str:
     return ""
 
 
-def lined_up(folder: str, before: Origin, origin: Origin) -> PreviousModel:
+def mapped_to_run(folder: str, before: Origin, origin: Origin) -> PreviousModel:
     """Map the records of the model in `folder`, whose origin is `before`, to those of this run's `origin`."""
     places, changed = [], []
     for was, now, count in zip((before.left, before.right), (origin.left, origin.right), before.changed, strict=True):
@@ -169,7 +169,7 @@ def lined_up(folder: str, before: Origin, origin: Origin) -> PreviousModel:
     return PreviousModel(folder, "", origin, places[0], places[1], before.given == origin.given)
 
 
-def outgrown(previous: PreviousModel, left: EntitySet) -> bool:
+def too_much_changed(previous: PreviousModel, left: EntitySet) -> bool:
     """Return whether too many records have changed: of a side since training, or of one dedupe source in this run."""
     if any(n > OUTGROWN * size for n, size in zip(previous.origin.changed, previous.origin.trained, strict=True)):
         return True

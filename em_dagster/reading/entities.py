@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from em_dagster.core.errors import InputError
 from em_dagster.core.limits import MAX_CELL
-from em_dagster.core.strings import categorical, coded, hashes, sorted_places
+from em_dagster.core.strings import categorical, coded, hashes, sort_ranks
 
 TEXTS = ("column", "value", "language")
 NAME = "name"  # the column under which a graph entity's labels are filed
@@ -65,7 +65,7 @@ class EntitySet:
     @cached_property
     def id_order(self) -> np.ndarray:
         """Each record's rank when the records are sorted by id."""
-        return sorted_places(self.shown_ids)
+        return sort_ranks(self.shown_ids)
 
     @cached_property
     def digests(self) -> np.ndarray:
@@ -144,7 +144,7 @@ def in_canonical_order(
         edges = pd.DataFrame(columns=["head", "relation", "tail"])
     texts = {name: coded(attributes[name]) for name in TEXTS}
     entity = attributes["entity"].to_numpy(np.int32)
-    rows = _distinct_in_order(entity, *(sorted_places(names)[codes] for codes, names in texts.values()))
+    rows = _distinct_in_order(entity, *(sort_ranks(names)[codes] for codes, names in texts.values()))
     edges = edges.astype({"head": "int32", "relation": "category", "tail": "int32"}).drop_duplicates()
     head, tail = edges["head"].to_numpy(), edges["tail"].to_numpy()
 

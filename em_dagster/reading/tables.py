@@ -18,7 +18,7 @@ import pandas as pd
 from em_dagster.config.matching import Reading
 from em_dagster.core.errors import InputError
 from em_dagster.core.limits import check_shape
-from em_dagster.core.strings import arrow, categorical, joined_with, numbered_texts, objects
+from em_dagster.core.strings import arrow, categorical, dictionary_encoded, joined_with, objects
 from em_dagster.reading.cells import LISTS, SURROGATE, as_text, flattened, half_a_character, shaped
 from em_dagster.reading.documents import Numbered
 from em_dagster.reading.entities import EntitySet, in_canonical_order
@@ -49,12 +49,12 @@ def from_frame(source: str, frame: pd.DataFrame, reading: Reading) -> EntitySet:
     # With no nesting, the cells are the leaves, and no record has to be walked.
     names = np.array([name.strip() for name in header], object)
     try:
-        numbers, columns_named = numbered_texts(names)
-        codes, values = numbered_texts(cells.ravel() if kinds <= {str} else [*map(as_text, cells.ravel())])
+        numbers, columns_named = dictionary_encoded(names)
+        codes, values = dictionary_encoded(cells.ravel() if kinds <= {str} else [*map(as_text, cells.ravel())])
     except UnicodeEncodeError:
         row, column = next(at for at, cell in np.ndenumerate(cells) if SURROGATE.search(names[at[1]] + as_text(cell)))
         raise half_a_character(f"{source}, row {frame.index[row]}", names[column]) from None
-    stripped, values = numbered_texts([*map(str.strip, objects(values))])
+    stripped, values = dictionary_encoded([*map(str.strip, objects(values))])
     codes, values = stripped[codes].reshape(cells.shape), objects(values)
     at, place = np.nonzero((values != "")[codes])
     leaves = {

@@ -14,14 +14,14 @@ from em_dagster.scoring.competition import limits, places
 LOWEST_CUT = 0.4  # the best threshold is half the best F1, which on hopeless data would let in mostly wrong pairs
 
 
-def best_cut(probability: np.ndarray) -> float:
+def best_threshold(probability: np.ndarray) -> float:
     """Return the threshold that maximises the expected F1. A pair raises it if its probability is over half of it."""
     ordered = np.sort(probability)[::-1]
     expected = 2 * np.cumsum(ordered) / (np.arange(1, len(ordered) + 1) + ordered.sum())
     return max(float(expected.max(initial=0)) / 2, LOWEST_CUT)
 
 
-def cut_for_precision(probability: np.ndarray, target: float | None, lowest: float) -> float:
+def threshold_for_precision(probability: np.ndarray, target: float | None, lowest: float) -> float:
     """Return the lowest threshold, from `lowest` up, above which the mean probability reaches the target."""
     ordered = np.sort(probability[probability > lowest])[::-1]
     reached = np.cumsum(ordered) / np.arange(1, len(ordered) + 1) >= (target or 0)

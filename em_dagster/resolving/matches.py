@@ -14,9 +14,9 @@ from em_dagster.config.settings import Cardinality
 from em_dagster.core.matrices import incidence
 from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.labels import Labels
-from em_dagster.resolving.assignment import assign, best_cut, cut_for_precision, pooled
+from em_dagster.resolving.assignment import assign, best_threshold, pooled, threshold_for_precision
 from em_dagster.resolving.reasons import Reasons
-from em_dagster.scoring.cardinality import found_in_labels
+from em_dagster.scoring.cardinality import cardinality_of_labels
 from em_dagster.scoring.competition import looser
 from em_dagster.scoring.duplicates import SURE
 from em_dagster.scoring.scorer import Training
@@ -56,15 +56,15 @@ def resolve(
     """
     wanted = scored[left.wanted[scored["left"]] & right.wanted[scored["right"]]]
     probability = wanted["probability"].to_numpy()
-    cut = spec.cut or cut_for_precision(
-        probability[wanted["label"].isna()], spec.precision, previous_cut or best_cut(probability)
+    cut = spec.cut or threshold_for_precision(
+        probability[wanted["label"].isna()], spec.precision, previous_cut or best_threshold(probability)
     )
     if not (left.is_graph or right.is_graph or spec.cut or spec.precision):  # equal values make only records alike
         probability = pooled(wanted, left.records["content"].to_numpy(), right.records["content"].to_numpy())
     above = wanted[probability > cut]
     # Two pairs of one record are both sure only if the scorer found their other records to be duplicates.
     chosen = above[assign(above, probability[probability > cut] - cut, cardinality) | (above["probability"] > SURE)]
-    cardinality = looser(cardinality, found_in_labels(chosen))
+    cardinality = looser(cardinality, cardinality_of_labels(chosen))
     remark = np.where(chosen["probability"] > cut, "", "; an identical record would do as well")
     matches = described_matches(left, right, chosen, reasons(chosen), remark)
     (a, b), size = pair_indices(chosen), len(left) + len(right)

@@ -10,7 +10,7 @@ from em_dagster.core.errors import InputError
 from em_dagster.scoring.competition import limits, with_limits
 
 
-def found_in_labels(matches: pd.DataFrame, slack: float = 0) -> Cardinality:
+def cardinality_of_labels(matches: pd.DataFrame, slack: float = 0) -> Cardinality:
     """Return the tightest cardinality that the matches satisfy, allowing a share `slack` of exceptions."""
     return with_limits(*(matches[side].duplicated().sum() <= slack * len(matches) for side in ("left", "right")))
 

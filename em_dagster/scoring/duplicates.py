@@ -13,8 +13,8 @@ from em_dagster.blocking.search import pair_indices
 from em_dagster.comparing.levels import idf_of, level_of
 from em_dagster.config.settings import Cardinality
 from em_dagster.fields.base import MISSING
-from em_dagster.scoring.anchors import RARE
 from em_dagster.scoring.competition import limits, places, with_limits
+from em_dagster.scoring.name_prior import RARE
 from em_dagster.scoring.pairs import CONFIDENT
 from em_dagster.scoring.priors import has_verdict, is_name
 from em_dagster.scoring.self_training import SelfTrained

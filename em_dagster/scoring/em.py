@@ -13,8 +13,8 @@ from scipy.special import expit
 from em_dagster.comparing.levels import IDF_STEPS, level_of
 from em_dagster.fields.base import MISSING, Field
 from em_dagster.fields.catalogue import TYPES
-from em_dagster.scoring.anchors import Anchor, unaided
 from em_dagster.scoring.mixture import INDEPENDENT, LEVELS, MATCH, OUTCOMES, Mixture, non_match_odds
+from em_dagster.scoring.name_prior import NamePrior, rests_on_name
 from em_dagster.scoring.priors import bounds, classes, is_name, likely, name_bounds, prior_rates
 
 # The fit warms up on the assumed fields alone, pulled towards the names' prior. Then it runs without that pull, on all
@@ -74,12 +74,12 @@ class _Fit:
         self.pattern, patterns = _distinct_rows(np.concatenate([sample.candidates, missed]))
         self.pairs = np.bincount(self.pattern, self.stands_for, len(patterns))
         self.outcomes = _one_hot(patterns)
-        self.anchors = [Anchor(fields, patterns, self.pairs, at, sample.within) for at in self.names]
+        self.anchors = [NamePrior(fields, patterns, self.pairs, at, sample.within) for at in self.names]
 
         self.prior, self.bounds = prior_rates(fields), bounds(fields) + (name_bounds(fields) if sample.within else [])
         self.held = np.zeros((*self.prior.shape[:2], 1))
         for bound in self.bounds:
-            graded = bound.field in self.names or TYPES[fields[bound.field].type].by_nearness
+            graded = bound.field in self.names or TYPES[fields[bound.field].type].levels_are_distances
             self.held[MATCH, bound.field] = 0 if graded else HELD
         self.prior_sizes = np.r_[1.0, np.full(len(self.prior) - 1, PRIOR_LOOKALIKES)]
         limits = [TYPES[fields[only].type].max_variants if only >= 0 else np.inf for only in classes(fields)]
@@ -154,7 +154,7 @@ class _Fit:
         matched = expit(self.mixture.log_odds(self.mixture.ratios(self.fields), random))
         for at in self.names:
             prior = likely(self.fields[at])[level_of(random[:, at])]
-            matched = np.maximum(matched, prior * (prior > SURELY_ALIKE) * unaided(self.fields, random, at))
+            matched = np.maximum(matched, prior * (prior > SURELY_ALIKE) * rests_on_name(self.fields, random, at))
         self.mixture = replace(self.mixture, chance=_chance(self.fields, random, 1 - matched))
 
     def screen(self, unproven: np.ndarray, expected: np.ndarray) -> np.ndarray:

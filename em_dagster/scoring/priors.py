@@ -72,7 +72,7 @@ def prior_rates(fields: Sequence[Field]) -> np.ndarray:
                 copied = UNKNOWN * copies.any()
             elif only >= 0 and own.of_a_place and TYPES[fields[only].type].of_a_place:
                 copied = RELATED[1]
-            elif 0 < kind <= len(RELATED) and own.by_nearness:  # neighbours are at any distance
+            elif 0 < kind <= len(RELATED) and own.levels_are_distances:  # neighbours are at any distance
                 copies, copied = (usual > 0) * 1.0, RELATED[kind - 1]
             elif 0 < kind <= len(RELATED):  # their names share words, but not all
                 copies, copied = (usual > 0) * (1 - likely(field)) ** 2 if is_name(field) else usual, RELATED[kind - 1]
@@ -91,11 +91,11 @@ def bounds(fields: Sequence[Field]) -> list[Bound]:
         own = TYPES[field.type]
         if field.role not in ("identity", "identifier") or not field.assumed:
             continue
-        most_conflicts, shared = own.limits(field)
+        max_conflict_rate, shared = own.limits(field)
         unrelated = np.arange(LEVELS + 1) == LEVELS
-        found.append(Bound(MATCH, at, has_verdict(field, "conflicts") | unrelated, most_conflicts))
-        if own.most_near < 1:
-            found.append(Bound(MATCH, at, has_verdict(field, "near"), own.most_near))
+        found.append(Bound(MATCH, at, has_verdict(field, "conflicts") | unrelated, max_conflict_rate))
+        if own.max_near_rate < 1:
+            found.append(Bound(MATCH, at, has_verdict(field, "near"), own.max_near_rate))
         agreeing = has_verdict(field, "agrees") if is_name(field) else has_verdict(field, "agrees", "near")
         for kind, only in enumerate(classes(fields)):
             # A variant may share all but one field, though not an identifier, nor a model number under another name.

@@ -16,7 +16,7 @@ from em_dagster.comparing.wording import text_evidence
 from em_dagster.config.settings import Cardinality
 from em_dagster.core.matrices import paired_dot
 from em_dagster.reading.labels import Labels
-from em_dagster.scoring.cardinality import found_in_labels
+from em_dagster.scoring.cardinality import cardinality_of_labels
 from em_dagster.scoring.competition import among_best, looser, tighter
 from em_dagster.scoring.duplicates import COMMON, bulk_cardinality_of
 from em_dagster.scoring.linear import BIAS, PRIOR, Linear
@@ -48,7 +48,7 @@ def first_pass(
     pairs, outcomes = compared[["left", "right"]], outcomes_in(compared)
     typed = FieldEvidence(comparer, fit_weights(comparer, compared, training, "many-to-many"))
     bulk = bulk_cardinality_of(pairs, typed.log_odds_of(outcomes), typed)
-    bulk = looser(bulk, found_in_labels(training[training["label"] == 1], COMMON))
+    bulk = looser(bulk, cardinality_of_labels(training[training["label"] == 1], COMMON))
     bulk = bulk if asked == "auto" else tighter(bulk, asked)
     typed = FieldEvidence(comparer, fit_weights(comparer, compared, training, bulk))
 
@@ -60,7 +60,7 @@ def first_pass(
         among_best(pairs, log_odds, KEPT) | among_best(pairs, spelling, KEPT) | (probability > 0.01) | ~np.isnan(known)
     )
     ranked = pairs.assign(probability=probability, unlabelled=unlabelled)[kept].reset_index(drop=True)
-    cardinality = looser(bulk, found_in_labels(labels.matches)) if asked == "auto" else asked
+    cardinality = looser(bulk, cardinality_of_labels(labels.matches)) if asked == "auto" else asked
     return FirstPass(ranked, typed.weights, bulk, cardinality, False)
 
 

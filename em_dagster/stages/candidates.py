@@ -15,7 +15,7 @@ from em_dagster.core.compiled import WHOLE
 from em_dagster.graphs import passes
 from em_dagster.resolving.constraints import check_consistent
 from em_dagster.scoring import tables
-from em_dagster.scoring.cardinality import check_labels_fit, found_in_labels
+from em_dagster.scoring.cardinality import cardinality_of_labels, check_labels_fit
 from em_dagster.scoring.competition import looser
 from em_dagster.scoring.pairs import NO_PAIRS, of_one_kind
 from em_dagster.scoring.scorer import FirstPass, Scorer
@@ -36,7 +36,7 @@ def compare_across(comparison: Comparison, shard: slice = WHOLE) -> pd.DataFrame
 def compare_within(comparison: Comparison, dense: DenseNeighbours | None, shard: slice = WHOLE) -> pd.DataFrame:
     """A dedupe job's candidates, with each field's level of agreement."""
     check_consistent(comparison.records.labels.pairs, comparison.records.left)
-    nearest = comparison.previous.touching_fresh(dense.pairs) if dense else NO_PAIRS
+    nearest = comparison.previous.with_new_records(dense.pairs) if dense else NO_PAIRS
     pairs = unordered(_blocked(comparison, shard), nearest[shard], comparison.training_labels[shard])
     return with_outcomes(comparison.comparer, pairs)
 
@@ -62,7 +62,9 @@ def rank_candidates(comparison: Comparison, compared: pd.DataFrame, corpora: Cor
     else:
         first = tables.first_pass(comparison.comparer, comparison.features.terms, compared, records.labels, asked)
     known = pd.concat([records.labels.matches[["left", "right"]], joined]).drop_duplicates()
-    return replace(first, cardinality=looser(first.cardinality, found_in_labels(known)) if asked == "auto" else asked)
+    return replace(
+        first, cardinality=looser(first.cardinality, cardinality_of_labels(known)) if asked == "auto" else asked
+    )
 
 
 def _blocked(comparison: Comparison, shard: slice) -> pd.DataFrame:

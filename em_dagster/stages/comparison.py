@@ -83,4 +83,4 @@ class Comparison:
 
 def informative(dense: DenseNeighbours, first: FirstPass) -> DenseNeighbours:
     """The dense neighbours, or none if the encoder misses the pairs that the first pass has settled."""
-    return dense.unless_blind(first.ranked[first.ranked["probability"] > SETTLED])
+    return dense.if_informative(first.ranked[first.ranked["probability"] > SETTLED])

@@ -17,7 +17,7 @@ from em_dagster.config.matching import Rules
 from em_dagster.config.settings import Settings
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.model.contents import Outcome
-from em_dagster.model.parts import Parts
+from em_dagster.model.parts import LazyModel
 from em_dagster.reading.entities import EntitySet
 from em_dagster.resolving.clusters import read_ledger
 from em_dagster.scoring.mixture import MATCH
@@ -32,7 +32,7 @@ from em_dagster.storage import formats
 from em_dagster.storage.home import Home
 
 
-def migrated(folder: Path) -> Parts:
+def migrated(folder: Path) -> LazyModel:
     """Return the format 1 model in `folder` as a current one, in memory."""
 
     def stored(name: str, kind: Any = object) -> Any:
@@ -78,7 +78,7 @@ def migrated(folder: Path) -> Parts:
         "run": replace(model.run, clusters=listed[["source", "id", "cluster_id"]].dropna().assign(present=True)),
         "embeddings": stored("embeddings", Embeddings),
     }
-    return Parts(folder, **(vars(model) | kept))
+    return LazyModel(folder, **(vars(model) | kept))
 
 
 def _records(folder: Path, listed: pd.DataFrame, cells: pd.DataFrame, texts: np.ndarray) -> EntitySet:

@@ -31,14 +31,14 @@ def build_model(outputs: StageOutputs, clusters: Clusters) -> Model:
     left, right, labels = comparison.records.left, comparison.records.right, comparison.records.labels
     training, scored = outputs.scored.training, outputs.scored.pairs
     held_out = labels.pairs[labels.pairs["held_out"]]
-    blind = scored[training.validation_scores.columns]
+    by_scorer = scored[training.validation_scores.columns]
     if scored["rule"].notna().any():
-        blind = blind.assign(
+        by_scorer = by_scorer.assign(
             probability=training.scorer.probability(scored, training.evidence, scored["label"].to_numpy())
         )
-    blind = pd.concat([blind[~blind["left"].isin(held_out["left"])], training.validation_scores])
+    by_scorer = pd.concat([by_scorer[~by_scorer["left"].isin(held_out["left"])], training.validation_scores])
     outcome = Outcome(
-        blind[blind["probability"] > LIKELY], held_out, resolution.pairs, resolution.groups, resolution.cut
+        by_scorer[by_scorer["probability"] > LIKELY], held_out, resolution.pairs, resolution.groups, resolution.cut
     )
 
     embedding: dict[str, object] = {}

@@ -28,6 +28,6 @@ def find_previous_model(job: Settings, context: Context, records: Records) -> Pr
         right=right.fingerprints,
     )
     obstacle = "it was asked to" if context.retrain else ""
-    if job.works_on_the_whole:
+    if job.needs_all_records:
         obstacle = "sdea, vectors from files and scheme auto work on the whole"
     return load_previous_model(context.model(), context.pinned, obstacle, origin, left, right)

@@ -12,7 +12,7 @@ from em_dagster.encoders.cache import cosines
 from em_dagster.encoders.choice import open_encoder
 from em_dagster.encoders.examples import with_texts
 from em_dagster.encoders.validation import mean_reciprocal_rank
-from em_dagster.evaluation.protocols import among_eleven
+from em_dagster.evaluation.protocols import with_hard_negatives
 from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.labels import Labels
 from em_dagster.serialization.corpus import WRITERS, serialize
@@ -29,7 +29,7 @@ def compare_schemes(
     held_out = labels.matches[labels.matches["held_out"]].head(MOST)
     if len(held_out) < FEWEST or spec.encoder == "none":
         return pd.DataFrame({"scheme": [DEFAULT], "mrr": [np.nan]})
-    pairs = among_eleven(terms, held_out, labels.matches)
+    pairs = with_hard_negatives(terms, held_out, labels.matches)
     default = [serialize(side, DEFAULT, walks) for side in (left, right)]
     encoder = open_encoder(spec, *default)
     rows = []

@@ -34,7 +34,7 @@ def score_across(comparison: Comparison, first: FirstPass, dense: DenseNeighbour
     records, previous = comparison.records, comparison.previous
     dense, joined = dense or search_vectors(), comparison.rules.joined_pairs()
     if previous.folder:
-        nearest = of_one_kind(previous.touching_fresh(dense.pairs), records.left, records.right)
+        nearest = of_one_kind(previous.with_new_records(dense.pairs), records.left, records.right)
         found = pd.concat([first.ranked, nearest, records.labels.pairs, joined], join="inner")
         training = previous.extended(found, partial(comparison.evidence, first.weights, dense))
         return scored_by(comparison, replace(training, scorer=replace(training.scorer, cardinality=first.cardinality)))
@@ -49,8 +49,8 @@ def score_across(comparison: Comparison, first: FirstPass, dense: DenseNeighbour
 def scored_by(comparison: Comparison, training: Training) -> ScoredPairs:
     """Apply a match job's trained scorer, its labels and its rules."""
     open_ended = comparison.job.cardinality == "auto" and not comparison.fields.graphs
-    twins = comparison.field_evidence(training.scorer.weights) if open_ended else None
-    return ScoredPairs(training, score(training, comparison.records.labels, comparison.rules, twins))
+    typed = comparison.field_evidence(training.scorer.weights) if open_ended else None
+    return ScoredPairs(training, score(training, comparison.records.labels, comparison.rules, typed))
 
 
 def score_within(comparison: Comparison, compared: pd.DataFrame, dense: DenseNeighbours | None) -> ScoredPairs:

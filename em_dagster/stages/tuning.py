@@ -13,7 +13,7 @@ from em_dagster.encoders.checkpoints import Checkpoint, Trainable, checkpoint
 from em_dagster.encoders.choice import open_encoder
 from em_dagster.encoders.examples import for_cross_encoder, for_encoder, with_texts
 from em_dagster.encoders.pretrained import BiEncoder
-from em_dagster.evaluation.protocols import among_eleven
+from em_dagster.evaluation.protocols import with_hard_negatives
 from em_dagster.graphs.sdea import TextStage, text_examples
 from em_dagster.reading.labels import VALIDATION_FOLDS, Labels
 from em_dagster.scoring.scorer import FirstPass
@@ -92,8 +92,8 @@ def _ranked_lists(
     """Return where the matches come from, then the training and the validation matches, each among ten non-matches."""
     trained_on, matches = known_matches(labels, ranked)
     known = pd.concat([matches, ranked[ranked["probability"] > 0.5]])[["left", "right"]].drop_duplicates()
-    training = among_eleven(terms, matches[~matches["held_out"]].head(most), known)
-    return trained_on, training, among_eleven(terms, matches[matches["held_out"]].head(MOST_VALIDATED), known)
+    training = with_hard_negatives(terms, matches[~matches["held_out"]].head(most), known)
+    return trained_on, training, with_hard_negatives(terms, matches[matches["held_out"]].head(MOST_VALIDATED), known)
 
 
 def known_matches(labels: Labels, ranked: pd.DataFrame) -> tuple[str, pd.DataFrame]:

@@ -16,7 +16,7 @@ from em_dagster.judging.chat import Chat
 from em_dagster.judging.judges import Judge, LanguageJudge, PairJudge, open_chat
 from em_dagster.judging.requests import judge_requests
 from em_dagster.judging.verdicts import Verdicts, adjudicate, with_verdicts
-from em_dagster.scoring.cardinality import found_in_labels
+from em_dagster.scoring.cardinality import cardinality_of_labels
 from em_dagster.scoring.competition import looser
 from em_dagster.scoring.duplicates import SURE
 from em_dagster.scoring.scorer import FirstPass, revised
@@ -84,7 +84,9 @@ def judge_hard_cases(
         ranked = with_verdicts(scored.pairs, verdicts, cardinality)
         scored = scored_by(comparison, revised(matcher, first, ranked, comparison.records.labels, scored.training))
     sure = scored.pairs[scored.pairs["probability"] > SURE]
-    pairs = with_verdicts(scored.pairs, verdicts, looser(scored.training.scorer.cardinality, found_in_labels(sure)))
+    pairs = with_verdicts(
+        scored.pairs, verdicts, looser(scored.training.scorer.cardinality, cardinality_of_labels(sure))
+    )
     return Judged(verdicts, replace(scored, pairs=pairs))
 
 

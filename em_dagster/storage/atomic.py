@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str) -> None:
     """Write a text file atomically."""
     with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
         Path(folder, path.name).write_text(text, "utf-8")

@@ -30,7 +30,7 @@ def damaged_file(folder: Path) -> Path | None:
     return next((folder / name for name in changed), None)
 
 
-def check_whole(folder: Path) -> None:
+def verify_checksums(folder: Path) -> None:
     """Raise a DamagedError if a file in the folder is missing or changed."""
     if path := damaged_file(folder):
         raise damaged(path)

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from em_dagster.core.errors import InputError
-from em_dagster.storage.atomic import write_whole
+from em_dagster.storage.atomic import write_atomically
 
 FORMAT_VERSION, PLACE_FILE = 2, "home.json"  # a home of version 1 has no such file
 LOCK_SECONDS = 60
@@ -43,7 +43,7 @@ def last_place(root: Path) -> Path | None:
 
 def note_place(root: Path) -> None:
     """Record the home's present location in it."""
-    write_whole(root / PLACE_FILE, json.dumps({"version": FORMAT_VERSION, "root": str(root)}))
+    write_atomically(root / PLACE_FILE, json.dumps({"version": FORMAT_VERSION, "root": str(root)}))
 
 
 def relocate(root: Path) -> None:
@@ -114,5 +114,5 @@ def _move_jobs(root: Path, old: Path) -> None:
             if isinstance(job, dict) and (now := moved(job)) != job:
                 # The outputs of a copy must not replace the original's, even if they were not copied.
                 now |= {key: moved(job[key], anyway=True) for key in ("out", "write_to") if key in job}
-                write_whole(path, yaml.safe_dump(now, sort_keys=False, allow_unicode=True))
+                write_atomically(path, yaml.safe_dump(now, sort_keys=False, allow_unicode=True))
                 os.utime(path, ns=(saved.st_atime_ns, saved.st_mtime_ns))

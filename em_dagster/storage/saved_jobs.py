@@ -7,7 +7,7 @@ from pathlib import Path
 
 from em_dagster.config.job import Job, load_job
 from em_dagster.core.errors import InputError
-from em_dagster.storage.atomic import write_whole
+from em_dagster.storage.atomic import write_atomically
 from em_dagster.storage.home import Home
 
 YEAR, MONTH, DAY = (
@@ -30,7 +30,7 @@ def undated(name: object) -> str:
 
 
 def save_job(job: Job, home: Home) -> None:
-    write_whole(home.folder("jobs") / f"{job.name}.yaml", job.as_yaml())
+    write_atomically(home.folder("jobs") / f"{job.name}.yaml", job.as_yaml())
 
 
 def saved_jobs(home: Home) -> tuple[list[Job], list[InputError]]:

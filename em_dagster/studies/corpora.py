@@ -10,7 +10,7 @@ import pandas as pd
 
 from em_dagster.config.encoders import Walks
 from em_dagster.encoders.examples import with_texts
-from em_dagster.evaluation.protocols import among_eleven
+from em_dagster.evaluation.protocols import with_hard_negatives
 from em_dagster.reading.entities import NAME, EntitySet
 from em_dagster.reading.layouts import SPLITS
 from em_dagster.serialization.corpus import serialize
@@ -32,7 +32,7 @@ def rank_by_bm25(data: Dataset) -> pd.DataFrame:
         if split == "test" and data.left.is_graph:
             lists.append(asked.assign(query=range(len(asked))))
         else:  # no later split says what a non-match is
-            lists.append(among_eleven(terms, asked, data.matches(*SPLITS[: at + 1])).assign(split=split))
+            lists.append(with_hard_negatives(terms, asked, data.matches(*SPLITS[: at + 1])).assign(split=split))
     return pd.concat(lists, ignore_index=True)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from em_dagster.config.judges import Segmenting
 from em_dagster.judging.distances import Nearest, by_ranking
-from em_dagster.judging.hard_cases import first_is_right, is_hard
+from em_dagster.judging.hard_cases import is_hard, top_is_correct
 from em_dagster.judging.segmenter import train_segmenter
 from em_dagster.studies.catalogue import Dataset
 from em_dagster.studies.rankings import Rankings
@@ -26,7 +26,7 @@ def find_hard_cases(data: Dataset, rankings: Rankings, k: int) -> pd.DataFrame:
     else:
         nearest, guard = by_ranking(ranked, k), ranked
     known = data.matches("valid", "test").drop_duplicates("left")
-    right, valid = first_is_right(nearest, known, None), np.isin(nearest.left, data.matches("valid")["left"])
+    right, valid = top_is_correct(nearest, known, None), np.isin(nearest.left, data.matches("valid")["left"])
     segmenter = train_segmenter(nearest.distances[valid], right[valid], Segmenting(k=k))
     found = pd.DataFrame({"hard": is_hard(segmenter, nearest, guard), "right": right}, nearest.left)
     rows = found.reindex(known["left"], fill_value=False).reset_index().assign(split=known["split"].to_numpy())

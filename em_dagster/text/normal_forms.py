@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow.compute as pc
 from anyascii import anyascii
 
-from em_dagster.core.strings import arrow, categorical, coded, found_in, numbered_texts, objects
+from em_dagster.core.strings import arrow, categorical, coded, dictionary_encoded, found_in, objects
 
 MAX_CHARACTERS = 2000  # characters of a cell that are compared; what tells records apart comes early
 NULLS = {
@@ -85,7 +85,7 @@ def normal_cells(attributes: pd.DataFrame) -> pd.DataFrame:
             texts.append(reading[has])
             count += len(texts[-1])
     order = np.argsort(row := np.concatenate(rows), kind="stable")
-    code, distinct = numbered_texts(np.concatenate(texts))
+    code, distinct = dictionary_encoded(np.concatenate(texts))
     text = categorical(code[np.concatenate(places)[order]], objects(distinct))
     cells = attributes[["entity", "column"]].iloc[row[order]].assign(text=text).reset_index(drop=True)
     lists = cells[cells.duplicated(["entity", "column"], keep=False)]

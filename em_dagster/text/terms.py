@@ -13,10 +13,10 @@ from scipy import sparse
 
 from em_dagster.core.compiled import in_threads, parts
 from em_dagster.core.matrices import column_frequencies, incidence, present, unit_rows
-from em_dagster.core.strings import coded, numbered_texts, objects
+from em_dagster.core.strings import coded, dictionary_encoded, objects
 from em_dagster.reading.entities import EntitySet
 from em_dagster.text.cells import ColumnStatistics, described_cells
-from em_dagster.text.tokens import FuzzyTokenIndex, counted, grams, kind_of, near_tokens, respacings, tokens
+from em_dagster.text.tokens import FuzzyTokenIndex, build_fuzzy_index, counted, grams, kind_of, respacings, tokens
 
 EDIT_CHARACTERS = 120  # characters of a text that edit distance reads
 MAX_COLUMNS = 20  # a side's best-filled (main) columns are compared one by one; the rest only in the whole record
@@ -104,7 +104,7 @@ class Terms:
         return left, left if self.within else unit_rows(present(self.right.words), self.idf)
 
     @cached_property
-    def openings(self) -> np.ndarray:
+    def truncated_texts(self) -> np.ndarray:
         """The first EDIT_CHARACTERS characters of each text, which are all that edit distance reads."""
         return np.array([text[:EDIT_CHARACTERS] for text in self.texts], object)
 
@@ -171,14 +171,14 @@ def terms_from(
         return inverse_frequency(sum(map(column_frequencies, counts)), records)
 
     coded_sides = [coded(side["text"]) for side in cells]
-    codes, distinct = numbered_texts(np.concatenate([texts for _, texts in coded_sides]))
+    codes, distinct = dictionary_encoded(np.concatenate([texts for _, texts in coded_sides]))
     text_of = [
         part[code] for part, (code, _) in zip(np.split(codes, [len(coded_sides[0][1])]), coded_sides, strict=False)
     ]
     texts = objects(distinct)
     text_words, vocabulary = counted(map(tokens, texts))
     with ThreadPoolExecutor(1) as pool:  # Arrow releases the GIL, so these overlap with the work below
-        respaced, fuzzy_index = pool.submit(respacings, texts, vocabulary), pool.submit(near_tokens, vocabulary)
+        respaced, fuzzy_index = pool.submit(respacings, texts, vocabulary), pool.submit(build_fuzzy_index, vocabulary)
         entity_texts, short_tokens, by_column = zip(
             *map(partial(_entity_matrices, text_words), cells, text_of, sizes, filled), strict=True
         )

@@ -13,7 +13,7 @@ from anyascii import anyascii
 from scipy import sparse
 
 from em_dagster.core.matrices import column_frequencies, incidence, present
-from em_dagster.core.strings import arrow, found_in, joined_with, numbered_texts, objects
+from em_dagster.core.strings import arrow, dictionary_encoded, found_in, joined_with, objects
 
 KINDS = ("word", "code", "number")
 TYPO, AFFIX, EXACT = 1, 2, 3  # how closely one token matches another, from worst to best
@@ -79,7 +79,7 @@ def counted(rows: Iterable[Iterable[str]]) -> tuple[sparse.csr_array, np.ndarray
     for row in rows:
         terms += row
         indptr.append(len(terms))
-    codes, distinct = numbered_texts(terms)
+    codes, distinct = dictionary_encoded(terms)
     parts = np.ones(len(terms), np.float32), codes.copy(), np.array(indptr, np.int32)
     counts = sparse.csr_array(parts, shape=(len(indptr) - 1, len(distinct)))
     counts.sum_duplicates()
@@ -98,7 +98,7 @@ class FuzzyTokenIndex:
     index_keys: sparse.csr_array
 
 
-def near_tokens(vocabulary: np.ndarray) -> FuzzyTokenIndex:
+def build_fuzzy_index(vocabulary: np.ndarray) -> FuzzyTokenIndex:
     """Build a vocabulary's fuzzy token index. Tokens one typo apart share a form with at most one letter deleted."""
     words, size = arrow(vocabulary), len(vocabulary)
     lengths = np.asarray(pc.utf8_length(words)) * ~np.asarray(pc.match_substring(words, "."))
@@ -113,7 +113,7 @@ def near_tokens(vocabulary: np.ndarray) -> FuzzyTokenIndex:
         (np.concatenate([rows for rows, _ in made]), pa.concat_arrays([texts for _, texts in made]))
         for made in (deletions, affixes)
     )
-    group, groups = numbered_texts(shortened)
+    group, groups = dictionary_encoded(shortened)
     typos = present(incidence(owner, group, (size, len(groups))))
     members, part = column_frequencies(typos), found_in(part, words)
     typos = typos[:, np.flatnonzero((members > 1) & (members <= NEAR_GROUP))]

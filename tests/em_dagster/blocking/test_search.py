@@ -69,8 +69,8 @@ def test_an_encoder_that_misses_the_settled_pairs_gives_no_evidence():
     embeddings = Embeddings("made up", "values", False, np.arange(400), np.arange(400), vectors, vectors)
     neighbours = dense.search_indexes(embeddings, dense.build_indexes(embeddings))
     alike, unlike = (pd.DataFrame({"left": range(400), "right": np.roll(range(400), shift)}) for shift in (0, 1))
-    assert "meaning" in neighbours.unless_blind(alike).evidence(alike)
-    assert "meaning" not in neighbours.unless_blind(unlike).evidence(unlike)
+    assert "meaning" in neighbours.if_informative(alike).evidence(alike)
+    assert "meaning" not in neighbours.if_informative(unlike).evidence(unlike)
 
 
 def test_a_block_lists_its_first_records_in_order_on_any_processor():

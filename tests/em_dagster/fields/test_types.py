@@ -49,6 +49,8 @@ def findings(kind, a, b):
         ("full_name", "John Gardner Murray", "John Gregory Murray", "middle_name", "different"),
         ("full_name", "John G. Murray", "John Gregory Murray", "middle_name", "the same"),
         ("text", "Tuning a database, part I", "Tuning a database, part II", "text", "a number or an option replaced"),
+        ("address", "Rose Cottage, Church Ln", "Rose Cottage, Church Lane", "address", "the same"),
+        ("address", "Church Ln", "Church Lane", "address", "the same street, with no number to compare"),
         ("organisation", "Waketon Medical P.L.C.", "WAKETON MEDICAL", "organisation", "the same words"),
         (
             "organisation",

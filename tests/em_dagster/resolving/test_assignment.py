@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from em_dagster.resolving.assignment import assign, best_cut
+from em_dagster.resolving.assignment import assign, best_threshold
 
 
 def test_the_best_set_beats_the_greedy_one():
@@ -25,5 +25,5 @@ def test_no_other_one_to_one_set_gains_more(seed):
 
 
 def test_the_cut_falls_with_the_expected_f1_but_has_a_floor():
-    cuts = [best_cut(np.array(p)) for p in ([1.0, 1.0], [0.9, 0.9, 0.9, 0.3], [0.05] * 9, [])]
+    cuts = [best_threshold(np.array(p)) for p in ([1.0, 1.0], [0.9, 0.9, 0.9, 0.3], [0.05] * 9, [])]
     assert cuts == [0.5, pytest.approx(0.45), 0.4, 0.4]

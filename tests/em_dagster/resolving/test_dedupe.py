@@ -98,6 +98,13 @@ def test_a_blank_record_does_not_bridge_a_rule():
     assert not groups(dedupe(rows, rules={"must_agree": "vat"}).clusters)
 
 
+def test_a_merged_record_takes_its_whole_address_from_one_record():
+    homes = [("8 Tenter Lane", "Sheffield", "S3 8GH"), ("63 Canal Wharf", "Manchester", "M4 6DE")]
+    rows = pd.DataFrame(homes, columns=["street", "town", "postcode"]).assign(name="Priya Raman", id=["a", "b"])
+    merged = dedupe(rows, labels=pd.DataFrame({"left_id": ["a"], "right_id": ["b"]}), merged=True).tables["merged"]
+    assert [*merged[["street", "town", "postcode"]].itertuples(index=False)] == [homes[1]]
+
+
 def test_a_merged_record_has_the_commonest_value_and_then_the_longest():
     rows = pd.DataFrame(
         {"name": ["Wren Joinery", "Wren Joinery", "Wren Joinery Ltd"], "town": ["York", "", "York, UK"]}

@@ -7,7 +7,7 @@ from em_dagster import match
 from em_dagster.config.encoders import Embedding, Walks
 from em_dagster.config.matching import Reading
 from em_dagster.encoders.validation import mean_reciprocal_rank
-from em_dagster.evaluation.protocols import among_eleven
+from em_dagster.evaluation.protocols import with_hard_negatives
 from em_dagster.reading.labels import read_labels
 from em_dagster.reading.sources import read_source
 from em_dagster.serialization import schemes
@@ -96,7 +96,7 @@ def world():
 @pytest.fixture(scope="module")
 def ranked(world):
     *_, terms, labels = world
-    return among_eleven(terms, labels.matches.head(5), labels.matches)
+    return with_hard_negatives(terms, labels.matches.head(5), labels.matches)
 
 
 def test_each_match_is_ranked_among_ten_non_matches(ranked):

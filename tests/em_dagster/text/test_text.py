@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from em_dagster.text.normal_forms import normal_cells
-from em_dagster.text.tokens import AFFIX, TYPO, near_tokens, respacings, tokens
+from em_dagster.text.tokens import AFFIX, TYPO, build_fuzzy_index, respacings, tokens
 
 
 def texts(*values, column="c"):
@@ -58,6 +58,6 @@ def test_respacings_are_the_tokens_that_a_text_would_have_if_spaced_differently(
 
 def test_the_fuzzy_index_finds_typos_and_affixes_in_both_directions():
     words = ["muller", "mueller", "books", "bookshop", "fern"]
-    near = near_tokens(np.array(words, object))
+    near = build_fuzzy_index(np.array(words, object))
     level = (near.query_keys.toarray()[:, None] * near.index_keys.toarray()).max(axis=2)
     assert [level[0, 1], level[1, 0], level[3, 2], level[2, 3], level[0, 4]] == [TYPO, TYPO, AFFIX, AFFIX, 0]

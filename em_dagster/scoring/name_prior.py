@@ -21,7 +21,7 @@ EXACT_SHARE = 0.05  # the fewest duplicates with the same words, for each duplic
 SLACK = 2.0  # allows this many times the matches that an identifier shows: pairs that have one are no fair sample
 
 
-def unaided(fields: Sequence[Field], outcomes: np.ndarray, name: int) -> np.ndarray:
+def rests_on_name(fields: Sequence[Field], outcomes: np.ndarray, name: int) -> np.ndarray:
     """Return which pairs rest on the field `name` alone: no other field conflicts, or agrees on a rare value."""
     aided = np.zeros(len(outcomes), bool)
     for at, (field, own) in enumerate(zip(fields, outcomes.T, strict=True)):
@@ -30,14 +30,14 @@ def unaided(fields: Sequence[Field], outcomes: np.ndarray, name: int) -> np.ndar
     return ~aided
 
 
-class Anchor:
+class NamePrior:
     """The pull of the prior on the field `name`. `patterns` are the distinct rows of outcomes, `pairs` their counts."""
 
     def __init__(
         self, fields: Sequence[Field], patterns: np.ndarray, pairs: np.ndarray, name: int, within: bool
     ) -> None:
         self._name, self._level = name, level_of(patterns[:, name]) % (LEVELS + 1)
-        self._likely, self._unaided = likely(fields[name]), unaided(fields, patterns, name)
+        self._likely, self._unaided = likely(fields[name]), rests_on_name(fields, patterns, name)
         self._pairs, share = self._by_level(pairs * self._unaided), np.ones(LEVELS + 1)
         if within:
             # A table with loose duplicates has exact ones too. If it has none, its like names are of different things.

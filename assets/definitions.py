@@ -13,7 +13,7 @@ from em_dagster.assets.features import add_features
 from em_dagster.assets.matching import add_matching
 from em_dagster.assets.results import add_results
 from em_dagster.assets.sources import add_raw, add_records
-from em_dagster.assets.stage import JobAssets
+from em_dagster.assets.stage import JobAssets, resource_key
 from em_dagster.assets.triggers import schedules, sensors
 from em_dagster.config.job import Job
 from em_dagster.resources.artifacts import Artifacts
@@ -30,7 +30,7 @@ IN_PROCESS = dg.Definitions(executor=dg.in_process_executor)  # a process for ea
 
 
 def job_assets(job: Job, home: Home, upstream: Mapping[str, dg.AssetKey]) -> JobAssets:
-    """`upstream` has the user's own asset behind any of the sources, the labels or the truth."""
+    """Return the job's assets. `upstream` has the user's own asset behind any source, the labels or the truth."""
     home = replace(home, job=job.name)
     registry = Registry(home, job.tracking_uri)
     model = partial(registry.locate, job.model) if job.model else partial(registry.champion, job.name)
@@ -48,7 +48,7 @@ def job_assets(job: Job, home: Home, upstream: Mapping[str, dg.AssetKey]) -> Job
 
 
 def definitions_for(job: Job, home: Home, coordinator_release: str | None = None) -> dg.Definitions:
-    """A cluster's worker gives the release of the coordinator, which holds the job's lock and its MLflow run."""
+    """Return the job's definitions. A worker gives its coordinator's release, and takes no lock of its own."""
     assets = job_assets(job, home, {}).definitions
     executor = cluster_executor(job, job.cluster, home) if job.cluster else dg.in_process_executor
     named = dg.define_asset_job(job.name, dg.AssetSelection.groups(job.name), executor_def=executor)
@@ -64,5 +64,5 @@ def definitions_for(job: Job, home: Home, coordinator_release: str | None = None
     }
     if job.judge and job.judge.endpoint:
         resources["judge"] = ChatEndpoint.of(job.judge)
-    own = {f"{job.name}_{kind}": each for kind, each in resources.items()}
+    own = {resource_key(job.name, kind): each for kind, each in resources.items()}
     return dg.Definitions(assets, schedules(job, named), sensors(job, named), [named], own)

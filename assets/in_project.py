@@ -10,7 +10,7 @@ import dagster as dg
 
 from em_dagster.assets.definitions import job_assets
 from em_dagster.assets.launching import launch
-from em_dagster.assets.stage import gpu_options
+from em_dagster.assets.stage import gpu_options, resource_key
 from em_dagster.assets.triggers import schedules, sensors
 from em_dagster.config.job import Job
 from em_dagster.resources.artifacts import Artifacts
@@ -25,7 +25,7 @@ def project_definitions(job: Job, home: Home, upstream: Mapping[str, dg.AssetKey
     defined = job_assets(job, home, upstream).definitions
     raw = [each for each in defined if isinstance(each, dg.AssetSpec)]
     stages = [each for each in defined if isinstance(each, dg.AssetsDefinition)]
-    gpu, io_manager = gpu_options(any(stage.op.pool for stage in stages)), f"{job.name}_artifacts"
+    gpu, io_manager = gpu_options(any(stage.op.pool for stage in stages)), resource_key(job.name, "artifacts")
 
     @dg.multi_asset(
         name=f"{job.name}_stages",
@@ -40,8 +40,9 @@ def project_definitions(job: Job, home: Home, upstream: Mapping[str, dg.AssetKey
         pool=gpu["pool"],
     )
     def all_stages(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
+        selection = {*context.selected_asset_keys, *(check.asset_key for check in context.selected_asset_check_keys)}
         with open_instance(home, job.cluster) if job.cluster else dg.DagsterInstance.ephemeral() as instance:
-            result = launch(job, home, instance, list(context.selected_asset_keys), {})
+            result = launch(job, home, instance, list(selection), {})
         yield from _reports(result, context)
         if not result.success:
             raise dg.Failure(remedy_of(result) or cause_of(result), allow_retries=not remedy_of(result))
@@ -58,7 +59,8 @@ def _reports(
     for event in result.get_asset_materialization_events():
         made = event.materialization
         version = dg.DataVersion((made.tags or {})[DATA_VERSION])
-        yield dg.MaterializeResult(asset_key=made.asset_key, metadata=made.metadata, data_version=version)
+        if made.asset_key in context.selected_asset_keys:
+            yield dg.MaterializeResult(asset_key=made.asset_key, metadata=made.metadata, data_version=version)
     for check in result.get_asset_check_evaluations():
         if check.asset_check_key in context.selected_asset_check_keys:
             yield dg.AssetCheckResult(

@@ -14,7 +14,7 @@ ROWS, CHARACTERS = 40, 200  # of a preview, and of one of its cells
 
 
 def preview(frame: pd.DataFrame) -> dg.MetadataValue[Any]:
-    """As a table and not as Markdown, so that users' text stays text."""
+    """Return the frame as table metadata, and not as Markdown, so that users' text stays text."""
     rows = frame.astype(str).mask(frame.isna(), "").map(lambda cell: cell[:CHARACTERS]).to_dict("records")
     schema = dg.TableSchema([dg.TableColumn(name) for name in frame.columns])
     return dg.MetadataValue.table([dg.TableRecord(row) for row in rows], schema)

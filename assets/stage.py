@@ -54,7 +54,7 @@ class JobAssets:
     @cached_property
     def resource_keys(self) -> set[str]:
         judge = ["judge"] if self.job.judge and self.job.judge.endpoint else []
-        return {f"{self.job.name}_{kind}" for kind in ("artifacts", "tracking", "guard", *judge)}
+        return {resource_key(self.job.name, kind) for kind in ("artifacts", "tracking", "guard", *judge)}
 
     def asset(
         self,
@@ -94,7 +94,7 @@ class JobAssets:
                     dg.AssetCheckSpec(c.__name__, asset=key, description=c.__doc__, blocking=True) for c in checks
                 ],
                 group_name=self.job.name,
-                io_manager_key=f"{self.job.name}_artifacts",
+                io_manager_key=resource_key(self.job.name, "artifacts"),
                 required_resource_keys=self.resource_keys,
                 **self._placed(on),
             )
@@ -152,6 +152,10 @@ def gpu_options(gpu: bool) -> dict[str, Any]:
     return {"tags": tags, "op_tags": tags, "pool": "gpu" if gpu else None}
 
 
+def resource_key(group: str, kind: str) -> str:
+    """Return a key with the job's name, so that several jobs fit in one project. It must start with a letter."""
+    return f"{group}_{kind}" if group[0].isalpha() else f"job_{group}_{kind}"
+
+
 def resource(context: dg.AssetExecutionContext, group: str, kind: str) -> Any:
-    """Each job's resources start with its name, so that several jobs fit in one set of definitions."""
-    return getattr(context.resources, f"{group}_{kind}", None)
+    return getattr(context.resources, resource_key(group, kind), None)

@@ -26,7 +26,7 @@ CONNECT_SECONDS = 10
 
 
 def celery_arguments(broker: Broker) -> dict[str, Any]:
-    """They hold the password, and so must not become part of a run's configuration, which Dagster stores."""
+    """Return Celery's settings. They hold the password, so keep them out of the run configuration that is stored."""
     for variable in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
         os.environ.pop(f"CELERY_{variable}", None)  # Celery would prefer them to the job's own
     connection(broker).close()

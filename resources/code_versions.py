@@ -23,7 +23,7 @@ def without_remarks(source: str) -> str:
 
 @cache
 def code_version(module: str) -> str:
-    """It changes with the code of the module, or of any module of em-dagster that it imports, however indirectly."""
+    """Return a hash of the module's code, and of each module of em-dagster that it imports, however indirectly."""
     seen, waiting = {}, [module]
     while waiting:
         if (name := waiting.pop()) not in seen:
@@ -33,12 +33,12 @@ def code_version(module: str) -> str:
 
 
 def training_version() -> str:
-    """That of all that goes into a registered model. Metrics and reports are no part of it."""
+    """Return the code version of all that goes into a registered model. Metrics and reports are no part of it."""
     return code_version("em_dagster.stages.model")
 
 
 def release() -> str:
-    """That of a job's whole definition, on which a cluster's machines must agree."""
+    """Return the code version of a job's whole definition, on which a cluster's machines must agree."""
     return code_version("em_dagster.assets.definitions")
 
 

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 @contextmanager
 def creating(folder: Path) -> Iterator[bool]:
-    """Says whether the folder's SQLite databases have yet to be made. Two processes at that would crash one."""
+    """Yield whether the folder's SQLite databases have yet to be made, under a lock: two makers would crash one."""
     unfinished = folder / ".creating"
     with FileLock(folder / ".lock"):
         if unfinished.exists():

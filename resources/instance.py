@@ -42,7 +42,7 @@ LOCK_TAG = "em-dagster/lock"  # names the lock that a run holds for as long as i
 
 
 def ui_tags(job: str) -> dict[str, str]:
-    """For a run that a command starts. The UI lists under a job only the runs that name its code location."""
+    """Return the tags of a run that a command starts. The UI lists only runs that name the job's code location."""
     return {LOCK_TAG: job, ".dagster/repository": "__repository__@em_dagster.definitions"}
 
 
@@ -55,7 +55,7 @@ def instance_folder(home: Home, cluster: Cluster | None = None) -> Path:
 
 
 def dagster_home(home: Home, cluster: Cluster | None = None) -> Path:
-    """The instance's folder or, if Dagster would misread its path as part of a URL, a link to it."""
+    """Return the instance's folder or, if Dagster would misread its path as part of a URL, a link to it."""
     folder = instance_folder(home, cluster)
     if not re.search(r"\?|%[0-9a-fA-F]{2}", str(folder)):
         return folder
@@ -66,7 +66,7 @@ def dagster_home(home: Home, cluster: Cluster | None = None) -> Path:
 
 
 def open_instance(home: Home, cluster: Cluster | None = None) -> dg.DagsterInstance:
-    """A history of runs that is damaged is moved to the logs, and starts anew."""
+    """Open the Dagster instance. A damaged history of runs is moved to the logs, and starts anew."""
     folder, storage = instance_folder(home, cluster), _on_postgres(cluster) if cluster else ""
     with FileLock(folder / ".checking"):
         if any(is_damaged(folder / name) for name in DATABASES):
@@ -81,7 +81,7 @@ def open_instance(home: Home, cluster: Cluster | None = None) -> dg.DagsterInsta
 
 
 def _on_postgres(cluster: Cluster) -> str:
-    """The storage settings, once the server has answered. They hold only the name of the password's variable."""
+    """Return the storage settings, once the server has answered. They hold only the password variable's name."""
     cluster.check_installed()
     import psycopg2
 
@@ -138,7 +138,7 @@ def _watching(home: Home, instance: dg.DagsterInstance, run: str, job: str) -> I
 
 
 def close_killed_runs(home: Home, instance: dg.DagsterInstance, only: str | None = None, alive: str = "") -> None:
-    """A killed run still looks started, and keeps its GPU slot. So does one that was marked as ended in the UI.
+    """Mark killed runs as failed, and free the GPU slots of all runs that have ended.
 
     On a cluster, `only` names the job: the others' locks may be in other homes.
     """

@@ -30,7 +30,7 @@ class Mirror:
         self._base = base.rstrip("/")
 
     def versions(self, asset: str) -> list[str]:
-        """Those that are whole, the latest first."""
+        """Return the versions that are uploaded whole, the latest first."""
         with self._reaching():
             try:
                 return list(json.loads(self._files.cat_file(f"{self._base}/{asset}/{LATEST}")))

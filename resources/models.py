@@ -30,7 +30,7 @@ class Model:
 
 
 def query_columns(model: JobModel) -> dict[str, bool]:
-    """Each header that a lookup takes, and whether it holds one text, whose leading zeros a CSV reader must keep."""
+    """Return each header that a lookup takes, and whether it holds text, whose leading zeros must be kept."""
     left, serving = model.run.left, model.serving
     kinds = {column.name: column.type for column in serving.fields.schema.columns if column.side == 0}
     cells, columns = left.attributes, {"id": False}
@@ -45,7 +45,7 @@ def query_columns(model: JobModel) -> dict[str, bool]:
 
 
 def signature(columns: Mapping[str, bool]) -> Any:
-    """MLflow drops any column that a signature lacks, so it has each in its usual letter cases."""
+    """Return a signature with each column in its usual letter cases, since MLflow drops any that it lacks."""
     from mlflow.models import ModelSignature
     from mlflow.types.schema import AnyType, ColSpec, Schema
 
@@ -61,7 +61,7 @@ def _is_one_record(given: object) -> bool:
 
 
 def _load_pyfunc(path: str) -> Model:
-    """A job's model takes records. An encoder takes a column of texts, and a cross-encoder two."""
+    """Load a model. A job's takes records. An encoder takes a column of texts, and a cross-encoder two."""
     settings = settings_of(Path(path))
     if settings["kind"] == "matcher":
         return Model(Linker.load(path).predict)

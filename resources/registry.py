@@ -31,14 +31,14 @@ INSIDE = "data/model"  # where MLflow keeps the model's own files
 
 @dataclass(frozen=True)
 class Registry:
-    """The home's own, or that of the tracking server at `uri`."""
+    """The home's own model registry, or that of the tracking server at `uri`."""
 
     home: Home
     uri: str | None = None
 
     @staticmethod
     def names(job: str) -> tuple[str, ...]:
-        """Those under which a job registers its models."""
+        """Return the names under which a job registers its models."""
         return job, f"{job}_encoder", f"{job}_cross_encoder"
 
     @cached_property
@@ -46,7 +46,7 @@ class Registry:
         return open_client(self.home.folder("mlflow"), self.uri)
 
     def versions(self, name: str) -> list[Any]:
-        """The newest first."""
+        """Return a model's versions, the newest first."""
         return sorted(self.client.search_model_versions(f"name = '{name}'"), key=lambda found: -int(found.version))
 
     def aliases(self, name: str) -> dict[str, str]:
@@ -55,41 +55,41 @@ class Registry:
         return {alias: str(number) for alias, number in aliases.items()}
 
     def champion(self, name: str) -> str:
-        """Its folder, which may be damaged, or nothing if there is none yet."""
+        """Return the champion's folder, which may be damaged, or an empty string if there is none yet."""
         return str(self._folder(self._version(f"models:/{name}@{ALIAS}"))) if ALIAS in self.aliases(name) else ""
 
     def promote(self, name: str, number: str) -> None:
         self.client.set_registered_model_alias(name, ALIAS, self._version(f"models:/{name}/{number}").version)
 
     def locate(self, model: str) -> str:
-        """The folder of a models:/NAME@ALIAS or models:/NAME/VERSION. Other names pass through."""
+        """Return the folder of a models:/NAME@ALIAS or models:/NAME/VERSION. Other names pass through."""
         if not model.startswith("models:"):
             return model
         settings_of(folder := self._folder(self._version(model)))
         return str(folder)
 
     def owned(self, job: str, name: str) -> list[Any]:
-        """The versions that the job's own runs registered, the newest first. A copy of a version is not one."""
+        """Return the versions that the job's own runs registered, the newest first, without copies of them."""
         experiment = self.client.get_experiment_by_name(job)
         place = f"{experiment.artifact_location.rstrip('/')}/" if experiment else None
         return [each for each in self.versions(name) if place and each.source.startswith(place) and "key" in each.tags]
 
     def copies(self, found: Any) -> list[str]:
-        """The other versions, of any model, that have their files in this one's folder."""
+        """Return the other versions, of any model, that have their files in this one's folder."""
         queries = f"run_id = '{found.run_id}'", f"source_path = '{found.source}'"
         others = {(each.name, each.version) for query in queries for each in self.client.search_model_versions(query)}
         sharing = [both for both in others if self.client.get_model_version_download_uri(*both) == found.source]
         return sorted(f"models:/{name}/{number}" for name, number in {*sharing} - {(found.name, found.version)})
 
     def find(self, job: str, name: str, key: str) -> str | None:
-        """The job's whole version with this key, if it has one."""
+        """Return the job's undamaged version with this key, if it has one."""
         return next(
             (str(each.version) for each in self.owned(job, name) if each.tags["key"] == key and self._is_whole(each)),
             None,
         )
 
     def register(self, run: str, name: str, key: str, folders: Mapping[str, Path], settings: dict[str, Any]) -> str:
-        """The version that holds the files of `folders`, each at its place. A `key` is registered once."""
+        """Register the files of `folders`, each at its place, and return the version. A `key` is registered once."""
         client, info = self.client, self.client.get_run(run).info
         job = client.get_experiment(info.experiment_id).name
         owned = self.owned(job, name)
@@ -130,7 +130,7 @@ class Registry:
                 self.delete(old)
 
     def delete(self, found: Any) -> None:
-        """With its files."""
+        """Delete a version with its files."""
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
         self.client.delete_model_version(found.name, found.version)
@@ -172,7 +172,7 @@ class Registry:
 
 
 def _linked(source: str, target: str) -> None:
-    """A model's files are large and never change, so the two share their disk space where they can."""
+    """Copy a file as a hard link where that is possible. A model's files are large, and never change."""
     try:
         os.link(source, target)
     except OSError:

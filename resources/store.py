@@ -26,7 +26,7 @@ class Manifest:
 
 
 class Store:
-    """On a cluster, the machines share their versions through a `mirror`."""
+    """The versions under one folder. On a cluster, the machines share them through a `mirror`."""
 
     def __init__(self, root: Path, mirror: Mirror | None = None) -> None:
         self._root, self._mirror = root, mirror
@@ -39,13 +39,16 @@ class Store:
         return path.read_text(errors="replace") if path.exists() else None
 
     def manifest(self, asset: str, version: str) -> Manifest | None:
-        """None for a version that is not stored. A damaged one is removed, and so computed again."""
+        """Return None for a version that is not stored. A damaged one is removed, and so computed again."""
         folder = self._root / asset / version
         if (folder / MANIFEST).exists() and damaged_file(folder):
             shutil.rmtree(folder)
         if self._mirror and not (folder / MANIFEST).exists() and version in self._mirror.versions(asset):
             self._create(folder, partial(self._mirror.download, asset, folder))
-        return Manifest(**json.loads((folder / MANIFEST).read_text())) if (folder / MANIFEST).exists() else None
+        try:
+            return Manifest(**json.loads((folder / MANIFEST).read_text()))
+        except (FileNotFoundError, TypeError):  # the latter for a manifest of another release
+            return None
 
     def stem(self, asset: str, version: str) -> Path:
         """Where a stored value is, for `formats.load`."""

@@ -38,7 +38,7 @@ def latest_runs_page(client: "MlflowClient") -> str:
 
 
 def open_client(folder: Path, uri: str | None = None) -> "MlflowClient":
-    """The home's own store, unless the job names a server: one found in the environment is no place for records."""
+    """Open the home's own store, or the job's server. One that the environment names is never used for records."""
     os.environ.update(QUIET)
     from mlflow import MlflowClient
 
@@ -105,7 +105,7 @@ def tracked_run(
 
 
 class Tracking(dg.ConfigurableResource[TrackedRun]):
-    """`one_step` is for a step on a cluster, whose coordinator ends the run."""
+    """The MLflow run of a Dagster run. `one_step` is for a step on a cluster, whose coordinator ends the run."""
 
     folder: str
     experiment: str

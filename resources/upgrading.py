@@ -30,7 +30,7 @@ def database_uri(path: Path) -> str:
 
 
 def mlflow_environment() -> dict[str, str]:
-    """For a process of MLflow's, which must heed none of the user's own settings."""
+    """Return the environment for an MLflow process, without the user's own MLflow settings."""
     return {key: value for key, value in os.environ.items() if not key.startswith("MLFLOW_")} | QUIET
 
 
@@ -66,7 +66,7 @@ def make_current(path: Path) -> None:
 
 @cache
 def _revisions() -> list[str]:
-    """Those of the installed MLflow's schema, the newest first."""
+    """Return the schema revisions of the installed MLflow, the newest first."""
     from alembic.script import ScriptDirectory
 
     scripts = find_spec("mlflow.store.db_migrations")

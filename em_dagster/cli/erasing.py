@@ -35,7 +35,7 @@ BARE = re.compile(r"\W*(answer\W*)?([A-U]|yes|no)?\W*", re.IGNORECASE)
 
 
 def erase(name: str, ids: Sequence[str], home: Home) -> str:
-    """Every job that reads the records' file or table loses them."""
+    """Erase the records from the named job, and from every other that reads their file or table."""
     jobs = sorted(saved_jobs(home)[0], key=lambda job: job.name)
     if not (named := next((job for job in jobs if job.name == name), None)):
         raise no_such_job(name, home)
@@ -57,7 +57,7 @@ def _ledger(job: Job, home: Home) -> pd.DataFrame:
 
 
 def _named(ledger: pd.DataFrame, ids: Sequence[str], job: str) -> pd.DataFrame:
-    """The source and id of each record."""
+    """Return the source and id of each record that `ids` names."""
     known = ledger[RECORD].assign(full=ledger["source"] + ":" + ledger["id"])
     known = known[known["id"].isin(ids) | known["full"].isin(ids)]
     for key in ids:
@@ -71,7 +71,7 @@ def _named(ledger: pd.DataFrame, ids: Sequence[str], job: str) -> pd.DataFrame:
 
 
 def _held(job: Job, home: Home, named: Job, records: pd.DataFrame) -> pd.DataFrame:
-    """Those of the named job's records that this job knows, under its own names of their sources."""
+    """Return those of the named job's records that this job knows, under its own names of their sources."""
     same = [
         (theirs, own)
         for theirs, place in named.inputs.items()
@@ -111,7 +111,7 @@ def _erase(job: Job, records: pd.DataFrame, home: Home) -> str:
 
 
 def _drop_worded_replies(path: Path) -> None:
-    """A judge's bare answers were paid for and hold no record, so they stay. A reply in words may quote one."""
+    """Delete a judge's replies in words, which may quote a record. Bare answers were paid for, and stay."""
     if path.exists():
         with closing(sqlite3.connect(path)) as store:
             store.create_function("worded", 1, lambda reply: not BARE.fullmatch(json.loads(reply)["text"]))

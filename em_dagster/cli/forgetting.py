@@ -61,7 +61,7 @@ def _names(path: Path, name: str) -> bool:
 
 
 def forget_runs(name: str, home: Home) -> None:
-    """The job's runs in Dagster, whose previews show records, and the logs."""
+    """Delete the job's runs in Dagster, whose previews show records, and the logs."""
     with open_instance(home) as instance:
         instance.wipe_assets(instance.get_asset_keys([name]))
         for run in instance.get_runs():

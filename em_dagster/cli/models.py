@@ -15,7 +15,7 @@ from em_dagster.resources.registry import MODEL_URI, Registry
 
 
 def look_up(registry: Registry, uri: str, fields: Sequence[str], most: int) -> str:
-    """The likeliest records as JSON."""
+    """Return the likeliest records for COLUMN=VALUE fields, as JSON."""
     if wrong := [field for field in fields if "=" not in field]:
         raise InputError(f"'{wrong[0]}' is not COLUMN=VALUE. Put quotes round a value with spaces.")
     row: dict[str, list[str]] = {}
@@ -28,7 +28,7 @@ def look_up(registry: Registry, uri: str, fields: Sequence[str], most: int) -> s
 
 
 def explain_pair(registry: Registry, job: str, left_id: str, right_id: str) -> str:
-    """By a model's URI, or by the model of a job's last run, whose outputs the user has."""
+    """Explain a pair by a model's URI, or by the model of a job's last run, whose outputs the user has."""
     uri = job if job.startswith("models:") else f"models:/{job}/{_versions(registry, job)[0].version}"
     return repr(_linker(registry, uri).explain(left_id, right_id))
 

@@ -14,7 +14,7 @@ DAY = 86_400  # seconds
 
 
 def prune(home: Home, days: float) -> str:
-    """Models share their files by hard links, so they stay whole."""
+    """Remove the stored assets that no run has used in `days`, and return what to print."""
     before, count, size = time.time() - days * DAY, 0, 0
     for job in sorted(home.folder("artifacts").glob("*/")):
         with job_lock(home, job.name):

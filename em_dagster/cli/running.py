@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 
 def run_job(job: Job, home: Home, **once: Any) -> str:
-    """Run it, and return the closing summary. The settings in `once` hold for this run, and are not saved."""
+    """Run the job, and return the closing summary. The settings in `once` hold for this run, and are not saved."""
     check_free(job.out, ALWAYS_WRITTEN)
     with job_lock(home, job.name):
         changes = _changes(job, saved_jobs(home)[0])
@@ -65,7 +65,7 @@ def with_earlier_labels(job: Job, home: Home) -> Job:
 
 
 def _changes(job: Job, saved: list[Job]) -> list[str]:
-    """What this run loses of earlier ones."""
+    """Return a warning if this run drops the last one's labels, or takes over another job's folder."""
     if own := next((earlier for earlier in saved if earlier.name == job.name), None):
         return [f"The last run had the labels {own.labels}, and this one has none."] * bool(
             own.labels and not job.labels

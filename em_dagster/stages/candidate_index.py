@@ -31,7 +31,7 @@ def tune_encoder(
     corpora: Corpora,
     first: FirstPass,
 ) -> Checkpoint:
-    """For a job with `fine_tune` or `sdea`. A reused model brings its own checkpoint."""
+    """Tune the encoder by `fine_tune` or `sdea`. A reused model brings its own checkpoint."""
     if previous.folder and (tuned := previous.checkpoint()):
         return tuned
     given = corpora.left, corpora.right, features.terms, records.labels, first.ranked, encoder_of(job, context)

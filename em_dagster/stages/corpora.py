@@ -27,7 +27,7 @@ class Corpora:
 
 
 def uses_encoder(job: Settings, within: bool) -> bool:
-    """A dedupe job embeds only if it names an encoder."""
+    """Say whether the job embeds. A dedupe job does only if it names an encoder."""
     return job.encoder != "none" and not (within and job.encoder == "auto")
 
 

@@ -24,7 +24,7 @@ class Features:
 
 
 def fit_features(job: Settings, records: Records, previous: PreviousModel) -> Features:
-    """A reused model keeps its fields and its idf, so that a pair has one weight whenever it is scored."""
+    """Infer the fields and tokenize. A reused model keeps its fields and idf, so that a pair keeps its weight."""
     check_settings_apply(records.left, records.right, job)
     resolved(job.rules, records.left, records.right)  # a misspelt column is refused now, and not after the training
     if previous.folder:

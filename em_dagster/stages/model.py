@@ -24,7 +24,7 @@ LIKELY = 0.01  # a pair below this is left out of a model's outcome, and so coun
 
 
 def build_model(outputs: StageOutputs, clusters: Clusters) -> Model:
-    """A model holds no verdict, so it has the pairs as they were scored before any judge."""
+    """Gather a run into a model. It holds no verdict, so its pairs are as they were scored before any judge."""
     comparison, resolution = outputs.comparison, outputs.resolution
     embeddings, checkpoint = outputs.embeddings, outputs.checkpoint
     job, previous, fields, terms = comparison.job, comparison.previous, comparison.fields, comparison.features.terms

@@ -42,7 +42,7 @@ def measure_job(outputs: StageOutputs, truth: Labels | None, seconds: Mapping[st
 def gather_result(
     outputs: StageOutputs, clusters: Clusters, metrics: Metrics, originals: Mapping[str, EntitySet]
 ) -> Result:
-    """`originals` has each source with all its columns, if the job asks for joined.csv."""
+    """Return all that the job yields. `originals` has each source with all its columns, for joined.csv."""
     comparison, resolution = outputs.comparison, outputs.resolution
     training, pairs = outputs.final.training, outputs.final.pairs
     records, left, right = comparison.records, comparison.records.left, comparison.records.right

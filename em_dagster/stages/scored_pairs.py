@@ -30,7 +30,7 @@ class ScoredPairs:
 
 
 def score_across(comparison: Comparison, first: FirstPass, dense: DenseNeighbours | None) -> ScoredPairs:
-    """For a match job. On graphs, the training runs over collective rounds."""
+    """Score a match job's candidates. On graphs, the training runs over collective rounds."""
     records, previous = comparison.records, comparison.previous
     dense, joined = dense or search_vectors(), comparison.rules.joined_pairs()
     if previous.folder:
@@ -54,7 +54,7 @@ def scored_by(comparison: Comparison, training: Training) -> ScoredPairs:
 
 
 def score_within(comparison: Comparison, compared: pd.DataFrame, dense: DenseNeighbours | None) -> ScoredPairs:
-    """For a dedupe job, whose candidates do not compete."""
+    """Score a dedupe job's candidates, which do not compete."""
     previous, labels, constraints = comparison.previous, comparison.records.labels, comparison.constraints
     if previous.folder:
         weights: FieldWeights = previous.stored(FieldWeights, "training/scorer/weights")

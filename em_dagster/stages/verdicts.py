@@ -45,7 +45,7 @@ def plan_requests(spec: Judging, records: Records, scored: ScoredPairs, segments
 
 
 def open_cross_encoder(spec: CrossEncoding, context: Context, folder: str = "") -> CrossEncoder:
-    """The one in `folder`, or else the one that the job names."""
+    """Open the cross-encoder in `folder`, or else the one that the job names."""
     return CrossEncoder(folder or context.locate(spec.model), spec.scheme == "pairwise", spec.max_tokens)
 
 
@@ -76,7 +76,7 @@ def judge_hard_cases(
     scored: ScoredPairs,
     segments: Segments,
 ) -> Judged:
-    """On graphs, the verdicts also start one more collective round."""
+    """Try the judge, ask it, and count its verdicts. On graphs, they also start one more collective round."""
     cardinality = scored.training.scorer.cardinality
     verdicts = adjudicate(judge, spec.name, plan_requests(spec, comparison.records, scored, segments), cardinality)
     if first.collective and len(verdicts.pairs):

@@ -58,6 +58,15 @@ def test_a_part_of_its_assets_can_be_materialized(project, tmp_path):
     assert result.success and not (tmp_path / "people").exists()
 
 
+def test_a_check_can_be_run_alone(project, tmp_path):
+    with_duplicates(20).to_csv(tmp_path / "customers.csv", index=False)
+    result = project(
+        dg.AssetSelection.checks(dg.AssetCheckKey(dg.AssetKey(["people", "source_1_records"]), "unique_ids"))
+    )
+    assert [each.passed for each in result.get_asset_check_evaluations()] == [True]
+    assert result.success and not result.get_asset_materialization_events()
+
+
 def test_bad_input_fails_the_step_with_its_own_message(project):
     failure = project(dg.AssetSelection.groups("people")).get_step_failure_events()[0].step_failure_data
     assert "customers.csv" in failure.user_failure_data.description

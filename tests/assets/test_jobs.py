@@ -128,6 +128,10 @@ def test_scheme_auto_is_an_asset_that_the_corpora_follow(job):
     assert set(result.asset_value(["people", "corpora"]).left["scheme"]) == {"values"}
 
 
+def test_a_jobs_name_may_start_with_a_digit(job):
+    assert materialize(job.but(name="2024_export")).success
+
+
 def test_a_broken_job_file_does_not_stop_the_others(job):
     folder = Home.find().folder("jobs")
     for name, text in (("good", job.as_yaml()), ("same_name", job.as_yaml()), ("bad", "left: [")):

@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -45,6 +46,8 @@ class ClusterExecutor(dg.Executor):
 
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
         watch = WorkerWatch(celery_app(self._cluster.broker), self._cluster.patience)
+        # dagster-celery registers its task again for each step, and Celery warns each time.
+        warnings.filterwarnings("ignore", "Task name 'execute_plan' is already registered")
         try:
             with self._coordinating(plan_context.run_id, plan_context.instance), watch.running():
                 yield from self._celery.execute(plan_context, execution_plan)

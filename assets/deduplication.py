@@ -23,7 +23,7 @@ from em_dagster.stages.scored_pairs import ScoredPairs, score_within
 
 def add_deduplication(assets: JobAssets) -> None:
     job = assets.job
-    if "corpora" in assets.types:
+    if "corpora" in assets.names:
         _add_candidate_index(assets)
     _add_candidates(assets)
 

@@ -34,7 +34,7 @@ def add_matching(assets: JobAssets, raw: Mapping[str, list[dg.AssetKey]]) -> Non
     _add_candidates(assets)
     if job.fine_tune or job.sdea:
         _add_checkpoint(assets)
-    if "corpora" in assets.types or job.left_vectors:
+    if "corpora" in assets.names or job.left_vectors:
         _add_candidate_index(assets, [*raw.get("left_vectors", []), *raw.get("right_vectors", [])])
 
     @assets.asset(SCORED, score_across, checks=[checks.candidate_recall] if job.labels else [])

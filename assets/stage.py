@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import dagster as dg
 
@@ -46,7 +46,7 @@ class JobAssets:
     context: Context
     registry: Registry
     definitions: list[dg.AssetsDefinition | dg.AssetSpec] = field(default_factory=list)
-    types: dict[str, ValueType[Any]] = field(default_factory=dict)
+    names: set[str] = field(default_factory=set)
 
     def key(self, name: str) -> dg.AssetKey:
         return dg.AssetKey([self.job.name, name])
@@ -79,14 +79,15 @@ class JobAssets:
 
         def define(function: Callable[..., T]) -> None:
             own, parameters, lists = name or function.__name__, inspect.signature(function).parameters, gathers or {}
-            single = [each for each in parameters if each in self.types and each not in lists]
-            inputs = [*single, *(each for listed in lists.values() for each in listed)]
+            single = [each for each in parameters if each in self.names and each not in lists]
+            inputs = {each: parameters[each] for each in single}
+            inputs |= {each: parameters[parameter] for parameter, listed in lists.items() for each in listed}
             key, keys, version = self.key(own), [*map(self.key, inputs)], code_version(code.__module__)
 
             @dg.asset(
                 key=key,
                 description=inspect.getdoc(function),
-                ins={each: dg.AssetIn(self.key(each), dagster_type=self.types[each].python_type) for each in inputs},
+                ins={each: dg.AssetIn(self.key(each), dagster_type=_class_of(inputs[each])) for each in inputs},
                 deps=deps,
                 dagster_type=output.dagster_type,
                 code_version=version,
@@ -133,7 +134,7 @@ class JobAssets:
                 yield from results
 
             self.definitions.append(stage)
-            self.types[own] = output
+            self.names.add(own)
 
         return define
 
@@ -144,6 +145,12 @@ class JobAssets:
         queue = {"cpu": CPU, "gpu": GPU, "home": coordinator_queue(self.job.name)}[on]
         tags = gpu_options(on == "gpu")["tags"]
         return {"tags": tags, "op_tags": tags | {"dagster-celery/queue": queue}}
+
+
+def _class_of(parameter: inspect.Parameter) -> Any:
+    """Return the class that Dagster loads and checks an input as: X for a parameter of X, X | None or list[X]."""
+    annotation = parameter.annotation
+    return dict if get_origin(annotation) is dict else next(iter(get_args(annotation)), annotation)
 
 
 def gpu_options(gpu: bool) -> dict[str, Any]:

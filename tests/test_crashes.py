@@ -63,7 +63,7 @@ def second_day(tmp_path):
 
 def test_a_kill_at_each_stage(second_day, undisturbed, tmp_path):
     job = Job(name="people", left="a.csv", right="b.csv", labels="labels.csv", out="out", encoder="none")
-    stages = set(job_assets(job, Home(tmp_path / "unused"), {}).types) - {"right_records", "report", "model"}
+    stages = job_assets(job, Home(tmp_path / "unused"), {}).names - {"right_records", "report", "model"}
     faults = [(crashes.kill_while_storing, stage) for stage in sorted(stages)]
     for fault in [*faults, (crashes.kill_at, "writing")]:
         shutil.rmtree(second_day / "home/artifacts/people" / fault[1], ignore_errors=True)

@@ -35,11 +35,6 @@ def index_of(vectors: np.ndarray) -> Any:
     return index
 
 
-def index_shape(index: Any) -> tuple[int, ...]:
-    """Return the number of vectors in the index, and their dimension."""
-    return index.shape if isinstance(index, np.ndarray) else (index.ntotal, index.d)
-
-
 def placed(index: Any) -> Any:
     """Return a GPU copy of the index if one fits, else the index. FAISS has no HNSW there, so the copy is exact."""
     if not HAS_FAISS or not index.ntotal or os.environ.get(DEVICE_VARIABLE) == "cpu":

@@ -47,7 +47,7 @@ def first_pass(
 
     `candidates` come from `first_evidence`.
     """
-    training = labels.pairs[~labels.pairs["held_out"]]
+    training = labels.training
     seeds = seeds[~seeds["left"].isin(training["left"]) & ~seeds["right"].isin(training["right"])]
     seeds = of_one_kind(seeds, matcher.left, matcher.right)
     pairs, known = candidates[["left", "right"]], labels_of(candidates, training)

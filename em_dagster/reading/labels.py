@@ -50,6 +50,11 @@ class Labels:
     digest: str = ""
 
     @property
+    def training(self) -> pd.DataFrame:
+        """The pairs that are not held out."""
+        return self.pairs[~self.pairs["held_out"]]
+
+    @property
     def matches(self) -> pd.DataFrame:
         return self.pairs[self.pairs["label"] == 1]
 

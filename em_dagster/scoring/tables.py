@@ -44,7 +44,7 @@ def first_pass(
 
     `compared` has the candidates of two tables, with their outcomes.
     """
-    training = labels.pairs[~labels.pairs["held_out"]]
+    training = labels.training
     pairs, outcomes = compared[["left", "right"]], outcomes_in(compared)
     typed = FieldEvidence(comparer, fit_weights(comparer, compared, training, "many-to-many"))
     bulk = bulk_cardinality_of(pairs, typed.log_odds_of(outcomes), typed)

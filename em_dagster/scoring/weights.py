@@ -18,7 +18,7 @@ from em_dagster.scoring.competition import limits
 from em_dagster.scoring.em import Sample, fit_mixture
 from em_dagster.scoring.linear import Linear
 from em_dagster.scoring.mixture import MATCH, Mixture
-from em_dagster.scoring.pairs import labels_of
+from em_dagster.scoring.pairs import NO_PAIRS, labels_of
 from em_dagster.scoring.priors import has_verdict, is_name
 from em_dagster.scoring.self_training import SelfTrained, overlaps
 
@@ -135,8 +135,7 @@ def fit_weights(
 
 def prior_weights(comparer: Comparer) -> FieldWeights:
     """Return the prior weights of matches against strangers, with only the u probabilities learned from the data."""
-    no_pairs = pd.DataFrame({"left": [], "right": []}, dtype=np.int32)
-    fitted = fit_weights(comparer, with_outcomes(comparer, no_pairs), no_pairs, "many-to-many")
+    fitted = fit_weights(comparer, with_outcomes(comparer, NO_PAIRS), NO_PAIRS, "many-to-many")
     only_matches = {name: getattr(fitted.mixture, name)[:1] for name in ("shares", "rates", "differs")}
     return replace(fitted, mixture=replace(fitted.mixture, **only_matches))
 

@@ -27,7 +27,7 @@ from em_dagster.stages.corpora import Corpora
 def compare_across(comparison: Comparison, shard: slice = WHOLE) -> pd.DataFrame:
     """A match job's candidates, with each field's level of agreement or, for graphs, how alike the two are."""
     found = of_one_kind(_blocked(comparison, shard), comparison.records.left, comparison.records.right)
-    pairs = union(pair_indices(found), pair_indices(comparison.training_labels[shard]))
+    pairs = union(pair_indices(found), pair_indices(comparison.records.labels.training[shard]))
     if comparison.fields.graphs:
         return passes.first_evidence(comparison.graph_matcher(), pairs)
     return with_outcomes(comparison.comparer, pairs)
@@ -37,7 +37,7 @@ def compare_within(comparison: Comparison, dense: DenseNeighbours | None, shard:
     """A dedupe job's candidates, with each field's level of agreement."""
     check_consistent(comparison.records.labels.pairs, comparison.records.left)
     nearest = comparison.previous.with_new_records(dense.pairs) if dense else NO_PAIRS
-    pairs = unordered(_blocked(comparison, shard), nearest[shard], comparison.training_labels[shard])
+    pairs = unordered(_blocked(comparison, shard), nearest[shard], comparison.records.labels.training[shard])
     return with_outcomes(comparison.comparer, pairs)
 
 

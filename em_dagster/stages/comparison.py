@@ -39,12 +39,6 @@ class Comparison:
         return self.fields.comparer(*self.records.sides)
 
     @property
-    def training_labels(self) -> pd.DataFrame:
-        """The labelled pairs that are not held out."""
-        pairs = self.records.labels.pairs
-        return pairs[~pairs["held_out"]]
-
-    @property
     def rules(self) -> BoundRules:
         left, right = self.records.left, self.records.right
         return BoundRules(resolved(self.job.rules, left, right), left, right)

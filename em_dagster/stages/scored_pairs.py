@@ -59,7 +59,7 @@ def score_within(comparison: Comparison, compared: pd.DataFrame, dense: DenseNei
     if previous.folder:
         weights: FieldWeights = previous.stored(FieldWeights, "training/scorer/weights")
     else:
-        weights = fit_weights(comparison.comparer, compared, comparison.training_labels, "many-to-many")
+        weights = fit_weights(comparison.comparer, compared, labels.training, "many-to-many")
     dense, joined = dense or search_vectors(), constraints.rules.joined_pairs()
     training = deduplication_training(comparison.field_evidence(weights), compared, dense, labels, joined)
     if previous.folder:

@@ -17,7 +17,12 @@ from em_dagster.fields.values import Cells, Texts
 
 TITLES = frozenset("mr mrs ms miss mx dr prof sir dame rev herr frau mme mlle dott sig sra dhr mevr phd md esq".split())
 SUFFIXES = {"jr": "jr", "jnr": "jr", "junior": "jr", "ii": "jr", "sr": "sr", "snr": "sr", "senior": "sr"}
-SUFFIXES |= {"iii": "iii", "iv": "iv"}
+SUFFIXES |= {numeral: numeral for numeral in "iii iv vii viii ix xii xiii xiv xv xvi xvii xviii".split()}
+# Ranks are family names too, and these numerals are initials or names. Each counts only where a ruler's would stand.
+RANK = re.compile(
+    r"^(?:(?:saint|pope|patriarch|(?:arch)?bishop|emperor|king|queen|prince(?:ss)?|lord|lady) )+(?=\w+ \w)"
+)
+REGNAL = re.compile(r"(?<=\w) (i|v|vi|x|xi)(?= of |, \w+ of )")
 PARTICLES = frozenset("van von der den de del della di da du la le dos das ter ten al el bin mac mc st o".split())
 SEXES = dict.fromkeys("m male man mann mannlich maennlich masculin masculino homme hombre maschio h".split(), "m")
 SEXES |= dict.fromkeys(
@@ -50,7 +55,9 @@ def _family(text: str) -> tuple[str, str]:
 
 def _full(text: str) -> tuple[str, str, str, str]:
     """Split a full name, in either order, into the given, middle and family names and the suffix."""
-    before, comma, after = ASIDE.sub("", text).partition(",")
+    if regnal := REGNAL.search(text):
+        return *_full(text[: regnal.start()] + text[regnal.end() :])[:3], regnal[1]
+    before, comma, after = ASIDE.sub("", text := RANK.sub("", text)).partition(",")
     if comma and name_words(f"x {after}")[0][1:]:
         given, middle, suffix = _given(after)
         family, other = _family(before)

@@ -22,15 +22,15 @@ COLOURS = {
     for names in (
         "black blk schwarz noir noire negro nero zwart preto",
         "white wht weiss blanc blanche blanco bianco wit branco",
-        "grey gray grau gris grigio grijs cinza",
+        "grey gray gry grau gris grigio grijs cinza",
         "red rot rouge rojo rosso rood vermelho",
         "blue blau bleu bleue azul blu blauw",
-        "green grun gruen vert verte verde groen",
-        "yellow gelb jaune amarillo giallo geel amarelo",
-        "brown braun marron marrone bruin",
+        "green grn grun gruen vert verte verde groen",
+        "yellow ylw gelb jaune amarillo giallo geel amarelo",
+        "brown brn braun marron marrone bruin",
         "purple lila violet violett morado viola paars",
-        "pink rosa roze",
-        "silver silber argent plata argento zilver",
+        "pink pnk rosa roze",
+        "silver slv silber argent plata argento zilver",
         "orange naranja arancione oranje",
         *"navy beige gold teal khaki burgundy maroon olive charcoal ivory turquoise cyan magenta".split(),
     )
@@ -54,6 +54,7 @@ UNITS = {
 GARMENTS = {"extra small": "xs", "extra large": "xl", "x-large": "xl", "small": "s", "medium": "m", "large": "l"}
 GARMENTS |= {"2xl": "xxl", "3xl": "xxxl"} | {size: size for size in ("xxs", "xs", "s", "m", "l", "xl", "xxl", "xxxl")}
 COLOUR = re.compile(rf"\b(?:{'|'.join(COLOURS)})\b")
+COLOUR_OR_CODE = re.compile(rf"\b([a-z]+\d\w*(?:-\w+)+)|{COLOUR.pattern}")
 QUANTITY = re.compile(rf"(?<![\w.])(\d+(?:[.,]\d+)?)[ -]?({'|'.join(UNITS)})\b")
 GARMENT = re.compile(rf"(?<![\w'.-])(?:size )?({'|'.join(GARMENTS)})(?![\w'.-])")
 SHOE = re.compile(r"\b(?:(uk|us|eu)|size|gr\.|taille) ?(\d\d?(?:\.5)?)\b")
@@ -87,8 +88,8 @@ def pack_in(text: str) -> str:
 
 
 def without_variants(text: str) -> str:
-    """Return a title without its colours, sizes and pack."""
-    text = COLOUR.sub(" ", PACK.sub(" ", SHOE.sub(" ", text)))
+    """Return a title without its colours, sizes and pack. A code keeps its colour, as others may be spelled any way."""
+    text = COLOUR_OR_CODE.sub(r" \1", PACK.sub(" ", SHOE.sub(" ", text)))
     return (QUANTITY if QUANTITY.search(text) else GARMENT).sub(" ", text)
 
 

@@ -10,8 +10,9 @@ from scipy.special import expit
 
 from em_dagster.config.matching import Threshold
 from em_dagster.resolving.constraints import Constraints, components
-from em_dagster.resolving.linkage import agglomerate, implied_pairs
+from em_dagster.resolving.linkage import agglomerate
 from em_dagster.resolving.matches import Resolution, described_matches
+from em_dagster.resolving.precision import estimated_precision
 from em_dagster.resolving.reasons import Reasons
 from em_dagster.scoring.linear import Linear
 from em_dagster.scoring.pairs import labels_of
@@ -21,7 +22,6 @@ CUT = 0.38  # the threshold on two clusters' mean probability. A true cluster's 
 # A pair that a conflict rules out counts against a merge, or a record with no given name would join two spouses.
 RULED_OUT, REPULSION = 0.05, 0.3
 HIGHER_CUTS = (0.55, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999)  # thresholds tried in turn, to reach a precision
-ESTIMATED = 20_000  # pairs, of those that the clusters imply, that are scored to estimate the precision
 
 
 def group(
@@ -56,7 +56,7 @@ def group(
     links = scored[(settled[scored["left"]] < 0) | (settled[scored["right"]] < 0)]
     for cut in [spec.cut or previous_cut or CUT, *(HIGHER_CUTS if spec.precision and not previous_cut else ())]:
         cluster = agglomerate(start, links, affinity, cut, constraints.forbidden)
-        implied, precision = _estimated(cluster, probability)
+        implied, precision = estimated_precision(cluster, scored, probability)
         if precision >= (spec.precision or 0):
             break
 
@@ -70,12 +70,6 @@ def group(
 
 def _certain(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.ones(len(left))
-
-
-def _estimated(cluster: np.ndarray, probability: Callable[[pd.DataFrame], np.ndarray]) -> tuple[int, float]:
-    """Return the number of pairs that the clusters imply, and their mean probability."""
-    count, sample = implied_pairs(cluster, ESTIMATED)
-    return count, float(probability(sample).mean()) if count else 1.0
 
 
 def _chained(cluster: np.ndarray) -> pd.DataFrame:

@@ -37,6 +37,9 @@ def findings(kind, a, b):
 @pytest.mark.parametrize(
     ("kind", "a", "b", "field", "words"),
     [
+        ("full_name", "Alexy I of Moscow", "Alexy II of Moscow", "name_suffix", "different"),
+        ("full_name", "Patriarch Paisius of Constantinople", "Paisius of Constantinople", "given_name", "the same"),
+        ("full_name", "Prince Adeyemi", "Adeyemi, Prince", "given_name", "the same"),
         ("full_name", "Bill Hartley", "HARTLEY, William", "given_name", "a nickname"),
         ("full_name", "Dr. Ann van Dijk", "A. van Dijk", "given_name", "the same initial"),
         ("full_name", "Knight Graham", "Graham Knight", "family_name", "the same"),

@@ -62,7 +62,7 @@ def add_results(assets: JobAssets) -> None:
         """Counts, seconds, and estimated and measured quality."""
         comparison = Comparison(job, records, previous_model, fields)
         outputs = StageOutputs(
-            comparison, scored_pairs, segmenter, matches, candidate_index, encoder_checkpoint, verdicts
+            comparison, scored_pairs, lambda: segmenter, matches, candidate_index, encoder_checkpoint, verdicts
         )
         return measure_job(outputs, truth, run.seconds)
 
@@ -88,8 +88,8 @@ def add_results(assets: JobAssets) -> None:
     ) -> pd.DataFrame:
         """The files in the output folder, and the tables in the database."""
         comparison = Comparison(job, records, previous_model, fields)
-        outputs = StageOutputs(comparison, scored_pairs, segmenter, matches, judged=verdicts)
-        result = gather_result(outputs, clusters, metric_table, dict(zip(job.inputs, originals, strict=False)))
+        outputs = StageOutputs(comparison, scored_pairs, lambda: segmenter, matches, judged=verdicts)
+        result = gather_result(outputs, clusters, lambda: metric_table, dict(zip(job.inputs, originals, strict=False)))
         return pd.DataFrame({"written": _write(job, result, clusters, ledger)})
 
     @assets.asset(
@@ -114,7 +114,9 @@ def add_results(assets: JobAssets) -> None:
     ) -> RegisteredModel:
         """The version in MLflow's registry, with all that a later run reuses and a lookup needs."""
         comparison = Comparison(job, records, previous_model, fields)
-        outputs = StageOutputs(comparison, scored_pairs, segmenter, matches, candidate_index, encoder_checkpoint)
+        outputs = StageOutputs(
+            comparison, scored_pairs, lambda: segmenter, matches, candidate_index, encoder_checkpoint
+        )
         return register_model(assets.registry, job, context, run.tracked, outputs, clusters)
 
 

@@ -68,7 +68,9 @@ def write_inputs(kind: str, size: int, folder: Path) -> tuple[list[str], int]:
         path = next(Path(os.environ["EM_DAGSTER_DATA"], "splink/historical_50k").iterdir())
         rows = pd.read_parquet(path).set_index("unique_id").drop(columns="cluster").sample(frac=1, random_state=0)
     else:
-        rows = worlds.people_with_duplicates(size, rng)
+        rows = worlds.with_duplicates(
+            kind if kind in worlds.TABLES else "people", size, rng, 0.1 * (kind == "one-customer")
+        )
     if kind == "one-town":
         rows.loc[thing(rows.index.to_series()) % 2 == 0, "town"] = "middleton"
     if kind == "identical":

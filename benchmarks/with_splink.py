@@ -1,6 +1,6 @@
 """Deduplicates people with Splink, set up as its tutorial and its example for historical-50k advise.
 
-python benchmarks/with_splink.py people|historical ROWS.csv OUT        in an environment that has Splink
+python benchmarks/with_splink.py people|contacts|historical ROWS.csv OUT        in an environment that has Splink
 """
 
 import sys
@@ -32,6 +32,18 @@ def people() -> tuple[list, list, list]:
     return comparisons, rules, [("born", "postcode"), ("street", "family")]
 
 
+def contacts() -> tuple[list, list, list]:
+    comparisons = [
+        cl.NameComparison("name"),
+        cl.LevenshteinAtThresholds("email", 1),
+        cl.LevenshteinAtThresholds("phone", 1),
+        cl.LevenshteinAtThresholds("city", 1).configure(term_frequency_adjustments=True),
+        cl.LevenshteinAtThresholds("company", 1).configure(term_frequency_adjustments=True),
+    ]
+    rules = [("email",), ("phone",), ("name", "city"), ("name", "company"), ("city", "company")]
+    return comparisons, rules, [("email",), ("phone",)]
+
+
 def historical() -> tuple[list, list, list]:
     comparisons = [
         cl.NameComparison("first_name"),
@@ -56,7 +68,7 @@ def historical() -> tuple[list, list, list]:
 
 
 def main(kind: str, rows: str, out: str) -> None:
-    comparisons, rules, training = {"people": people, "historical": historical}[kind]()
+    comparisons, rules, training = {"people": people, "contacts": contacts, "historical": historical}[kind]()
     blocks = [block_on(*rule) for rule in rules]
     settings = SettingsCreator(
         "dedupe_only", comparisons, blocks, unique_id_column_name="id", retain_matching_columns=False

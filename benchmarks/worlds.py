@@ -1,4 +1,4 @@
-"""Made-up people, products and graphs with a known truth. Values follow Zipf's law, and copies have typos and gaps.
+"""Made-up tables and graphs with a known truth. Values follow Zipf's law, and copies have typos and gaps.
 
 Every id is a letter, the number of the real thing and, for a copy, a dash and its own number.
 """
@@ -42,6 +42,75 @@ def people(count: int, rng: np.random.Generator) -> pd.DataFrame:
     )
 
 
+def contacts(count: int, rng: np.random.Generator) -> pd.DataFrame:
+    """People as a CRM has them: one column for the name, and an e-mail and a phone of their own."""
+    given, family = words(3000, 2, count, rng), words(30_000, 3, count, rng)
+    return pd.DataFrame(
+        {
+            "name": pd.Series(given + " " + family).str.title(),
+            "email": given + "." + family + numbers(1, 100, count, rng) + "@" + words(500, 2, count, rng) + ".example",
+            "phone": "+44 7" + numbers(100, 1000, count, rng) + " " + numbers(100_000, 1_000_000, count, rng),
+            "city": words(2000, 3, count, rng),
+            "company": words(50_000, 3, count, rng) + " Ltd",
+        }
+    )
+
+
+def addresses(count: int, rng: np.random.Generator) -> pd.DataFrame:
+    flat = np.where(rng.random(count) < 0.2, "Flat " + numbers(1, 30, count, rng) + ", ", "")
+    kind = rng.choice(np.array([" Road, ", " Street, ", " Lane, "], object), count)
+    street = numbers(1, 200, count, rng) + " " + words(20_000, 2, count, rng) + kind
+    return pd.DataFrame(
+        {"address": flat + street + words(2000, 3, count, rng) + " " + numbers(10_000, 100_000, count, rng)}
+    )
+
+
+def companies(count: int, rng: np.random.Generator) -> pd.DataFrame:
+    own, form = words(200_000, 3, count, rng), rng.choice(np.array([" Ltd", " GmbH", " Inc.", ""], object), count)
+    name, phone = own + " " + words(3000, 2, count, rng) + form, "0" + numbers(10**9, 10**10, count, rng)
+    return addresses(count, rng).assign(company=name, phone=phone, website="www." + own + ".example")
+
+
+def phrases(length: int, count: int, rng: np.random.Generator) -> list[str]:
+    return [*map(" ".join, words(50_000, 3, length * count, rng).reshape(count, length))]
+
+
+def references(count: int, rng: np.random.Generator) -> pd.DataFrame:
+    authors = (words(30_000, 3, count, rng) + " " + words(300, 1, count, rng) for _ in range(3))
+    page = rng.integers(1, 900, count)
+    return pd.DataFrame(
+        {
+            "title": phrases(8, count, rng),
+            "authors": [*map("; ".join, zip(*authors, strict=True))],
+            "journal": "journal of " + words(2000, 3, count, rng),
+            "year": numbers(1960, 2026, count, rng),
+            "pages": [f"{first}-{first + 9}" for first in page],
+        }
+    )
+
+
+def wide_people(count: int, rng: np.random.Generator) -> pd.DataFrame:
+    """People with 200 columns, of which most say little."""
+    extra = {f"answer {at}": words(5 + 10 * at, 2, count, rng) for at in range(194)}
+    return pd.concat([people(count, rng), pd.DataFrame(extra)], axis=1)
+
+
+def noted_people(count: int, rng: np.random.Generator) -> pd.DataFrame:
+    """People with a note of about 800 characters."""
+    return people(count, rng).assign(notes=phrases(100, count, rng))
+
+
+TABLES = {
+    "people": people,
+    "contacts": contacts,
+    "companies": companies,
+    "addresses": addresses,
+    "references": references,
+    "wide": wide_people,
+    "long-cells": noted_people,
+}
+
+
 def products(count: int, rng: np.random.Generator) -> pd.DataFrame:
     """In lines of about four models, which differ only in a number, a colour and the price."""
     lines = count // 4
@@ -66,10 +135,12 @@ def retyped(rows: pd.DataFrame, rng: np.random.Generator, required: tuple[str, .
     return copy
 
 
-def people_with_duplicates(count: int, rng: np.random.Generator) -> pd.DataFrame:
-    """Some people have one copy, and a few have ten."""
-    originals = people(count - int(COPIED * count), rng)
-    copies = retyped(originals.iloc[(len(originals) * rng.random(count - len(originals)) ** 1.2).astype(int)], rng)
+def with_duplicates(kind: str, count: int, rng: np.random.Generator, largest: float = 0) -> pd.DataFrame:
+    """Some things have one copy, and a few have ten. One has the share `largest` of all the rows."""
+    originals = TABLES[kind](count - int(COPIED * count), rng)
+    copied = (len(originals) * rng.random(count - len(originals)) ** 1.2).astype(int)
+    copied[: int(largest * count)] = 0
+    copies = retyped(originals.iloc[copied], rng, tuple(originals) if len(originals.columns) == 1 else ())
     copies.index = [f"p{person}-{at}" for at, person in enumerate(copies.index)]
     return pd.concat([originals.rename(index="p{}".format), copies]).sample(frac=1, random_state=0)
 

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -167,7 +167,7 @@ class Linker:
         clusters = assign_cluster_ids(records, outputs.resolution, ledger)
         joined = sources if job.joined else {}
         originals = {name: read_records(job, sides[name], source, all_columns=True) for name, source in joined.items()}
-        result = gather_result(outputs, clusters, measure_job(outputs, true_pairs, timed.seconds), originals)
+        result = gather_result(outputs, clusters, partial(measure_job, outputs, true_pairs, timed.seconds), originals)
         ids = FrameIds({name: own_ids(source, job.reading(sides[name]).id) for name, source in sources.items()})
         return _Run(lambda: LazyModel(None, **vars(build_model(outputs, clusters))), result, ids)
 

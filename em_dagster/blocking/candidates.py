@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from em_dagster.blocking.keys import KeyIndex
+from em_dagster.blocking.key_index import KeyIndex
 from em_dagster.blocking.lexical import lexical_candidates
 from em_dagster.blocking.search import pair_indices, union
 from em_dagster.text.terms import Terms
@@ -18,15 +18,13 @@ def find_candidates(terms: Terms, blocks: np.ndarray, left: np.ndarray, right: n
 
     `blocks` has the block hashes of the left records, followed by those of the right.
     """
-    found = [pair_indices(lexical_candidates(terms, left, right))]
+    by_words = lexical_candidates(terms, left, right)
     left_blocks, right_blocks = blocks[: len(terms.left)], blocks[len(blocks) - len(terms.right) :]
-    # Within one table each record also finds itself, so it asks for one more.
-    query, hit = KeyIndex.of(right_blocks).nearest(left_blocks[left], BY_KEYS + terms.within)
-    found.append((left[query], hit))
-    if not terms.within:
-        query, hit = KeyIndex.of(left_blocks).nearest(right_blocks[right], BY_KEYS)
-        found.append((hit, right[query]))
-    return unordered(union(*found)) if terms.within else union(*found)
+    query, hit = KeyIndex.of(right_blocks).nearest(left_blocks, BY_KEYS, left, own=terms.within)
+    if terms.within:
+        return unordered(by_words, pd.DataFrame({"left": query, "right": hit}))
+    backward = KeyIndex.of(left_blocks).nearest(right_blocks, BY_KEYS, right)[::-1]
+    return union(pair_indices(by_words), (query, hit), backward)
 
 
 def unordered(*found: pd.DataFrame) -> pd.DataFrame:

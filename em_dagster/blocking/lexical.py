@@ -37,8 +37,8 @@ def lexical_candidates(terms: Terms, left: np.ndarray, right: np.ndarray) -> pd.
 
 def _hits(side: SideTerms, queried: np.ndarray, other: SideTerms, extra: int = 0) -> list[Found]:
     """Search `other` for the `queried` records, by n-grams and by words, keeping `extra` more hits than usual."""
-    if not len(queried):
-        return [(queried, queried)]
+    if not len(queried) or not side.words.nnz:
+        return [(queried[:0], queried[:0])]
     views = [(side.grams, other.grams, BY_GRAMS), (side.words, bm25_weights(other.words), BY_WORDS)]
     found = (
         nearest(queries if len(queried) == len(side) else queries[queried], documents, k + extra)

@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from em_dagster.blocking.keys import Rule, block_keys, blocking_rules
+from em_dagster.blocking.keys import MOST_RULES, Rule, block_keys, blocking_rules
 from em_dagster.comparing.levels import Comparer
 from em_dagster.config.matching import FieldSetting
-from em_dagster.core.strings import categorical, coded
+from em_dagster.core.strings import arrow, categorical, coded, column_of, objects
 from em_dagster.fields.base import Field, Frequencies
 from em_dagster.fields.catalogue import TYPES
 from em_dagster.fields.inference import Schema, check_named, infer
@@ -20,11 +20,12 @@ from em_dagster.fields.tables import folded_table, normal_table
 from em_dagster.fields.text import Text
 from em_dagster.fields.values import ITEMS, Table, Texts
 from em_dagster.reading.entities import NAME, EntitySet
-from em_dagster.text.normal_forms import folded_values
+from em_dagster.text.normal_forms import folded_strings
 
 # The types that a graph's literals are compared as. Its names and texts are left to the token evidence.
 GRAPH_TYPES = ("birth_date", "date", "year", "amount", "coordinates", "phone", "email", "url", "identifier")
 MANY_PEOPLE, ENOUGH_RULES = 60_000, 4
+MOST_UNSURE = 6  # fields that may be noise, whose keys are tried in place of the words
 TOTAL = ""  # the value under which a field's number of records is stored
 
 
@@ -64,7 +65,9 @@ class Fields:
 
     def blocks(self, comparer: Comparer) -> np.ndarray:
         """Return a record-by-rule array of block hashes, with 0 where a record is in no block."""
-        return block_keys(_keys(comparer), self.rules, sum(comparer.sizes))
+        return block_keys(
+            comparer.keys({field for rule in self.rules for field, _ in rule}), self.rules, sum(comparer.sizes)
+        )
 
     def worded(self, entities: EntitySet, side: int = 0) -> EntitySet:
         """Return the entities with only the columns whose words count as evidence."""
@@ -94,11 +97,13 @@ class Fields:
         for column in columns:
             rows = np.flatnonzero(cells["column"] == column.name)
             at, used = pd.factorize(code[rows])
-            normal = column.normal(Texts.of(folded_values(values[used]))).mapped(lambda text: text.partition(ITEMS)[0])
+            normal = column.normal(Texts.of(folded_strings(arrow(values[used])))).mapped(
+                lambda text: text.partition(ITEMS)[0]
+            )
             code[rows] = sum(map(len, parts)) + at
-            parts.append(np.where(normal.filled, normal.padded[normal.codes], values[used]))
+            parts.append(np.where(normal.filled, objects(normal.at(normal.codes)), values[used]))
         merged = Texts.of(np.concatenate(parts), code)
-        return replace(entities, attributes=cells.assign(value=categorical(merged.codes, merged.values)))
+        return replace(entities, attributes=cells.assign(value=categorical(merged.codes, merged.strings)))
 
 
 def fit_fields(settings: Mapping[str, FieldSetting], *sides: EntitySet, well_labelled: bool = False) -> Fields:
@@ -121,13 +126,19 @@ def fit_fields(settings: Mapping[str, FieldSetting], *sides: EntitySet, well_lab
         schema = replace(schema, fields=shifted)
         comparer = Comparer(shifted, tables)
     counts = [
-        pd.concat([pd.DataFrame({"value": [TOTAL], "count": [own.records]}), own.counts]).assign(field=at)
+        pd.concat([pd.DataFrame({"value": column_of([TOTAL]), "count": [own.records]}), own.counts]).assign(field=at)
         for at, own in enumerate(comparer.frequencies)
     ]
     table = pd.concat(counts, ignore_index=True) if counts else pd.DataFrame(columns=["value", "count", "field"])
-    rules = blocking_rules(_keys(comparer))
+    # A field that may be noise has no keys, unless it is a code that seldom collides.
+    sure = [at for at, each in enumerate(schema.fields) if each.assumed or each.role == "identifier"]
+    rules = blocking_rules(comparer.keys(sure))
     # People have enough blocking keys. Among very many, searching their words would take most of the time for little.
     keyed = schema.subject == "people" and len(rules) >= ENOUGH_RULES and sum(comparer.sizes) > MANY_PEOPLE
+    if keyed:  # the other fields stand in for the words, to find the records that have little more than a name
+        others = [at for at in range(len(schema.fields)) if at not in sure][:MOST_UNSURE]
+        paired = [rule for rule in blocking_rules(comparer.keys(sure + others), others) if rule not in rules]
+        rules = [*rules, *paired][:MOST_RULES]
     wording = len(sides) > 1 and not keyed and (well_labelled or _named_by_text(schema))
     fields = Fields(schema, table, rules, graphs, graphs or not keyed, graphs or wording)
     fields._last[""] = sides, comparer
@@ -145,11 +156,6 @@ def _normal(schema: Schema, tables: Sequence[Table]) -> list[Table]:
     return [
         normal_table(table, [each for each in schema.columns if each.side == side]) for side, table in enumerate(tables)
     ]
-
-
-def _keys(comparer: Comparer) -> list[list[np.ndarray]]:
-    """Return each field's blocking keys. A possible noise field has none, unless it is a code that seldom collides."""
-    return [own.keys() if own.field.assumed or own.field.role == "identifier" else [] for own in comparer.values]
 
 
 def _with_offsets(comparer: Comparer) -> list[Field]:

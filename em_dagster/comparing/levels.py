@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
-from em_dagster.blocking.search import pair_indices
+from em_dagster.blocking.search import pair_indices, pair_keys
+from em_dagster.core.arrays import positions_in
 from em_dagster.core.compiled import in_threads, parts
 from em_dagster.fields.base import MISSING, Field, FieldType, Frequencies
 from em_dagster.fields.catalogue import TYPES
@@ -34,13 +36,25 @@ class Comparer:
     ) -> None:
         self.sizes = [table.size for table in tables]
         self.right_start = sum(self.sizes[:-1])
-        shared: dict[str, Cells] = {}  # the parts of a name are several fields with the same cells
-        self.values: list[FieldType] = []
+        sharing = defaultdict(list)  # the parts of a name are several fields with the same cells
         for at, field in enumerate(fields):
-            cells = Cells(list(zip(tables, (field.left, field.right), strict=False)))
-            cells = shared.setdefault(repr((field.left, field.right)), cells)
-            self.values.append(TYPES[field.type](field, cells, known[at] if known else None))
+            sharing[repr((field.left, field.right))].append(at)
+
+        def read(group: list[int]) -> dict[int, FieldType]:
+            cells = Cells(list(zip(tables, (fields[group[0]].left, fields[group[0]].right), strict=False)))
+            return {at: TYPES[fields[at].type](fields[at], cells, known[at] if known else None) for at in group}
+
+        made = ChainMap(*in_threads(read, sharing.values()))
+        self.values = [made[at] for at in range(len(fields))]
         self._filled = [values.filled() for values in self.values]
+        self._keys: dict[int, list[np.ndarray]] = {}
+        self._remembered = np.zeros(0, np.int64), np.zeros((0, len(fields)), np.int16)
+
+    def keys(self, fields: Collection[int]) -> dict[int, list[np.ndarray]]:
+        """Return the blocking keys of the fields with these numbers."""
+        new = [at for at in fields if at not in self._keys]
+        self._keys.update(zip(new, in_threads(lambda at: self.values[at].keys(), new), strict=True))
+        return {at: self._keys[at] for at in fields}
 
     @property
     def fields(self) -> list[Field]:
@@ -52,21 +66,32 @@ class Comparer:
 
     def __call__(self, pairs: pd.DataFrame) -> np.ndarray:
         """Return a pair-by-field array of outcomes."""
-        left, right = pair_indices(pairs)
-        return self.between(left, right + self.right_start)
+        (left, right), (keys, known) = pair_indices(pairs), self._remembered
+        at = positions_in(keys, pair_keys(left, right))
+        new = np.flatnonzero(at < 0)
+        outcomes = known.take(at, 0) if len(keys) else np.empty((len(at), len(self.values)), np.int16)
+        outcomes[new] = self.between(left[new], right[new] + self.right_start)
+        return outcomes
+
+    def remember(self, pairs: pd.DataFrame, outcomes: np.ndarray) -> None:
+        """Keep the outcomes of sorted pairs. Scoring, clustering and the reasons all ask for the candidates again."""
+        self._remembered = pair_keys(*pair_indices(pairs)), outcomes
 
     def between(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Return the outcomes of any two records `a` and `b`, with the right records numbered after the left ones."""
         outcomes = np.full((len(a), len(self.values)), MISSING, np.int16)
 
         def compare(part: slice) -> None:
+            left, right = a[part].astype(np.intp), b[part].astype(np.intp)
             for at, (values, filled) in enumerate(zip(self.values, self._filled, strict=True)):
-                both = np.flatnonzero(filled[a[part]] & filled[b[part]])
+                both = np.flatnonzero(filled[left] & filled[right])
                 if len(both):
-                    level, idf = values.compare(a[part][both], b[part][both])
+                    level, idf = values.compare(left[both], right[both])
                     weighed = np.array([each.by_frequency for each in values.levels])[level]
-                    steps = np.clip(np.round(idf / IDF_STEP), 0, IDF_STEPS - 1) * weighed
-                    outcomes[part][both, at] = np.where(level < 0, MISSING, level.astype(int) * IDF_STEPS + steps)
+                    steps = np.clip(np.round(idf / IDF_STEP), 0, IDF_STEPS - 1).astype(np.int16) * weighed
+                    outcomes[part][both, at] = np.maximum(
+                        level.astype(np.int16) * IDF_STEPS + steps * (level >= 0), MISSING
+                    )
 
-        in_threads(compare, parts(len(a)))
+        in_threads(compare, parts(len(a)) if len(a) else [])
         return outcomes

@@ -24,12 +24,17 @@ WHOLE = slice(0, None, 1)  # the shard that covers everything, for a step that i
 Rows = tuple[np.ndarray, np.ndarray]  # a CSR matrix's indptr and indices, in the form that kernels take
 
 
-def kernel(function: Callable[..., T]) -> Callable[..., T]:
+def kernel(function: Callable[..., T], allocates: bool = True) -> Callable[..., T]:
     """Decorate a function so that Numba compiles it on first use, and caches it on disk for later runs."""
-    compiled: Any = numba.njit(nogil=True)(function)
+    compiled: Any = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy", _nrt=allocates)(function)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
         compiled.enable_caching()
     return compiled
+
+
+def lean_kernel(function: Callable[..., T]) -> Callable[..., T]:
+    """Like `kernel`, for a function that makes no array. It counts no references, so it compiles and runs sooner."""
+    return kernel(function, allocates=False)
 
 
 def int32(values: np.ndarray) -> np.ndarray:
@@ -49,15 +54,15 @@ def rows_of(matrix: sparse.csr_array) -> Rows:
     return int32(matrix.indptr), int32(matrix.indices)
 
 
-def parts(count: int) -> list[slice]:
-    """Split `count` items into slices of PART items. There is always one slice, even for no items."""
-    return [slice(start, start + PART) for start in range(0, max(count, 1), PART)]
+def parts(count: int, size: int = PART) -> list[slice]:
+    """Split `count` items into slices of `size` items. There is always one slice, even for no items."""
+    return [slice(start, start + size) for start in range(0, max(count, 1), size)]
 
 
 def in_threads(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-    """Return `work(item)` for each item, in order, computed on all cores. There must be at least one item."""
-    first, *others = items
-    if not others:
-        return [work(first)]
+    """Return `work(item)` for each item, in order, computed on all cores."""
+    listed = list(items)
+    if len(listed) < 2:
+        return [*map(work, listed)]
     with ThreadPoolExecutor(CORES) as pool:
-        return list(pool.map(work, [first, *others]))
+        return list(pool.map(work, listed))

@@ -36,7 +36,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 def _csv_fields(cells: pd.Series) -> pa.Array:
     if cells.dtype.kind == "f":
         return arrow([f"{cell:.4f}" for cell in cells.tolist()])
-    texts = pa.array(cells).cast(pa.large_string()).fill_null("")
+    texts = arrow(pa.array(cells)).fill_null("")
     suspect = pc.match_substring_regex(texts, START)
     texts = pc.replace_with_mask(texts, suspect, arrow([*map(escaped, texts.filter(suspect).to_pylist())]))
     quoted = joined_with("", '"', pc.replace_substring(texts, '"', '""'), '"')

@@ -26,8 +26,12 @@ def measure_clusters(
     hard: pd.DataFrame,
 ) -> Metrics:
     """Return a dedupe job's counts and estimated quality and, given a truth, its measured quality."""
-    sizes = np.unique(resolution.groups, return_counts=True)[1]
-    counts = {"records": len(records), "clusters": len(sizes), "largest_cluster": int(sizes.max(initial=0))}
+    sizes = np.bincount(resolution.groups)
+    counts = {
+        "records": len(records),
+        "clusters": int(np.count_nonzero(sizes)),
+        "largest_cluster": int(sizes.max(initial=0)),
+    }
     counts["skipped_lines"] = records.skipped_lines
     metrics = common_figures(counts, labels, truth, embeddings, training, scored, resolution, hard)
     metrics["counts"]["embedded"] = len(embeddings.left)

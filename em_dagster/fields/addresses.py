@@ -8,7 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from em_dagster.core.hashing import mixed
 from em_dagster.fields.base import DIFFERENT, Compared, FieldType, Level, first_true
+from em_dagster.fields.shapes import split_by_shape
 from em_dagster.fields.text import SMALL_WORDS
 from em_dagster.fields.values import Texts
 from em_dagster.fields.words import Words
@@ -24,15 +26,16 @@ LETTERED_POSTCODE = (
     r"[a-z]{1,2}\d[a-z\d]? ?\d[a-z]{2}|[a-z]\d[a-z] ?\d[a-z]\d|\d{4} ?(?!st|nd|rd|th)[a-z]{2}|\d\d-\d{3}|\d{4}-\d{3}"
 )
 POSTCODE = re.compile(rf"(?<=[ ,])(?:{LETTERED_POSTCODE}|(?<!box )\d{{5,6}}(?:-\d{{4}})?)\b")
-UNIT = re.compile(
-    r"(?:\b(?:flat|flt|apartment|apt|appt|unit|suite|ste|room|rm|whg|wohnung|top|bus|piso)\b\.? ?(?:no\.? ?)?#?|# ?)"
-    r"([a-z]?\d[\w-]*|[a-z]\b)"
-)
+UNITS = "flat flt apartment apt appt unit suite ste room rm whg wohnung top bus piso".split()
+UNIT = re.compile(rf"(?:\b(?:{'|'.join(UNITS)})\b\.? ?(?:no\.? ?)?#?|# ?)([a-z]?\d[\w-]*|[a-z]\b)")
 # Before the street, 3/19 is flat 3 at number 19. After it, as in central Europe, it is the other way round.
-SLASH_BEFORE, SLASH_AFTER = re.compile(r"^(\d+[a-z]?) ?/ ?(\d+)"), re.compile(r"(?<=[a-z.] )(\d+[a-z]?) ?/ ?(\d+)\b")
+SLASH_BEFORE, SLASH_AFTER = (
+    re.compile(r"^(\d+[a-z]?) ?/ ?(\d+)"),
+    re.compile(r"(?<=(?:[^\W\d]|\.) )(\d+[a-z]?) ?/ ?(\d+)\b"),
+)
 LETTER = re.compile(r"\b(\d+)(?:([a-z])| ([a-dfghj]))\b(?!')")  # but N, E, S and W are directions
 STREET_ENDING = re.compile(r"(?<=[a-z]{3})(strasse|str|street|straat)\b")
-HOUSE_NAME = r"(?:.* )?(cottage|house|farm|lodge|barn|hall|manor|villa|bungalow|haus|hof|maison|casa) .*|.*"
+HOUSE_NAME = r"(^| )(cottage|house|farm|lodge|barn|hall|manor|villa|bungalow|haus|hof|maison|casa) "
 PIECE = re.compile(r"[^\W_]+")
 SHORT_FORMS = {"street": "st", "strasse": "st", "str": "st", "saint": "st", "road": "rd", "avenue": "ave"}
 SHORT_FORMS |= {
@@ -45,6 +48,7 @@ SHORT_FORMS |= {
     "east": "e",
     "west": "w",
 }
+KEYWORDS = frozenset([*UNITS, *SHORT_FORMS, *SMALL_WORDS, "box"])
 SAME_STREET, LIKE_STREET = 0.8, 0.45  # the share of the shorter address's words that the other has, by idf
 
 
@@ -60,6 +64,13 @@ def _parse_address(line: str) -> tuple[str, str, str, str]:
     numbers = [piece.lstrip("0") for piece in pieces if piece.isdigit()]
     words = [SHORT_FORMS.get(piece, piece) for piece in pieces if not piece.isdigit() and piece not in SMALL_WORDS]
     return "".join(units[:1]), " ".join(numbers[:3]), "".join(postcodes[-1:]), " ".join(words)
+
+
+def _matters(piece: str) -> bool:
+    """Whether `_parse_address` looks at what this run of letters or digits is, and not just at where it stands."""
+    if piece.isdigit():
+        return piece[0] == "0"
+    return len(piece) <= 2 or piece in KEYWORDS or piece.endswith(("str", "strasse", "street", "straat", "box"))
 
 
 class Address(FieldType):
@@ -84,23 +95,23 @@ class Address(FieldType):
     def read(self) -> None:
         part = self.cells.part
         line = Texts.joined([part("house_number", " ").replaced(r"\.0$"), part("street", ", ")], " ")
-        unit, numbers, postcode, words = line.split(_parse_address, 4)
+        unit, numbers, postcode, words = split_by_shape(line, _parse_address, 4, _matters)
         self._unit = part("flat", " ").mapped(_flat).or_else(unit).replaced(r"^0+|\W")
         self._postcode = part("postcode").replaced(r" \| .*|\.0$|(-\d{4})$").or_else(postcode).replaced(r"^0+|\W")
         self._numbers = numbers
         self._each_number = Texts.stacked([*numbers.split(lambda text: (*text.split(), "", "", "")[:3], 3), self._unit])
         self._has_street = words.filled
-        self._is_named = words.replaced(f"^(?:{HOUSE_NAME})$", r"\1").filled & ~numbers.filled
-        town = part("town", " ").mapped(lambda text: _parse_address(text)[3])
+        self._is_named = words.has(HOUSE_NAME) & ~numbers.filled
+        town = split_by_shape(part("town", " "), lambda text: _parse_address(text)[3:], 1, _matters)[0]
         self._streets, self._towns = words, town
-        self._words = Words(self, Texts.joined([words, town], " "), extras=[self._postcode, numbers])
+        self._words = Words(self, [words, town], extras=[self._postcode, numbers])
 
     def filled(self) -> np.ndarray:
-        return self._words.texts.filled | self._postcode.filled
+        return self._words.filled | self._postcode.filled
 
     def keys(self) -> list[np.ndarray]:
-        house = Texts.joined([self._numbers, self._streets.replaced(" .*")], " ")
-        return [house.key(), self._postcode.key(), self._towns.key()]
+        house = mixed(self._numbers.key(), self._streets.replaced(" .*").key())  # 0 if both are
+        return [house, self._postcode.key(), self._towns.key()]
 
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
         overlap, (postcode_idf, number_idf) = self._words.overlap(a, b), self._words.extra_idf
@@ -108,7 +119,7 @@ class Address(FieldType):
         streets = self._has_street[a] & self._has_street[b]
         same_postcode, other_postcode = _agreement(self._postcode, a, b)
         same_unit, other_unit = _agreement(self._unit, a, b)
-        x, y = (self._each_number.codes.reshape(4, -1)[:, at] for at in (a, b))
+        x, y = (self._each_number.codes.reshape(4, -1).take(at, 1) for at in (a, b))
         equal = (x[:, None] == y[None]) & (x[:, None] >= 0)
         a_only = (~equal.any(axis=1) & (x >= 0)).any(axis=0)
         b_only = (~equal.any(axis=0) & (y >= 0)).any(axis=0)
@@ -157,5 +168,6 @@ def _flat(text: str) -> str:
 
 def _agreement(texts: Texts, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return two masks over the pairs: both records have the same value, and both have values that differ."""
-    both, equal = texts.filled[a] & texts.filled[b], texts.codes[a] == texts.codes[b]
+    x, y = texts.codes[a], texts.codes[b]
+    both, equal = (x >= 0) & (y >= 0), x == y
     return both & equal, both & ~equal

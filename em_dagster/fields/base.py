@@ -10,8 +10,11 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from em_dagster.config.matching import Role
+from em_dagster.core.hashing import hashes
+from em_dagster.core.strings import arrow, column_of
 from em_dagster.fields.values import Cells, Texts
 
 MISSING = -1  # the level of a pair in which a record has no value
@@ -70,20 +73,24 @@ class Frequencies:
     counts: pd.DataFrame  # value and count
 
     @classmethod
-    def of(cls, values: np.ndarray, counts: np.ndarray, records: int) -> Frequencies:
-        return cls(records, pd.DataFrame({"value": values[counts > 2], "count": counts[counts > 2]}))
+    def of(cls, values: pa.Array, counts: np.ndarray, records: int) -> Frequencies:
+        return cls(records, pd.DataFrame({"value": column_of(values.filter(counts > 2)), "count": counts[counts > 2]}))
 
     @classmethod
     def none(cls) -> Frequencies:
-        return cls.of(np.zeros(0, object), np.zeros(0, int), 0)
+        return cls.of(arrow([]), np.zeros(0, int), 0)
 
     @cached_property
-    def _places(self) -> pd.Index:
-        return pd.Index(self.counts["value"], dtype=object)
+    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
+        """The values' hashes in rising order, and their counts. Both end in an entry that no value has."""
+        order = np.argsort(hashed := hashes(self.counts["value"]))
+        return np.append(hashed[order], ~np.uint64(0)), np.append(self.counts["count"].to_numpy()[order], 2)
 
-    def count(self, values: np.ndarray) -> np.ndarray:
+    def count(self, values: pa.Array) -> np.ndarray:
         """Return how many records had each value, taking 2 for one that is not listed."""
-        return np.append(self.counts["count"].to_numpy(), 2)[self._places.get_indexer(pd.Index(values, dtype=object))]
+        (known, counts), hashed = self._sorted, hashes(values)
+        at = np.searchsorted(known, hashed)
+        return np.where(known[at] == hashed, counts[at], 2)
 
 
 class FieldType(ABC):
@@ -140,11 +147,13 @@ class FieldType(ABC):
         """Return how far the right values of these likely matches lie from the left ones, if the type has a scale."""
         return 0.0
 
-    def idf(self, values: np.ndarray, counts: np.ndarray, records: int) -> np.ndarray:
+    def idf(self, values: pa.Array, counts: np.ndarray, records: int) -> np.ndarray:
         """Return each value's idf: minus the log of the chance that an unrelated record has it."""
         if self.frequencies is None:
             self.frequencies = Frequencies.of(values, counts, records)
-        others, size = self.frequencies.count(values) - 2.0, self.frequencies.records
+        else:
+            counts = self.frequencies.count(values)
+        others, size = np.maximum(counts - 2.0, 0), self.frequencies.records
         # The first few other records with a value are more likely the pair's own duplicates than non-matches.
         seen = others**2 / (others + 3) / (size + FEW_RECORDS)
         return -np.log(np.minimum(seen + np.exp(-self.max_idf), 1))
@@ -157,14 +166,17 @@ class FieldType(ABC):
 
     def value_idf(self, texts: Texts) -> np.ndarray:
         """Return the idf of each of the distinct values in `texts`."""
-        used = texts.codes[texts.codes >= 0]
-        return self.idf(texts.values, np.bincount(used, minlength=len(texts.values)), len(used))
+        return self.idf(texts.strings, texts.counts, int(texts.filled.sum()))
 
 
 def first_true(conditions: Iterable[np.ndarray]) -> np.ndarray:
     """Return for each pair the index of the first condition that holds, or the number of conditions if none does."""
     listed = list(conditions)
-    return np.select(listed, range(len(listed)), len(listed)).astype(np.int8)
+    level, undecided = np.zeros(len(listed[0]), np.int8), np.ones(len(listed[0]), bool)
+    for condition in listed:
+        undecided &= ~condition
+        level += undecided
+    return level
 
 
 def once_per_distinct(x: np.ndarray, y: np.ndarray, compare: Callable[[np.ndarray, np.ndarray], Any]) -> Any:

@@ -137,7 +137,7 @@ def _is_surely_a_name(draft: Draft) -> bool:
 
 def _interleaved(x: Texts, y: Texts) -> Texts:
     both = Texts.stacked([x, y])
-    return Texts(both.codes[np.argsort(np.r_[: len(x.codes), : len(y.codes)], kind="stable")], both.values)
+    return Texts(both.codes[np.argsort(np.r_[: len(x.codes), : len(y.codes)], kind="stable")], both.strings)
 
 
 def settle(drafts: Sequence[Draft]) -> None:

@@ -9,10 +9,10 @@ from datetime import date, timedelta
 from typing import Literal
 
 import numpy as np
-from rapidfuzz.distance import OSA
 
 from em_dagster.fields import lexicons
-from em_dagster.fields.base import DIFFERENT, Compared, FieldType, Level, first_true, once_per_distinct
+from em_dagster.fields.base import DIFFERENT, Compared, FieldType, Level, first_true
+from em_dagster.fields.spelling import Spellings
 from em_dagster.fields.text import Exact
 from em_dagster.fields.values import ITEMS, Texts, number_key
 from em_dagster.text.normal_forms import DAY_ZERO, full_year
@@ -62,7 +62,7 @@ def is_series(names: Texts, dates: Texts) -> bool:
     """Whether records with the same name fall on different days that are far closer than those of other records."""
     rows = np.flatnonzero(names.filled & dates.filled)
     rows = rows[np.argsort(names.codes[rows], kind="stable")][:SERIES_SAMPLE]
-    order = date_order(values := dates.values[dates.codes[rows]])
+    order = date_order(values := dates.at(dates.codes[rows]).to_pylist())
     gaps = np.abs(np.diff([_day_number(read_date(value, order)[:8]) for value in values]))
     same_name, others = (gaps[(gaps > 0) & ((np.diff(names.codes[rows]) == 0) == same)] for same in (True, False))
     return min(len(same_name), len(others)) >= FEWEST_GAPS and bool(
@@ -98,7 +98,9 @@ class BirthDate(FieldType):
         whole = self.cells.part().or_else(Texts.joined([year, month, day], ""))
         self.texts = whole.replaced(r" \| .*").replaced(r"^(\d{4})\d\d$", r"\1")
         self._idf = self.value_idf(self.texts)
-        self._numbers = np.array([int(text) if text.isdigit() and len(text) <= 8 else -1 for text in self.texts.values])
+        self._numbers = np.array(
+            [int(text) if text.isdigit() and len(text) <= 8 else -1 for text in self.texts.values], np.int32
+        )
 
     def filled(self) -> np.ndarray:
         return self.texts.filled
@@ -107,14 +109,12 @@ class BirthDate(FieldType):
         return [self.texts.key()]
 
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
-        return once_per_distinct(self.texts.codes[a], self.texts.codes[b], self._compared)
-
-    def _compared(self, x: np.ndarray, y: np.ndarray) -> Compared:
+        x, y = self.texts.codes[a], self.texts.codes[b]
         numbers = self._numbers[np.array([x, y])]
         only_year = numbers < 10_000
         year, month, day = np.where(only_year, numbers, numbers // 10_000), numbers // 100 % 100, numbers % 100
         same = [part[0] == part[1] for part in (year, month, day)]
-        whole, typos = ~only_year.any(axis=0), self.texts.distances(x, y, OSA.distance)
+        whole, typos = ~only_year.any(axis=0), Spellings(self.texts, x, y).typos(2)
         conditions = [
             (x == y) & whole,
             whole & same[0] & (month[0] == day[1]) & (month[1] == day[0]),

@@ -120,7 +120,7 @@ def _number(column: Profile) -> Guess | None:
     if column.share(TAX_NUMBER) > MOST:
         return "identifier"
     if column.share(r"\d{1,9}") == 1 and column.uniqueness == 1 and column.count > 2 and "amount" not in hints:
-        numbers = column.texts.values.astype(np.int64)
+        numbers = np.asarray(column.texts.strings.cast("int64"))
         if numbers.min() <= 2 and numbers.max() - numbers.min() < 1.1 * column.count:
             return "counter"
     if "year" in hints and column.share(r"\D*(\d\d|\d{4})\D*") > MANY:

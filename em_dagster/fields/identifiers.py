@@ -6,10 +6,12 @@ from itertools import product
 from typing import ClassVar
 
 import numpy as np
-from rapidfuzz.distance import OSA, Postfix
+import pyarrow.compute as pc
+from rapidfuzz.distance import Postfix
 
 from em_dagster.fields import lexicons
-from em_dagster.fields.base import DIFFERENT, Compared, FieldType, Level, first_true, once_per_distinct
+from em_dagster.fields.base import DIFFERENT, Compared, FieldType, Level, first_true
+from em_dagster.fields.spelling import Spellings
 from em_dagster.fields.values import Texts
 
 MOST_VALUES = 3  # values of one record that are compared, each with each of the other's
@@ -32,12 +34,15 @@ class Identifier(FieldType):
 
     def read(self) -> None:
         cells = self.cells.part().replaced(self.separators, "\t")
-        most = min(max((value.count("\t") for value in cells.values), default=0) + 1, MOST_VALUES)
-        items = cells.split(lambda text: tuple((text.split("\t") + [""] * most)[:most]), most) if most > 1 else [cells]
+        most = min((pc.max(pc.count_substring(cells.strings, "\t")).as_py() or 0) + 1, MOST_VALUES)
+        items = (
+            [cells.replaced(rf"^(?:[^\t]*\t){{{at}}}([^\t]*).*|^.*", r"\1") for at in range(most)]
+            if most > 1
+            else [cells]
+        )
         self.texts = self.normal(Texts.stacked(items)).replaced(PLACEHOLDER)
         self._codes = self.texts.codes.reshape(most, -1)
         self._idf = self.value_idf(self.texts)
-        self._lengths = np.array([*map(len, self.texts.values)], int)
 
     def normal(self, texts: Texts) -> Texts:
         """Return the values in this type's normal form."""
@@ -52,19 +57,18 @@ class Identifier(FieldType):
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
         """Compare each pair by the two of its values that agree best."""
         level, idf = np.full(len(a), len(self.levels) - 1, np.int8), np.zeros(len(a))
-        for x, y in product(self._codes[:, a], self._codes[:, b]):
+        for x, y in product(self._codes.take(a, 1), self._codes.take(b, 1)):
             at = np.flatnonzero((x >= 0) & (y >= 0))
-            this_level = once_per_distinct(x[at], y[at], lambda x, y: (self._level(x, y),))[0]
+            this_level = self._level(Spellings(self.texts, x[at], y[at]))
             this_idf = np.minimum(self._idf[x[at]], self._idf[y[at]])
             better = (this_level < level[at]) | ((this_level == level[at]) & (this_idf > idf[at]))
             level[at[better]], idf[at[better]] = this_level[better], this_idf[better]
         return level, idf
 
-    def _level(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        shorter = np.minimum(self._lengths[x], self._lengths[y])
-        is_suffix = self.texts.distances(x, y, Postfix.similarity) == shorter
-        typo = self.texts.distances(x, y, OSA.distance) == 1
-        return first_true([x == y, is_suffix & (shorter >= SHORTEST), typo & (shorter >= SHORTEST)])
+    def _level(self, pairs: Spellings) -> np.ndarray:
+        long, contained = pairs.shorter >= SHORTEST, pairs.shared == pairs.shorter
+        unlike_ends = pairs.graded(contained, lambda close: close.score(Postfix.similarity) < close.shorter, 1)
+        return first_true([pairs.equal, long & (unlike_ends == 0), long & (pairs.typos(1) == 1)])
 
 
 class Phone(Identifier):
@@ -96,14 +100,14 @@ class Email(Identifier):
 
     def read(self) -> None:
         super().read()
-        self._names = Texts.of(self.texts.values).replaced(r"@.*|[^\pL\pN]").codes
+        self._names = Texts(np.arange(self.texts.distinct), self.texts.strings).replaced(r"@.*|[^\pL\pN]").codes
 
     def normal(self, texts: Texts) -> Texts:
         return texts.replaced(r"^.*<|>.*$|^mailto:|\s").replaced(r"\+[^@]*@", "@")
 
-    def _level(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        typos = self.texts.distances(x, y, OSA.distance)
-        return first_true([x == y, (self._names[x] == self._names[y]) & (typos > 2), typos <= 2])
+    def _level(self, pairs: Spellings) -> np.ndarray:
+        typos = pairs.typos(2)
+        return first_true([pairs.equal, (self._names[pairs.x] == self._names[pairs.y]) & (typos > 2), typos <= 2])
 
 
 class Url(Identifier):
@@ -113,10 +117,10 @@ class Url(Identifier):
 
     def read(self) -> None:
         super().read()
-        self._sites = Texts.of(self.texts.values).replaced(r"[/?].*").codes
+        self._sites = Texts(np.arange(self.texts.distinct), self.texts.strings).replaced(r"[/?].*").codes
 
     def normal(self, texts: Texts) -> Texts:
         return texts.replaced(r"^(https?://)?(www\d?\.)?|[?&]utm_.*|#.*").replaced(r"/+(index\.\w+)?$")
 
-    def _level(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return first_true([x == y, self._sites[x] == self._sites[y]])
+    def _level(self, pairs: Spellings) -> np.ndarray:
+        return first_true([pairs.equal, self._sites[pairs.x] == self._sites[pairs.y]])

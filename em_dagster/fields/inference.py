@@ -39,6 +39,7 @@ PROSE = 30  # words in a cell, past which a column describes a thing and does no
 CONTAINED = 0.5  # a column is contained in another if that has more than this share of its words
 ORGANISATION_BONUS = 1.15  # multiplies the naming power of a column of organisations
 SEVERAL_CONTACTS = 0.7  # firms for each contact, below which a table is one of people
+FORMAT_SAMPLE = 20_000  # distinct values from which the spelling of dates and numbers is told
 STATUSES = 8  # distinct values up to which a category is too coarse to search by
 # The types of column whose values the other table may keep inside a wider column.
 CONTAINABLE = ("text", "category", "code", "number", "year", "organisation", "full_name")
@@ -326,7 +327,7 @@ class _Builder:
 
     def column(self, side: int, draft: Draft) -> Column:
         """Return the final description of a column: its type, its formats, and whether it is used."""
-        values, kind = draft.profile.texts.values, _type_of(draft)
+        values, kind = draft.profile.texts.strings[:FORMAT_SAMPLE], _type_of(draft)
         reasons = {
             "the job says so": draft.setting.role == "noise"
             or bool(draft.opposite and draft.opposite.setting.role == "noise"),
@@ -335,10 +336,12 @@ class _Builder:
         noise = next((reason for reason, holds in reasons.items() if holds), "")
         worded = not noise and self._is_worded(side, draft)
         if kind in ("date", "birth_date"):
-            return Column(side, draft.name, kind, noise, worded, date_order(values), is_serial(draft.profile))
+            return Column(
+                side, draft.name, kind, noise, worded, date_order(values.to_pylist()), is_serial(draft.profile)
+            )
         numeric = kind in ("amount", "latitude", "longitude")
         return Column(
-            side, draft.name, kind, noise, worded, decimal_comma=numeric and has_decimal_comma(values[:100_000])
+            side, draft.name, kind, noise, worded, decimal_comma=numeric and has_decimal_comma(values.to_pylist())
         )
 
 

@@ -21,10 +21,10 @@ SWAPPED = 0.3
 
 def option_words(titles: Texts) -> set[str]:
     """Return the words that often stand in place of other common words, in titles that are otherwise the same."""
-    sampled = titles.values
-    if len(sampled) > SAMPLE:
-        sampled = sampled[np.argsort(Texts.of(sampled).replaced(" .*").key(), kind="stable")[:SAMPLE]]
-    distinct = {tuple(_normal(title).split()[:MAX_WORDS]) for title in sampled}
+    sampled = Texts(np.arange(titles.distinct), titles.strings)
+    if titles.distinct > SAMPLE:
+        sampled = Texts.of(titles.at(np.argsort(sampled.replaced(" .*").key(), kind="stable")[:SAMPLE]))
+    distinct = {tuple(title.split()[:MAX_WORDS]) for title in plain_words(sampled.mapped(without_variants)).values}
     counts = Counter(word for title in distinct for word in set(title))
     common = {word for word, count in counts.items() if count >= FEWEST_TITLES and word.isalpha()}
     fillers = defaultdict(list)  # by the rest of the title
@@ -42,7 +42,3 @@ def option_words(titles: Texts) -> set[str]:
     }
     swapped = Counter(word for word, _ in swaps)
     return {word for word, count in swapped.items() if count >= max(FEWEST_TITLES, SWAPPED * counts[word])}
-
-
-def _normal(title: str) -> str:
-    return plain_words(without_variants(title))

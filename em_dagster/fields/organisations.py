@@ -3,31 +3,27 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 
 import numpy as np
 
 from em_dagster.fields import lexicons
 from em_dagster.fields.base import Compared
-from em_dagster.fields.text import Text, plain_words
+from em_dagster.fields.text import Text, plain_words, without
 from em_dagster.fields.values import Texts
 
 DOTTED = re.compile(r"\b(?:[a-z]\.){2,}|\b(?:[a-z]\.)+[a-z]\b")
-BRANCH = re.compile(r"( - |, | \()[^-,(]*\b(branch|filiale|niederlassung|succursale|sucursal|vestiging)\b[^-,(]*$")
-HOLDING = r".*\b(holdings?|hldgs?|beteiligungs\w*|participations|beheer)\b.*|.*"
+BRANCH = r"( - |, | \()[^-,(]*\b(branch|filiale|niederlassung|succursale|sucursal|vestiging)\b[^-,(]*$"
+HOLDING = r"\b(holdings?|hldgs?|beteiligungs\w*|participations|beheer)\b"
 REPLACED = next(at for at, level in enumerate(Text.levels) if level.words == "one word replaced")
 UNAMBIGUOUS = frozenset("ltd limited llc llp inc incorporated corp corporation gmbh plc sarl srl bv nv ooo".split())
 
 
-def without_legal_form(text: str) -> str:
-    """Return a firm's name as plain words, without its legal form or branch."""
-    text = BRANCH.sub("", text)
-    words, forms = (
-        plain_words(DOTTED.sub(lambda found: found[0].replace(".", ""), text)).split(),
-        lexicons.legal_forms(),
-    )
-    while len(words) > 1 and words[-1] in forms:
-        words.pop()
-    return " ".join([word for word in words if word not in UNAMBIGUOUS] or words)
+def without_legal_form(names: Texts) -> Texts:
+    """Return firms' names as plain words, without their legal form or branch."""
+    names = names.replaced(BRANCH).mapped(partial(DOTTED.sub, lambda found: found[0].replace(".", "")), r"[a-z]\.[a-z]")
+    forms = "|".join(sorted(filter(None, lexicons.legal_forms())))
+    return without(plain_words(names).replaced(rf"( ({forms}))+$"), UNAMBIGUOUS)
 
 
 def has_legal_form(text: str) -> bool:
@@ -41,10 +37,10 @@ class Organisation(Text):
 
     def read(self) -> None:
         super().read()
-        self._holding = self.cells.part().replaced(HOLDING, r"\1").filled
+        self._holding = self.cells.part().has(HOLDING)
 
     def normal(self) -> Texts:
-        return self.cells.part().mapped(without_legal_form)
+        return without_legal_form(self.cells.part())
 
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
         level, idf = super().compare(a, b)

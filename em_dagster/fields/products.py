@@ -12,6 +12,7 @@ from rapidfuzz.fuzz import token_set_ratio
 
 from em_dagster.fields.base import DIFFERENT, MISSING, Compared, FieldType, Level, first_true, once_per_distinct
 from em_dagster.fields.organisations import REPLACED, Organisation
+from em_dagster.fields.spelling import Spellings
 from em_dagster.fields.text import Exact, Text, plain_words
 from em_dagster.fields.values import Cells, Texts
 from em_dagster.fields.words import Words
@@ -111,7 +112,9 @@ class Product(Text):
     terse = True
 
     def normal(self) -> Texts:
-        return self.cells.part().mapped(lambda text: plain_words(without_variants(text)) or plain_words(text))
+        titles = self.cells.part()
+        rest = plain_words(titles.mapped(without_variants))
+        return rest.or_else(plain_words(titles.only(~rest.filled)))
 
 
 class _Variant(Exact):
@@ -135,7 +138,7 @@ class _Variant(Exact):
         return once_per_distinct(self.texts.codes[a], self.texts.codes[b], self._compared)
 
     def _compared(self, x: np.ndarray, y: np.ndarray) -> Compared:
-        level = first_true([x == y, self.texts.distances(x, y, token_set_ratio) == 100])
+        level = first_true([x == y, Spellings(self.texts, x, y).score(token_set_ratio) == 100])
         return level, self._idf[x]
 
 
@@ -152,7 +155,9 @@ class Size(_Variant):
         units = Texts.of(self.texts.values).replaced(r"\b[\d.]+(ml|mg|mm|mb|oz|in|w)\b|\S+", r"\1").mapped(str.strip)
         measured = units.filled[x] & units.filled[y]
         unrelated = measured.copy()
-        unrelated[measured] = units.distances(units.codes[x[measured]], units.codes[y[measured]], token_set_ratio) < 100
+        unrelated[measured] = (
+            Spellings(units, units.codes[x[measured]], units.codes[y[measured]]).score(token_set_ratio) < 100
+        )
         return np.where(unrelated & (level > 1), MISSING, level), idf
 
 
@@ -173,7 +178,7 @@ class Pack(_Variant):
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
         """Compare pack sizes. A title that names no pack is usually of a single item."""
         x, y = self.texts.codes[a], self.texts.codes[b]
-        single = self.texts.padded[np.maximum(x, y)] == "1"
+        single = np.append(self.texts.values == "1", False)[np.maximum(x, y)]
         level = np.where((x < 0) | (y < 0), np.where(single | (x == y), MISSING, 1), 2 * (x != y))
         return level, np.append(self._idf, 0)[x]
 
@@ -207,13 +212,14 @@ class Model(FieldType):
 
     def read(self) -> None:
         own = self.cells.part().mapped(lambda text: "".join(tokens(text)))
-        self.words = Words(self, Texts.joined([own, self.cells.part("title").mapped(models_in)], " "))
+        self.texts = Texts.joined([own, self.cells.part("title").mapped(models_in)], " ")
+        self.words = Words(self, [self.texts])
 
     def filled(self) -> np.ndarray:
-        return self.words.texts.filled
+        return self.texts.filled
 
     def keys(self) -> list[np.ndarray]:
-        return [self.words.texts.replaced(" .*").key()]
+        return [self.texts.replaced(" .*").key()]
 
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
         overlap = self.words.overlap(a, b)

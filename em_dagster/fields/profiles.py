@@ -47,16 +47,20 @@ class Profile:
 
     @property
     def distinct(self) -> int:
-        return len(self.texts.values)
+        return self.texts.distinct
 
     @property
     def uniqueness(self) -> float:
         """The number of distinct values, as a share of the filled cells."""
         return self.distinct / max(self.count, 1)
 
+    @cached_property
+    def _first_codes(self) -> np.ndarray:
+        return self.texts.codes[self.texts.filled][:WIDE_SAMPLE].copy()
+
     def cells(self, most: int) -> list[str]:
         """Return up to `most` filled cells. Records are ordered by a hash, so the first ones are a fair sample."""
-        return list(self.texts.values[self.texts.codes[self.texts.filled][:most]])
+        return self.texts.at(self._first_codes[:most]).to_pylist()
 
     @cached_property
     def sample(self) -> list[str]:
@@ -114,7 +118,7 @@ class Profile:
     def contradicts(self, other: Profile) -> bool:
         """Whether two columns of one table have no word in common in most of the records that have both."""
         rows = np.flatnonzero(self.texts.filled & other.texts.filled)[:SAMPLE]
-        values, other_values = (column.texts.values[column.texts.codes[rows]] for column in (self, other))
+        values, other_values = (column.texts.at(column.texts.codes[rows]).to_pylist() for column in (self, other))
         return 2 * sum(set(tokens(a)).isdisjoint(tokens(b)) for a, b in zip(values, other_values, strict=True)) > len(
             rows
         )

@@ -24,7 +24,7 @@ class Authors(Text):
         def names(text: str) -> str:
             return " ".join(word for word in AUTHOR_WORD.findall(text) if word not in ("and", "et", "al", "others"))
 
-        return self.cells.part().mapped(names)
+        return self.cells.part().word_by_word(names)
 
 
 class Pages(Exact):

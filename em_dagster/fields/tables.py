@@ -4,19 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from em_dagster.config.matching import ColumnType
-from em_dagster.core.strings import coded
+from em_dagster.core.compiled import in_threads
+from em_dagster.core.strings import encoded
 from em_dagster.fields.amounts import read_amount
 from em_dagster.fields.dates import Order, read_date
 from em_dagster.fields.values import ITEMS, Table, Texts
 from em_dagster.reading.entities import EntitySet
-from em_dagster.text.normal_forms import folded_values
+from em_dagster.text.normal_forms import folded_strings
 
 MOST_ITEMS = 12  # items that are read from a list in one cell
+TIME_OF_DAY = r"(t|,? )\d\d?:\d\d[-+:.\d apmzutc]*$"  # without it, a million timestamps are a few thousand days
+NOT_PLAIN = r"[^\d.-]|.-|\..*\.|^-?\.|\.(\d*0)?$|^-$"  # what a number that is in normal form does not have
 UNKNOWN = r"^(unknown|\[unknown\]|not available|not known|unbekannt|inconnu|desconocido|\.)$"
 
 
@@ -40,30 +45,42 @@ class Column:
         """Return the column's values with its dates and amounts in normal form."""
         if self.type in ("date", "birth_date"):
             birth = self.type == "birth_date"
-            return texts.mapped(
+            return texts.replaced(TIME_OF_DAY).mapped(
                 lambda text: (
                     read_date(text.partition(ITEMS)[0], self.order, birth, self.serial)
                     or (text if birth and text.isdigit() else "")
                 )
             )
         if self.type in ("amount", "latitude", "longitude"):
-            return texts.mapped(lambda text: read_amount(text.partition(ITEMS)[0], self.decimal_comma))
+            read = partial(read_amount, decimal_comma=self.decimal_comma)
+            return texts.replaced(r" \| .*").mapped(read, where="" if self.decimal_comma else NOT_PLAIN)
         return texts
 
 
 def folded_table(entities: EntitySet) -> Table:
     """Return the entities' cells as a Table of lower-case ASCII columns, with each list joined into one value."""
-    columns, cells = {}, entities.attributes
-    for name, rows in cells.groupby("column", observed=True).indices.items():
-        code, values = coded(cells["value"].iloc[rows])
-        texts, entity = Texts.of(folded_values(values), code).replaced(UNKNOWN), cells["entity"].to_numpy()[rows]
-        place = pd.Series(entity).groupby(entity).cumcount().to_numpy() if (np.diff(entity) <= 0).any() else 0 * entity
-        items = np.full((min(place.max() + 1, MOST_ITEMS), len(entities)), -1, np.int32)
-        items[place[place < MOST_ITEMS], entity[place < MOST_ITEMS]] = texts.codes[place < MOST_ITEMS]
-        if texts.filled.any():
-            columns[str(name)] = Texts.joined([Texts(codes, texts.values) for codes in items])
     order = {name: at for at, name in enumerate(entities.columns)}
-    return Table(len(entities), dict(sorted(columns.items(), key=lambda item: order.get(item[0], len(order)))))
+    by_column = sorted(entities.rows_by_column().items(), key=lambda item: order.get(item[0], len(order)))
+    columns = in_threads(partial(_folded_column, entities), [rows for _, rows in by_column])
+    return Table(
+        len(entities), {name: texts for (name, _), texts in zip(by_column, columns, strict=True) if texts.distinct}
+    )
+
+
+def _folded_column(entities: EntitySet, rows: np.ndarray) -> Texts:
+    code, values = encoded(entities.attributes["value"].array[rows])
+    texts = Texts(code.astype(np.int32), values).becoming(
+        pc.replace_substring_regex(folded_strings(values), UNKNOWN, "")
+    )
+    entity = entities.attributes["entity"].to_numpy()[rows]
+    has_lists = (np.diff(entity) <= 0).any()
+    place = pd.Series(entity).groupby(entity).cumcount().to_numpy() if has_lists else np.zeros(len(entity), np.int8)
+    items = []
+    for at in range(min(place.max() + 1, MOST_ITEMS)):
+        codes, own = np.full(len(entities), -1, np.int32), place == at
+        codes[entity[own]] = texts.codes[own]
+        items.append(Texts(codes, texts.strings))
+    return Texts.joined(items)
 
 
 def normal_table(table: Table, columns: Sequence[Column]) -> Table:

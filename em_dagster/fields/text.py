@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-from rapidfuzz.distance import OSA
 
-from em_dagster.fields.base import DIFFERENT, MISSING, Compared, FieldType, Level, first_true, once_per_distinct
+from em_dagster.fields.base import DIFFERENT, MISSING, Compared, FieldType, Level, first_true
+from em_dagster.fields.spelling import Spellings
 from em_dagster.fields.values import Texts
 from em_dagster.fields.words import Overlap, Words
 
@@ -23,10 +25,19 @@ def words_of(text: str) -> list[str]:
     return text.split() if text.replace(" ", "").isalnum() else WORD.findall(text.replace("'", ""))
 
 
-def plain_words(text: str) -> str:
-    """Return a text's words without stop words, and with II, 2nd and 02 all as 2."""
-    words = [ORDINAL.sub(r"\1", word) if word[0].isdigit() else NUMERALS.get(word, word) for word in words_of(text)]
-    return " ".join([word for word in words if word not in SMALL_WORDS] or words)
+def _plain(word: str) -> str:
+    return ORDINAL.sub(r"\1", word) if word[0].isdigit() else NUMERALS.get(word, word)
+
+
+def without(texts: Texts, dropped: Collection[str]) -> Texts:
+    """Return the texts without these words. One that has no others stays as it is."""
+    rest = texts.word_by_word(lambda word: "" if word in dropped else word)
+    return rest.or_else(texts.only(~rest.filled))
+
+
+def plain_words(texts: Texts) -> Texts:
+    """Return the texts' words without stop words, and with II, 2nd and 02 all as 2."""
+    return without(texts.word_by_word(lambda chunk: " ".join(map(_plain, words_of(chunk)))), SMALL_WORDS)
 
 
 class Text(FieldType):
@@ -54,24 +65,24 @@ class Text(FieldType):
     terse = False  # whether two words in place of one count as a replacement, not as a rewording
 
     def read(self) -> None:
-        texts = self.normal()
-        self.words = Words(self, texts, self.cells.part("context").mapped(plain_words), extras=[texts])
+        self.texts = texts = self.normal()
+        self.words = Words(self, [texts], plain_words(self.cells.part("context")), extras=[texts])
 
     def normal(self) -> Texts:
         """Return the values in this type's normal form."""
-        return self.cells.part().mapped(plain_words)
+        return plain_words(self.cells.part())
 
     def filled(self) -> np.ndarray:
-        return self.words.texts.filled
+        return self.texts.filled
 
     def keys(self) -> list[np.ndarray]:
-        return [self.words.texts.replaced(r"^(\S+( \S+)?( \S+)?).*", r"\1").key()]
+        return [self.texts.replaced(r"^(\S+( \S+)?( \S+)?).*", r"\1").key()]
 
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
         overlap = self.words.overlap(a, b)
         level, whole_idf = (
             self.level(overlap),
-            self.words.extra_idf[0][self.words.texts.codes[np.array([a, b])]].min(axis=0),
+            self.words.extra_idf[0][self.texts.codes[np.array([a, b])]].min(axis=0),
         )
         # A text that only repeats other columns, as a title track does its album's name, leaves nothing to compare.
         level[((overlap.unmatched == 0) & (overlap.found == 0)).any(axis=0)] = MISSING
@@ -115,7 +126,6 @@ class Category(FieldType):
     def read(self) -> None:
         self.texts = self.normal()
         self._idf = self.value_idf(self.texts)
-        self._lengths = np.array([*map(len, self.texts.values)], int)
 
     def normal(self) -> Texts:
         """Return the values in this type's normal form."""
@@ -128,11 +138,9 @@ class Category(FieldType):
         return [self.texts.key()]
 
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
-        return once_per_distinct(self.texts.codes[a], self.texts.codes[b], self._compared)
-
-    def _compared(self, x: np.ndarray, y: np.ndarray) -> Compared:
-        long = np.maximum(self._lengths[x], self._lengths[y]) >= self.shortest_mistyped
-        return first_true([x == y, long & (self.texts.distances(x, y, OSA.distance) == 1)]), self._idf[x]
+        pairs = Spellings(self.texts, self.texts.codes[a], self.texts.codes[b])
+        mistyped = (pairs.typos(1) == 1) & (pairs.longer >= self.shortest_mistyped)
+        return first_true([pairs.equal, mistyped]), self._idf[pairs.x]
 
 
 class Edition(Category):
@@ -140,9 +148,13 @@ class Edition(Category):
 
     changes, max_conflict_rate = 0.01, 0.02
 
-    def _compared(self, x: np.ndarray, y: np.ndarray) -> Compared:
-        (level, idf), numbers = super()._compared(x, y), Texts.of(self.texts.values).replaced(r"\D").codes
-        return np.where(numbers[x] == numbers[y], level, 2), idf
+    def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:
+        (level, idf), numbers = super().compare(a, b), self._numbers
+        return np.where(numbers[a] == numbers[b], level, 2), idf
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        return self.texts.replaced(r"\D").codes
 
 
 class Exact(Category):

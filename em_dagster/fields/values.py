@@ -4,66 +4,128 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
-from rapidfuzz import process
 
-from em_dagster.core.strings import arrow, dictionary_encoded, hashes, joined_with, objects
+from em_dagster.core.arrays import starts_of
+from em_dagster.core.hashing import hashes, mixed
+from em_dagster.core.strings import (
+    arrow,
+    changed_where,
+    dictionary_encoded,
+    joined_runs,
+    joined_with,
+    matching,
+    objects,
+)
 
 ITEMS = " | "  # between the values of a list, or of several columns
+EMPTY = arrow([""])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Texts:
-    """A dictionary-encoded column of text. Record r has `values[codes[r]]`, or nothing if its code is -1."""
+    """A dictionary-encoded column of text. Record r has `strings[codes[r]]`, or nothing if its code is -1."""
 
     codes: np.ndarray
-    values: np.ndarray
+    strings: pa.Array
 
     @classmethod
     def of(cls, texts: Any, codes: np.ndarray | None = None) -> Texts:
         """Encode texts that may repeat or be empty. There is one for each record, unless `codes` index into them."""
         places, distinct = dictionary_encoded(texts)
         kept = np.asarray(pc.binary_length(distinct)) > 0
-        places = np.append(np.where(kept, np.cumsum(kept) - 1, -1)[places], -1).astype(np.int32)
-        return cls(places[:-1] if codes is None else places[codes], objects(distinct)[kept])
+        if not kept.any():
+            return cls.blank(len(places if codes is None else codes))
+        if not kept.all():
+            places, distinct = np.where(kept, np.cumsum(kept) - 1, -1)[places], distinct.filter(kept)
+        places = np.concatenate([places, [-1]], dtype=np.int32)
+        return cls(places[:-1] if codes is None else places[codes], distinct)
 
     @classmethod
     def blank(cls, size: int) -> Texts:
-        return cls(np.full(size, -1, np.int32), np.zeros(0, object))
+        return cls(np.full(size, -1, np.int32), EMPTY[:0])
 
     @classmethod
     def stacked(cls, parts: Sequence[Texts]) -> Texts:
         """Concatenate columns, one below the other."""
-        starts = np.cumsum([0, *(len(part.values) for part in parts)])
+        if len(parts) == 1:
+            return parts[0]
+        starts = starts_of(np.array([part.distinct for part in parts])).tolist()
         codes = [np.where(part.filled, part.codes + start, -1) for part, start in zip(parts, starts, strict=False)]
-        return cls.of(np.concatenate([part.values for part in parts]), np.concatenate(codes))
+        return cls.of(pa.concat_arrays([part.strings for part in parts]), np.concatenate(codes))
 
     @classmethod
     def joined(cls, parts: Sequence[Texts], separator: str = ITEMS) -> Texts:
         """Join each record's values in several columns into one value."""
-        whole = parts[0]
-        for part in parts[1:]:
-            keys, codes = np.unique((whole.codes + 1).astype(np.int64) << 32 | (part.codes + 1), return_inverse=True)
+        whole, *others = [part for part in parts if part.distinct] or parts[:1]
+        for part in others:
+            codes, keys = pd.factorize((whole.codes + 1).astype(np.int64) << 32 | (part.codes + 1))
             x, y = (keys >> 32) - 1, (keys & 0xFFFFFFFF) - 1
-            between = np.where((x >= 0) & (y >= 0), separator, "").astype(object)
-            whole = cls.of(joined_with("", whole.padded[x], between, part.padded[y]), codes)
+            between = arrow(["", separator]).take(((x >= 0) & (y >= 0)).view(np.int8))
+            whole = cls.of(joined_with("", whole.at(x), between, part.at(y)), codes)
         return whole
 
-    @property
+    @cached_property
     def filled(self) -> np.ndarray:
         return self.codes >= 0
 
     @property
-    def padded(self) -> np.ndarray:
-        """The values, with an empty one at -1."""
-        return np.append(self.values, "")
+    def distinct(self) -> int:
+        return len(self.strings)
 
-    def mapped(self, normal: Callable[[str], str]) -> Texts:
-        """Apply a function to each distinct value."""
-        return Texts.of([*map(normal, self.values)], self.codes)
+    @cached_property
+    def values(self) -> np.ndarray:
+        """The distinct values as Python objects."""
+        return objects(self.strings)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """The number of characters in each distinct value."""
+        return np.asarray(pc.utf8_length(self.strings), np.int32)
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The number of records that have each distinct value."""
+        return np.bincount(self.codes + 1, minlength=self.distinct + 1)[1:]
+
+    def at(self, codes: np.ndarray) -> pa.Array:
+        """Return the values with these codes, and an empty one for -1."""
+        return self.strings.take(pa.array(codes, mask=codes < 0)).fill_null("")
+
+    def becoming(self, strings: pa.Array) -> Texts:
+        """Return the column with each distinct value replaced by its entry in `strings`."""
+        return self if strings.equals(self.strings) else Texts.of(strings, self.codes)
+
+    def only(self, records: np.ndarray) -> Texts:
+        """Return the column with values only for the records in the mask."""
+        codes, rows = np.full_like(self.codes, -1), np.flatnonzero(records & self.filled)
+        codes[rows], used = pd.factorize(self.codes[rows])
+        return Texts(codes, self.strings.take(used))
+
+    def has(self, pattern: str) -> np.ndarray:
+        """Return which records' values hold a match of `pattern`, a regular expression for RE2."""
+        return np.append(matching(self.strings, pattern), False)[self.codes]
+
+    def mapped(self, normal: Callable[[str], str], where: str = "") -> Texts:
+        """Apply a function to each distinct value, or to those that hold a match of the RE2 pattern `where`."""
+        if not self.distinct:
+            return self
+        return self.becoming(changed_where(self.strings, matching(self.strings, where), normal))
+
+    def word_by_word(self, normal: Callable[[str], str]) -> Texts:
+        """Apply a function to each distinct word. A column has far fewer words than values."""
+        if not self.distinct:
+            return self
+        lists = pc.ascii_split_whitespace(self.strings)
+        words = Texts.of(lists.values).mapped(normal)
+        starts = starts_of(words.filled)[np.asarray(lists.offsets)]
+        return self.becoming(joined_runs(" ", words.strings.take(words.codes[words.filled]), starts))
 
     def split(self, parse: Callable[[str], tuple[str, ...]], parts: int) -> list[Texts]:
         """Parse each distinct value into `parts` texts, and return a column for each part."""
@@ -72,12 +134,16 @@ class Texts:
 
     def replaced(self, pattern: str, replacement: str = "") -> Texts:
         """Replace each match of `pattern`, a regular expression for RE2, in the values."""
-        return Texts.of(pc.replace_substring_regex(arrow(self.values), pattern, replacement), self.codes)
+        if not self.distinct:
+            return self
+        return self.becoming(pc.replace_substring_regex(self.strings, pattern, replacement))
 
     def or_else(self, other: Texts) -> Texts:
         """Return each record's value, or its value in `other` where it has none."""
-        codes = np.where(self.filled | ~other.filled, self.codes, other.codes + len(self.values))
-        return Texts.of(np.concatenate([self.values, other.values]), codes)
+        if not self.distinct or not other.distinct:
+            return self if self.distinct else other
+        codes = np.where(self.filled | ~other.filled, self.codes, other.codes + self.distinct)
+        return Texts.of(pa.concat_arrays([self.strings, other.strings]), codes)
 
     def numbers(self, parse: Callable[[str], float]) -> np.ndarray:
         """Return each record's value parsed as a number, or NaN where it has none."""
@@ -85,11 +151,7 @@ class Texts:
 
     def key(self) -> np.ndarray:
         """Return a blocking key: a hash of each record's value, or 0 where it has none."""
-        return np.append(hashes(self.values), np.uint64(0))[self.codes]
-
-    def distances(self, x: np.ndarray, y: np.ndarray, scorer: Any) -> np.ndarray:
-        """Return a RapidFuzz `scorer`'s score for the values of each pair of codes."""
-        return process.cpdist(self.values[x].tolist(), self.values[y].tolist(), scorer=scorer)
+        return np.append(hashes(self.strings), np.uint64(0))[self.codes]
 
 
 @dataclass(frozen=True)
@@ -128,9 +190,3 @@ def number_key(*buckets: np.ndarray) -> np.ndarray:
     for bucket in buckets:
         key = mixed(key, np.nan_to_num(bucket).astype(np.int64).view(np.uint64))
     return np.where(np.isnan(buckets).any(axis=0), np.uint64(0), key)
-
-
-def mixed(a: np.ndarray, b: np.ndarray | np.uint64) -> np.ndarray:
-    """Return a hash of two hashes, which depends on their order."""
-    key = (a * np.uint64(0x9E3779B97F4A7C15) + b) * np.uint64(0xBF58476D1CE4E5B9)
-    return key ^ (key >> np.uint64(31))

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from em_dagster.core.compiled import Rows, int32, kernel
-from em_dagster.core.strings import dictionary_encoded, found_in, objects
+from em_dagster.core.arrays import starts_of
+from em_dagster.core.compiled import Rows, int32, lean_kernel
+from em_dagster.core.strings import dictionary_encoded, found_in, joined_with, objects
 from em_dagster.fields.base import FieldType
 from em_dagster.fields.values import Texts
 from em_dagster.text.tokens import kind_of
@@ -50,73 +53,91 @@ class Overlap:
 
 
 class Words:
-    """The words of a field's distinct texts, with their idf, for comparing texts word by word.
+    """The words of each record's text, with their idf, for comparing texts word by word.
 
-    `context` has each record's words in other columns, which a text may repeat. `extras` are whole values that are
-    counted with the words, and `extra_idf` has the idf of each one's codes.
+    A record's text is its values in the `columns`, one after another. `context` has its words in other columns, which
+    the text may repeat. `extras` are whole values that are counted with the words, and `extra_idf` has the idf of each
+    one's codes.
     """
 
     def __init__(
-        self, owner: FieldType, texts: Texts, context: Texts | None = None, extras: Sequence[Texts] = ()
+        self, owner: FieldType, columns: Sequence[Texts], context: Texts | None = None, extras: Sequence[Texts] = ()
     ) -> None:
-        self.texts, self._context = texts, context or Texts.blank(len(texts.codes))
-        lists = [text.split()[:MAX_WORDS] for text in (*texts.values, *self._context.values, "")]
-        codes, distinct = dictionary_encoded([word for words in lists for word in words])
-        self.vocabulary, sizes = objects(distinct), np.array([*map(len, lists)])
-        self._lists = int32(np.r_[0, np.cumsum(sizes)]), int32(codes)
-        self._letters = (
-            int32(np.r_[0, np.cumsum([*map(len, self.vocabulary)])]),
-            int32(np.frombuffer("".join(self.vocabulary).encode("utf-32-le"), np.int32)),
-        )
-        self._kinds = int32(np.array([*map(kind_of, self.vocabulary)]))
-        text, uses = np.repeat(np.arange(len(lists)), sizes), texts.codes[texts.filled]
-        held = np.unique(text.astype(np.int64) << 32 | codes)
-        counts = np.bincount(held & 0xFFFFFFFF, np.bincount(uses, minlength=len(lists))[held >> 32], len(distinct))
-        values = [self.vocabulary, *(f"{at} " + extra.values for at, extra in enumerate(extras))]
-        tallies = [counts, *(np.bincount(extra.codes[extra.filled], minlength=len(extra.values)) for extra in extras)]
-        records = int(np.any([each.filled for each in (texts, *extras)], axis=0).sum())
-        idf = owner.idf(np.concatenate(values), np.concatenate(tallies).astype(np.int64), records)
+        size = len(columns[0].codes)
+        given = [*columns, context or Texts.blank(size)]
+        lists = [pc.ascii_split_whitespace(each.strings) for each in given]
+        codes, vocabulary = dictionary_encoded(pa.concat_arrays([each.values for each in lists]))
+        # Each record's first word among `codes`, and its number of words, in each column and then in the context.
+        spans, passed = np.empty((size, len(given), 2), np.int32), 0
+        for at, (texts, own) in enumerate(zip(given, lists, strict=True)):
+            starts = np.asarray(own.offsets) + passed
+            spans[:, at, 0], spans[:, at, 1] = starts[texts.codes], np.append(np.diff(starts), 0)[texts.codes]
+            passed += len(own.values)
+        self._lists, self.filled = (spans, int32(codes)), np.any([each.filled for each in columns], axis=0)
+        words, lengths = objects(vocabulary), np.asarray(pc.utf8_length(vocabulary))
+        self._letters = int32(starts_of(lengths)), int32(np.frombuffer("".join(words).encode("utf-32-le"), np.int32))
+        self._kinds = int32(np.array([*map(kind_of, words)]))
+        counts = np.zeros(len(words), np.int64)
+        _count_records(*self._lists, np.full(len(words), -1, np.int32), np.empty(MAX_WORDS, np.int32), counts)
+        values = [vocabulary, *(joined_with(" ", str(at), extra.strings) for at, extra in enumerate(extras))]
+        records = int(np.any([self.filled, *(each.filled for each in extras)], axis=0).sum())
+        idf = owner.idf(pa.concat_arrays(values), np.concatenate([counts, *(each.counts for each in extras)]), records)
         self._idf, *others = np.split(idf, np.cumsum([*map(len, values)])[:-1])
-        self._common = (self._idf < owner.max_idf - COMMON_MARGIN) & (np.diff(self._letters[0]) >= WHOLE_WORD)
-        self._options = found_in(self.vocabulary, np.array(owner.field.options, object)) >= 0
+        self._common = (self._idf < owner.max_idf - COMMON_MARGIN) & (lengths >= WHOLE_WORD)
+        self._options = found_in(vocabulary, list(owner.field.options)) >= 0
         self.extra_idf = [np.append(each, 0) for each in others]
 
     def overlap(self, a: np.ndarray, b: np.ndarray) -> Overlap:
         """Align the words of each pair of records (a[i], b[i])."""
-        texts, context = self.texts.codes, self._context.codes
-        nothing = len(self._lists[0]) - 2
-        own = [int32(np.where(texts[at] >= 0, texts[at], nothing)) for at in (a, b)]
-        others = [int32(np.where(context[at] >= 0, context[at] + len(self.texts.values), nothing)) for at in (a, b)]
-        out = np.zeros((len(a), MEASURES), np.float32)
-        _align_words(
-            self._lists, self._letters, self._kinds, self._idf, self._common, self._options, *own, *others, out
-        )
-        return Overlap(out.T[0:2], out.T[2:4], out.T[4:6], out.T[6:8], out.T[10:12], out[:, 8] > 0, out[:, 9])
+        (spans, words), out = self._lists, np.zeros((MEASURES, len(a)), np.float32)
+        scratch = np.empty((2, MAX_WORDS), np.int32), np.empty((2, MAX_WORDS)), np.empty((3, LONGEST + 1), np.int32)
+        vocabulary = self._letters, self._kinds, self._idf, self._common, self._options
+        _align_words(spans.take(a, 0), spans.take(b, 0), words, *vocabulary, *scratch, out)
+        return Overlap(out[0:2], out[2:4], out[4:6], out[6:8], out[10:12], out[8] > 0, out[9])
 
 
-@kernel
+@lean_kernel
+def _text(spans: np.ndarray, words: np.ndarray, text: np.ndarray) -> int:
+    """Write one record's words into `text`, as far as they fit, and return their number."""
+    size = 0
+    for column in range(len(spans) - 1):
+        for at in range(spans[column, 0], spans[column, 0] + min(spans[column, 1], len(text) - size)):
+            text[size] = words[at]
+            size += 1
+    return size
+
+
+@lean_kernel
+def _count_records(
+    spans: np.ndarray, words: np.ndarray, last: np.ndarray, text: np.ndarray, counts: np.ndarray
+) -> None:
+    for record in range(len(spans)):
+        for word in text[: _text(spans[record], words, text)]:
+            counts[word] += last[word] != record
+            last[word] = record
+
+
+@lean_kernel
 def _align_words(
-    lists: Rows,
+    first: np.ndarray,
+    second: np.ndarray,
+    words: np.ndarray,
     letters: Rows,
     kinds: np.ndarray,
     idf: np.ndarray,
     common: np.ndarray,
     options: np.ndarray,
-    first: np.ndarray,
-    second: np.ndarray,
-    first_context: np.ndarray,
-    second_context: np.ndarray,
+    texts: np.ndarray,
+    credit: np.ndarray,
+    rows: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Align the words of each pair of texts, and write the numbers that make an `Overlap` into its row of `out`."""
-    (starts, words), sizes = lists, np.diff(letters[0])
-    credit, rows = np.zeros((2, MAX_WORDS)), np.zeros((3, LONGEST + 1), np.int32)
+    """Align the words of each pair of texts, and write the numbers that make an `Overlap` into its column of `out`."""
+    starts = letters[0]
     for pair in range(len(first)):
-        x, y = (
-            words[starts[first[pair]] : starts[first[pair] + 1]],
-            words[starts[second[pair]] : starts[second[pair] + 1]],
-        )
-        credit[:] = 0
+        x, y = texts[0, : _text(first[pair], words, texts[0])], texts[1, : _text(second[pair], words, texts[1])]
+        for i in range(max(len(x), len(y))):
+            credit[0, i] = credit[1, i] = 0
         for i in range(len(x)):
             for j in range(len(y)):
                 if x[i] == y[j]:
@@ -125,11 +146,13 @@ def _align_words(
         _credit_runs(letters, kinds, y, x, credit[1], credit[0])
         for i in range(len(x)):
             for j in range(len(y)):
-                unmatched = credit[0, i] < 1 and credit[1, j] < 1
+                if credit[0, i] == 1 or credit[1, j] == 1:
+                    continue
                 distinct_words = common[x[i]] and common[y[j]] and abs(idf[x[i]] - idf[y[j]]) < AS_COMMON
                 # Among options, a letter is no clipped word: I is not Introduction.
-                distinct_words |= options[x[i]] and options[y[j]] and min(sizes[x[i]], sizes[y[j]]) == 1
-                if unmatched and not distinct_words and _is_variant(letters, kinds, x[i], y[j], rows):
+                letter = min(starts[x[i] + 1] - starts[x[i]], starts[y[j] + 1] - starts[y[j]]) == 1
+                distinct_words |= options[x[i]] and options[y[j]] and letter
+                if not distinct_words and _is_variant(letters, kinds, x[i], y[j], rows):
                     credit[0, i] = credit[1, j] = FUZZY
         shared = np.inf
         for side in range(2):
@@ -141,24 +164,26 @@ def _align_words(
                     repeated |= own[j] == own[i]
                 # Track 4 is not Track 24, though another column has the numbers too.
                 replaced = i < len(other) and credit[1 - side, i] == 0 and kinds[own[i]] == kinds[other[i]] == NUMBER
-                for context in (first_context[pair], second_context[pair]):
-                    for at in range(starts[context], starts[context + 1] if credit[side, i] == replaced == 0 else 0):
+                for spans in (first, second):
+                    start, size = spans[pair, -1, 0], min(spans[pair, -1, 1], MAX_WORDS)
+                    for at in range(start, start + size if credit[side, i] == replaced == 0 else 0):
                         repeated |= words[at] == own[i]
                 if repeated:
                     continue
                 total += idf[own[i]]
                 found += credit[side, i] * idf[own[i]]
                 top_idf = max(top_idf, credit[side, i] * idf[own[i]])
-                out[pair, 8] += 0 < credit[side, i] < 1
+                out[8, pair] += 0 < credit[side, i] < 1
                 if credit[side, i] == 0:
-                    out[pair, side + (4 if kinds[own[i]] != WORD else 6 if sizes[own[i]] == 1 else 2)] += 1
-                    out[pair, side + 10] += options[own[i]]
-            out[pair, side] = found / total
+                    letter = starts[own[i] + 1] - starts[own[i]] == 1
+                    out[side + (4 if kinds[own[i]] != WORD else 6 if letter else 2), pair] += 1
+                    out[side + 10, pair] += options[own[i]]
+            out[side, pair] = found / total
             shared = min(shared, top_idf + PHRASING * (found - top_idf))
-        out[pair, 9] = shared
+        out[9, pair] = shared
 
 
-@kernel
+@lean_kernel
 def _credit_runs(
     letters: Rows, kinds: np.ndarray, x: np.ndarray, y: np.ndarray, x_credit: np.ndarray, y_credit: np.ndarray
 ) -> None:
@@ -176,7 +201,8 @@ def _credit_runs(
                     break
                 done, last = done + piece, last + 1
             if done == length:
-                x_credit[i], y_credit[j:last] = 1, 1
+                x_credit[i] = 1
+                y_credit[j:last] = 1
             elif kinds[x[i]] == WORD and 2 <= length <= len(y) - j:
                 initials = True
                 for k in range(length):
@@ -185,7 +211,7 @@ def _credit_runs(
                     x_credit[i], y_credit[j : j + length] = FUZZY, FUZZY
 
 
-@kernel
+@lean_kernel
 def _equal(chars: np.ndarray, a: int, b: int, length: int) -> bool:
     for k in range(length):  # noqa: SIM110  Numba compiles no generator
         if chars[a + k] != chars[b + k]:
@@ -193,7 +219,7 @@ def _equal(chars: np.ndarray, a: int, b: int, length: int) -> bool:
     return True
 
 
-@kernel
+@lean_kernel
 def _is_variant(letters: Rows, kinds: np.ndarray, x: int, y: int, rows: np.ndarray) -> bool:
     """Whether one word is the other clipped or mistyped. A code may lose an end, but may have no typo."""
     starts, chars = letters
@@ -217,6 +243,14 @@ def _is_variant(letters: Rows, kinds: np.ndarray, x: int, y: int, rows: np.ndarr
     allowed = 2 if m >= 8 else 1
     if n < 4 or n - m > allowed or n > LONGEST:
         return False
+    only_x = 0  # letters of x that y lacks near their place. Each takes an edit, and most words have too many
+    for i in range(m):
+        lacking = True
+        for j in range(max(i - allowed, 0), min(i + allowed + 1, n)):
+            lacking &= chars[a + i] != chars[b + j]
+        only_x += lacking
+        if only_x > allowed:
+            return False
     for j in range(n + 1):  # optimal string alignment, on three rows in turn
         rows[0, j] = j
     for i in range(1, m + 1):

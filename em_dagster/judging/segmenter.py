@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from em_dagster.config.judges import Segmenting
 
 MOST = 5000  # hard examples; an SVM's time grows faster than their number
+MOST_STEPS = 50_000  # of the solver, which may never settle on examples that are all but equal
 FEWEST = 3  # examples of each class; with fewer, the gap alone decides
 
 
@@ -35,12 +37,14 @@ def train_segmenter(distances: np.ndarray, correct: np.ndarray | None, spec: Seg
     if min(counts) < FEWEST:
         return Segmenter(np.r_[1.0, -1.0, np.zeros(distances.shape[1] - 2)], beta + 1e-9, counts)
 
+    from sklearn.exceptions import ConvergenceWarning
     from sklearn.preprocessing import StandardScaler
     from sklearn.svm import SVC
 
     examples = distances[np.concatenate(rows)]
     scaler = StandardScaler().fit(examples)
-    svm = SVC(kernel="linear", C=1).fit(scaler.transform(examples), np.repeat([1, 0], counts))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        svm = SVC(kernel="linear", C=1, max_iter=MOST_STEPS).fit(scaler.transform(examples), np.repeat([1, 0], counts))
     weights = svm.coef_[0] / scaler.scale_
     return Segmenter(weights, float(svm.intercept_[0] - weights @ scaler.mean_), counts)
 

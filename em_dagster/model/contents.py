@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from em_dagster.blocking.keys import KeyIndex
+from em_dagster.blocking.key_index import KeyIndex
 from em_dagster.comparing.fitted import Fields
 from em_dagster.config.settings import Cardinality
 from em_dagster.core.errors import DamagedError, InputError

@@ -68,7 +68,9 @@ def _position(records: EntitySet, key: str) -> int:
     if (place := found_in([str(key)], records.shown_ids)[0]) >= 0:
         return int(place)
     if len(places):
-        raise InputError(f"Several sources have the id '{key}'. Give one of {', '.join(records.shown_ids[places])}.")
+        raise InputError(
+            f"Several sources have the id '{key}'. Give one of {', '.join(records.shown_ids.take(places).to_pylist())}."
+        )
     raise InputError(f"{records.source} has no record with the id '{key}'. Give an id as clusters.csv has it.")
 
 

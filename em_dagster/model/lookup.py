@@ -80,7 +80,7 @@ class Lookup:
                 "probability": probability[best],
                 "match": probability[best] > model.cut,
                 "hard": is_hard(segmenter, by_ranking(scored, len(segmenter.weights)), scored)[0],
-                "reason": reasons,
+                "reason": reasons.to_pylist(),
                 "record": _documents(others)[best],
             }
         )
@@ -134,6 +134,5 @@ class Lookup:
 
 
 def _documents(entities: EntitySet) -> np.ndarray:
-    if "document" in entities.records:
-        return entities.records["document"].to_numpy()
-    return np.array([json.dumps({"name": name}, ensure_ascii=False) for name in entities.names], object)
+    records = entities.documents() if "document" in entities.records else [{"name": name} for name in entities.names]
+    return np.array([json.dumps(record, ensure_ascii=False) for record in records], object)

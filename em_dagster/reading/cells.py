@@ -9,9 +9,11 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from em_dagster.core.errors import InputError
 from em_dagster.core.limits import MAX_DEPTH
+from em_dagster.core.strings import arrow, stripped
 
 LISTS = (list, tuple, set, frozenset, np.ndarray)
 SURROGATE = re.compile("[\ud800-\udfff]")
@@ -36,6 +38,23 @@ def as_text(value: object) -> str:
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     return str(value)
+
+
+def column_texts(cells: pd.Series) -> pa.Array:
+    """Return `as_text` of each of a column's scalars."""
+    if cells.dtype.kind in "iu" or pd.api.types.infer_dtype(cells) == "string":
+        return stripped(arrow(pa.array(cells, from_pandas=True)).fill_null(""))
+    if cells.dtype == object:
+        return arrow([*map(as_text, cells)])
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    return arrow([*map(as_text, distinct.astype(object))]).take(codes)
+
+
+def is_nested(cells: pd.Series) -> bool:
+    """Whether a column holds lists or mappings."""
+    if cells.dtype not in (object, "category") or pd.api.types.infer_dtype(cells) == "string":
+        return False
+    return any(issubclass(kind, (Mapping, *LISTS)) for kind in set(map(type, cells)))
 
 
 def flattened(value: object, where: str, path: str = "", depth: int = 0) -> Iterator[tuple[str, str]]:

@@ -11,8 +11,15 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from em_dagster.core.arrays import starts_of
 from em_dagster.core.errors import InputError
 from em_dagster.core.files import read_text
+from em_dagster.core.strings import matching
+from em_dagster.reading.rows import BLOCK_ROWS, Rows, as_lists
 
 SEPARATORS = "\t;,|#%"  # on a tie the earlier wins: commas are more often part of a value
 ONE_COLUMN = "\x1f"  # a separator that no text has, for files with one column
@@ -21,34 +28,52 @@ TITLE_ROWS = 30  # how far down the header may stand
 DATA = re.compile(r"[\d\W]*\d[\d\W]*|\w*-?\d{3,}|<?\w+://.*|\S+@\S+\.\w+")  # a number, a code, an IRI or an address
 FENCE = re.compile(r"```\w*")  # round a table that was copied from a chat or a README
 END = "\x00end"  # a sentinel last line, which ends up inside a cell only if a quote is never closed
-Row = tuple[int, list[str]]  # line number, cells
+BATCH_ROWS = 500  # converted at a time: so few that the garbage collector never walks through them
 
 csv.field_size_limit(2**31 - 1)
 
 
-def delimited_rows(path: Path, keys: Collection[str], encoding: str | None) -> Iterator[Row]:
-    """Yield each row's line number and cells. `keys` are names of id columns, which help to detect the separator."""
+def delimited_rows(path: Path, keys: Collection[str], encoding: str | None) -> Iterator[Rows]:
+    """Yield the file's rows in blocks. `keys` are names of id columns, which help to detect the separator."""
     text = read_text(path, encoding)
     declared = re.match(r"sep=([^\"\s]|\t)\r?\n", text, re.IGNORECASE)  # Excel's own hint
     separator = declared[1] if declared else _separator(path, text[:1_000_000], keys)
-    reader = _reader(chain(io.StringIO(text, newline=""), ["\n", END]), separator)
-    line, suspect_lines, has_long_cells = 1, None, False
-    for cells in reader:
-        if cells == [END]:
-            break
-        if cells and cells[-1].endswith(END):
-            raise InputError(f"{path}, line {line}: a quote is never closed. Close it, or double it inside the value.")
-        if reader.line_num > line and not has_long_cells:
-            has_long_cells = not _holds_rows(cells, separator)
-            suspect_lines = suspect_lines or (line, reader.line_num)
-        if not (declared and line == 1) and not (len(cells) == 1 and FENCE.fullmatch(cells[0])):
-            yield line, cells
-        line = reader.line_num + 1
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")  # a StringIO takes 4 bytes a character
+    del text
+    reader, suspect_lines, has_long_cells = _reader(chain(lines, ["\n", END]), separator), None, False
+    for starts, cells in _blocks(reader):
+        last = cells[-1].as_py()
+        if last != [END] and last and last[-1].endswith(END):
+            raise InputError(
+                f"{path}, line {starts[-2]}: a quote is never closed. Close it, or double it inside the value."
+            )
+        for at in np.flatnonzero(np.diff(starts) > 1):
+            if has_long_cells:
+                break
+            has_long_cells = not _holds_rows(cells[at].as_py(), separator)
+            suspect_lines = suspect_lines or (starts[at], starts[at + 1] - 1)
+        kept = starts[:-1] > bool(declared)
+        alone = np.flatnonzero(np.diff(cells.offsets) == 1)
+        kept[alone] &= ~matching(cells.take(alone).values, f"^({FENCE.pattern}|{END})$")
+        yield Rows(starts[:-1], cells).where(kept)
     if suspect_lines and not has_long_cells:
         raise InputError(
             f"{path}, lines {suspect_lines[0]} to {suspect_lines[1]}: two quotes make one cell of what look like rows. "
             "Remove or double the first quote. If it is one cell, save the table as xlsx or Parquet."
         )
+
+
+def _blocks(reader: Any) -> Iterator[tuple[np.ndarray, pa.LargeListArray]]:
+    """Yield a reader's rows in blocks, with the line at which each row starts and that which follows the last."""
+    batches = map(as_lists, iter(lambda: list(islice(reader, BATCH_ROWS)), []))
+    line = 1
+    while block := list(islice(batches, BLOCK_ROWS // BATCH_ROWS)):
+        cells = pa.concat_arrays(block)
+        starts = line + np.arange(len(cells) + 1)
+        if starts[-1] <= reader.line_num:
+            starts += starts_of(np.asarray(pc.count_substring_regex(cells.values, r"\r\n?|\n")))[cells.offsets]
+        yield starts, cells
+        line = reader.line_num + 1
 
 
 def _reader(lines: Iterable[str], separator: str) -> Any:

@@ -2,17 +2,32 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from em_dagster.core.arrays import order_by, ranges
+from em_dagster.core.compiled import in_threads, parts
 from em_dagster.core.errors import InputError
+from em_dagster.core.hashing import hashes, mixed
 from em_dagster.core.limits import MAX_CELL
-from em_dagster.core.strings import categorical, coded, hashes, sort_ranks
+from em_dagster.core.strings import (
+    arrow,
+    categorical,
+    changed_where,
+    coded,
+    column_of,
+    encoded,
+    joined_with,
+    objects,
+    sort_ranks,
+)
 
 TEXTS = ("column", "value", "language")
 NAME = "name"  # the column under which a graph entity's labels are filed
@@ -23,7 +38,8 @@ class EntitySet:
     """The entities of one source. Everything refers to an entity by its position in `records`.
 
     records:    id; row (its place in the file if the id is a hash, else 0); wanted (False outside the job's
-                type); content (a hash of its values); for a table, document (the record as JSON, in its own shape)
+                type); content (a hash of its values); for a table, document (the record as JSON in its own shape or,
+                for a flat row, only the list of its headers)
     attributes: entity, and the categoricals column, value and language. Nesting is a dotted column, and a list is
                 several rows
     edges:      head, relation, tail
@@ -42,6 +58,8 @@ class EntitySet:
 
     def __post_init__(self) -> None:
         self.edges["relation"] = self.edges["relation"].astype("category")  # Parquet forgets it of an empty column
+        if not isinstance(self.records["id"].dtype, pd.ArrowDtype):
+            self.records["id"] = column_of(self.records["id"].to_numpy(object))
         for name in TEXTS:
             if self.attributes[name].dtype != "category":
                 self.attributes[name] = categorical(*coded(self.attributes[name]))
@@ -49,18 +67,19 @@ class EntitySet:
     def __len__(self) -> int:
         return len(self.records)
 
-    @property
+    @cached_property
     def ids(self) -> np.ndarray:
-        return self.records["id"].to_numpy()
+        return objects(arrow(self.records["id"]))
 
     @cached_property
     def has_several_sources(self) -> bool:
         return "source" in self.records and self.records["source"].nunique() > 1
 
     @cached_property
-    def shown_ids(self) -> np.ndarray:
+    def shown_ids(self) -> pa.Array:
         """The ids as the outputs show them: source:id if there are several sources, so that they are unique."""
-        return (self.records["source"] + ":" + self.records["id"]).to_numpy() if self.has_several_sources else self.ids
+        ids = arrow(self.records["id"])
+        return joined_with(":", self.records["source"], ids) if self.has_several_sources else ids
 
     @cached_property
     def id_order(self) -> np.ndarray:
@@ -70,16 +89,34 @@ class EntitySet:
     @cached_property
     def digests(self) -> np.ndarray:
         """A hash of each record, which is equal for records with the same values in the same columns."""
-        total, cells = np.zeros(len(self), np.uint64), self.attributes
-        np.add.at(
-            total, cells["entity"], pd.util.hash_pandas_object(cells[["column", "value"]], index=False).to_numpy()
-        )
+        total, entity = np.zeros(len(self), np.uint64), self.attributes["entity"].to_numpy()
+        (column, names), (value, values) = (codes_and_texts(self.attributes[name]) for name in ("column", "value"))
+        of_name, of_value = hashes(names), hashes(values)
+        for part in parts(len(entity)):
+            np.add.at(total, entity[part], mixed(of_name[column[part]], of_value[value[part]]))
         return total
 
     @cached_property
     def fingerprints(self) -> np.ndarray:
         """A hash of each record, which changes with its id or any of its values."""
-        return pd.util.hash_array(hashes(self.shown_ids) + self.digests)
+        return mixed(hashes(self.shown_ids), self.digests)
+
+    def rows_by_column(self) -> dict[str, np.ndarray]:
+        """Return the rows of `attributes` that each filled column has."""
+        columns = self.attributes["column"].array
+        ends = np.cumsum(np.bincount(columns.codes, minlength=len(columns.categories)))
+        groups = zip(columns.categories, np.split(np.argsort(columns.codes, kind="stable"), ends), strict=False)
+        return {name: rows for name, rows in groups if len(rows)}
+
+    def documents(self) -> list[dict[str, Any]]:
+        """Return each of a table's records in its own shape."""
+        values = list[dict[str, str]]({} for _ in range(len(self)))
+        for entity, column, value in self.attributes[["entity", "column", "value"]].to_numpy(object).tolist():
+            values[entity][column] = value
+        return [
+            {name: own.get(self.aliases.get(name, name), "") for name in shape} if isinstance(shape, list) else shape
+            for shape, own in zip(map(json.loads, self.records["document"]), values, strict=True)
+        ]
 
     @cached_property
     def languages(self) -> set[str]:
@@ -96,7 +133,7 @@ class EntitySet:
     def take(self, positions: np.ndarray) -> EntitySet:
         """Return only these entities, with no edges. The time taken does not grow with the number of the others."""
         first, counts = self._starts[positions], self._starts[positions + 1] - self._starts[positions]
-        rows = np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+        rows = ranges(first, counts)
         cells = {name: np.asarray(self.attributes[name].array[rows], object) for name in TEXTS}
         attributes = pd.DataFrame({"entity": np.repeat(np.arange(len(positions), dtype=np.int32), counts), **cells})
         records = self.records.iloc[positions].reset_index(drop=True)
@@ -132,6 +169,11 @@ def stacked_records(first: EntitySet, second: EntitySet) -> EntitySet:
     return replace(second, records=pd.DataFrame({"id": np.r_[first.ids, second.ids]}), attributes=cells)
 
 
+def codes_and_texts(cells: pd.Series) -> tuple[np.ndarray, pa.Array]:
+    """Return a column's codes and distinct texts, in any order. Of a categorical's texts, some may be unused."""
+    return (cells.array.codes, arrow(cells.array.categories)) if cells.dtype == "category" else encoded(cells)
+
+
 def in_canonical_order(
     source: str, columns: list[str], records: pd.DataFrame, attributes: pd.DataFrame, edges: pd.DataFrame | None = None
 ) -> EntitySet:
@@ -142,46 +184,74 @@ def in_canonical_order(
     is_graph = edges is not None
     if edges is None:
         edges = pd.DataFrame(columns=["head", "relation", "tail"])
-    texts = {name: coded(attributes[name]) for name in TEXTS}
+    texts = {name: codes_and_texts(attributes[name]) for name in TEXTS}
     entity = attributes["entity"].to_numpy(np.int32)
-    rows = _distinct_in_order(entity, *(sort_ranks(names)[codes] for codes, names in texts.values()))
+    rows = _distinct_in_order(entity, *texts.values())
+    entity, codes = entity[rows], {name: own[rows] for name, (own, _) in texts.items()}
     edges = edges.astype({"head": "int32", "relation": "category", "tail": "int32"}).drop_duplicates()
     head, tail = edges["head"].to_numpy(), edges["tail"].to_numpy()
 
-    content = np.zeros(len(records), np.uint64)
-    code, values = texts["value"]
-    for at in np.flatnonzero(np.array([len(value) > MAX_CELL for value in values], bool)[code])[:1]:
+    content, values = np.zeros(len(records), np.uint64), texts["value"][1]
+    too_long = np.asarray(pc.utf8_length(values)) > MAX_CELL
+    for at in np.flatnonzero(too_long[codes["value"]])[:1] if too_long.any() else ():
         raise InputError(
-            f"{source}: the {attributes['column'].iloc[at]} of '{records['id'].iloc[entity[at]]}' has more than "
-            f"{MAX_CELL:,} characters. Shorten it, or leave the column out with --ignore."
+            f"{source}: the {texts['column'][1][codes['column'][at]]} of '{records['id'].iloc[entity[at]]}' has more "
+            f"than {MAX_CELL:,} characters. Shorten it, or leave the column out with --ignore."
         )
-    np.add.at(content, entity[rows], hashes(np.array([value.casefold() for value in values], object))[code[rows]])
+    of_value = hashes(
+        changed_where(values, pc.invert(pc.string_is_ascii(values)), str.casefold, pc.ascii_lower(values))
+    )
+    for part in parts(len(entity)):
+        np.add.at(content, entity[part], of_value[codes["value"][part]])
     neighbourhood = np.zeros(len(records), np.uint64)
     np.add.at(neighbourhood, head, content[tail])
     np.add.at(neighbourhood, tail, ~content[head])
-    order = np.lexsort((hashes(records["id"].to_numpy(object)), neighbourhood, content))
-    position = np.argsort(order).astype("int32")
+    ids = arrow(records["id"])
+    order = order_by(content, lambda tied: [neighbourhood[tied], hashes(ids.take(tied))])
+    position = np.empty(len(order), np.int32)
+    position[order] = np.arange(len(order))
 
     relation = edges["relation"].cat.remove_unused_categories()
     relation = relation.cat.reorder_categories(sorted(relation.cat.categories))
-    rows = rows[np.argsort(position[entity[rows]], kind="stable")]
-    cells = {name: categorical(codes[rows], names) for name, (codes, names) in texts.items()}
+    starts = np.searchsorted(entity, np.arange(len(order) + 1, dtype=np.int32))
+    sizes = np.diff(starts)[order]
+
+    def moved(part: slice) -> list[np.ndarray]:
+        rows = ranges(starts[order[part]], sizes[part])
+        return [own[rows] for own in codes.values()]
+
+    cells = {"entity": np.repeat(np.arange(len(order), dtype=np.int32), sizes)}
+    for (name, (_, names)), *own in zip(texts.items(), *in_threads(moved, parts(len(order))), strict=True):
+        cells[name] = _used(np.concatenate(own), names, in_arrow=name == "value")
     edges = edges.assign(head=position[head], relation=relation, tail=position[tail])
     return EntitySet(
         source,
         is_graph,
-        records.astype({"id": object, "row": "int64", "wanted": bool})
-        .assign(content=content)
+        records.astype({"row": "int64", "wanted": bool})
+        .assign(id=column_of(ids), content=content)
         .iloc[order]
         .reset_index(drop=True),
-        pd.DataFrame({"entity": position[entity[rows]], **cells}),
+        pd.DataFrame(cells, copy=False),
         edges.sort_values(["head", "relation", "tail"], ignore_index=True),
         columns,
     )
 
 
-def _distinct_in_order(*keys: np.ndarray) -> np.ndarray:
-    """Return the index of the first row with each combination of the keys, sorted by the keys."""
-    table = pa.table({str(at): key for at, key in enumerate(keys)})
-    order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names]).to_numpy().astype(np.int64)
-    return order[np.any([np.diff(key[order], prepend=-1) != 0 for key in keys], axis=0)]
+def _used(codes: np.ndarray, texts: pa.Array, in_arrow: bool) -> pd.Categorical:
+    """Return a categorical with only the texts that the codes use, so that an ignored column leaves no trace."""
+    used = np.zeros(len(texts), bool)
+    used[codes] = True
+    if not used.all():
+        codes, texts = (np.cumsum(used, dtype=np.int32) - 1)[codes], texts.filter(used)
+    return categorical(codes, texts if in_arrow else objects(texts))
+
+
+def _distinct_in_order(entity: np.ndarray, *columns: tuple[np.ndarray, pa.Array]) -> np.ndarray | slice:
+    """Return the first row of each distinct cell, sorted by entity and then by the texts of the coded columns."""
+    (codes, names), *others = columns
+    rank = sort_ranks(names).astype(codes.dtype)[codes]
+    if ((entity[1:] > entity[:-1]) | ((entity[1:] == entity[:-1]) & (rank[1:] > rank[:-1]))).all():
+        return slice(None)
+    keys = entity.astype(np.int64) << 32 | rank
+    order = order_by(keys, lambda tied: [sort_ranks(texts)[own[tied]] for own, texts in others])
+    return order[np.any([np.diff(key[order], prepend=-1) != 0 for key in (keys, *(own for own, _ in others))], axis=0)]

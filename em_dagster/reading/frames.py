@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from em_dagster.core.errors import InputError
 from em_dagster.core.files import opened
 from em_dagster.core.limits import check_shape, check_unpacked
+from em_dagster.core.strings import column_of
 
 # From Arrow's spelling of a time to Python's, which has no empty fraction and a colon in its offset.
 TIME_SPELLING = (
@@ -71,6 +72,8 @@ def numbered(frame: pd.DataFrame) -> pd.DataFrame:
 def _values(column: Any) -> pd.Series:
     """Convert an Arrow column to a Series, with dates and times as text, and narrow floats as they were written."""
     kind = column.type
+    if kind in (pa.string(), pa.large_string(), pa.string_view()):
+        return pd.Series(column_of(column.cast(pa.large_string()).fill_null("")))
     if pa.types.is_float16(kind):
         return pd.Series(column.to_numpy(zero_copy_only=False).astype(str).astype(float))
     if pa.types.is_float32(kind):  # by its shortest spelling, or 19.99 would be 19.989999771118164

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from em_dagster.core.errors import InputError
 from em_dagster.core.files import kind
 from em_dagster.core.limits import check_shape
+from em_dagster.core.strings import column_of
 from em_dagster.reading.delimited import DATA, SAMPLE_ROWS, TITLE_ROWS, delimited_rows
+from em_dagster.reading.rows import Rows
 from em_dagster.reading.sheets import SPREADSHEETS, sheet_rows
 
 SKIPPED = "skipped_lines"  # the key in a frame's attrs of the number of lines above its header
@@ -21,9 +25,11 @@ SKIPPED = "skipped_lines"  # the key in a frame's attrs of the number of lines a
 def read_grid(path: Path, keys: Collection[str], encoding: str | None, sheet: str | None = None) -> pd.DataFrame:
     """Return a table of text, indexed by line number. `keys` are names of id columns, which help to find the header."""
     keys = {key.casefold() for key in keys}
-    rows = sheet_rows(path, sheet) if kind(path) in SPREADSHEETS else delimited_rows(path, keys, encoding)
-    rest = ((line, cells) for line, written in rows if any(cells := [*map(str.strip, written)]))
-    filled = list(islice(rest, SAMPLE_ROWS))
+    blocks = sheet_rows(path, sheet) if kind(path) in SPREADSHEETS else delimited_rows(path, keys, encoding)
+    rest, opening, filled = map(Rows.trimmed, blocks), [], list[tuple[int, list[str]]]()
+    while len(filled) < SAMPLE_ROWS and (rows := next(rest, None)):
+        opening.append(rows)
+        filled += zip(rows.lines.tolist(), rows.cells[: SAMPLE_ROWS - len(filled)].to_pylist(), strict=False)
     if not filled:
         raise InputError(f"{path} is empty. It needs at least a header row.")
     start = _header_position([cells for _, cells in filled], keys)
@@ -35,21 +41,23 @@ def read_grid(path: Path, keys: Collection[str], encoding: str | None, sheet: st
             "Add a header row: id and the other names for records, subject,predicate,object for triples, "
             "or left_id,right_id for labels."
         )
-    body: list[str] = []  # one list of all the cells, since a million lists would keep the garbage collector busy
-    lines, width = list[int](), len(header)
-    for line, cells in chain(filled[start + 1 :], rest):
-        check_shape(path, len(lines) + 1, width)
-        if len(cells) != width:
-            if any(cells[width:]):
-                raise InputError(
-                    f"{path}, line {line}: {len(cells)} cells under a header of {width}. "
-                    "Put quotes round a value that holds the separator, or name the extra column."
-                )
-            cells = (cells + [""] * width)[:width]
-        if cells != header:
-            lines.append(line)
-            body += cells
-    frame = pd.DataFrame(np.array(body, object).reshape(-1, width), np.array(lines, int), header, dtype=object)
+    lines, parts = list[np.ndarray](), []
+    for rows in (block.where(block.lines > header_line) for block in chain(opening, rest)):
+        check_shape(path, sum(map(len, lines)) + len(rows.lines), len(header))
+        for at in np.flatnonzero(rows.filled_from(len(header)))[:1]:
+            raise InputError(
+                f"{path}, line {rows.lines[at]}: {len(rows.cells[at])} cells under a header of {len(header)}. "
+                "Put quotes round a value that holds the separator, or name the extra column."
+            )
+        columns = rows.columns(len(header))
+        kept = np.any(
+            [pc.not_equal(*both) for both in zip(columns, header, strict=True)], axis=0
+        )  # not the header again
+        lines.append(rows.lines[kept])
+        parts.append(columns if kept.all() else [column.filter(kept) for column in columns])
+    cells = {at: column_of(pa.chunked_array(chunks)) for at, chunks in enumerate(zip(*parts, strict=True))}
+    frame = pd.DataFrame(cells, np.concatenate(lines), copy=False)
+    frame.columns = pd.Index(header, dtype=object)
     frame.attrs[SKIPPED] = header_line - 1 if start else 0
     return frame
 

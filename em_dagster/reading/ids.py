@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from em_dagster.reading.cells import as_text
+from em_dagster.core.strings import column_of, objects, with_objects
+from em_dagster.reading.cells import column_texts
 from em_dagster.reading.frames import numbered
 
 
@@ -19,6 +20,7 @@ class FrameIds:
 
     def restored(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return the table with left_id, right_id and id in their original types. Mixed types become objects."""
+        table = with_objects(table)
         if all(ids is None for ids in self.sources.values()):
             return table
         columns = {}
@@ -47,7 +49,8 @@ def own_ids(source: object, column: str | None) -> pd.Series | None:
     if not named:
         return None
     ids = pd.Series(source[named[0]].array if named[0] in source else source.index.get_level_values(named[0]))
-    texts = pd.Index([*map(as_text, numbered(ids.to_frame()).iloc[:, 0].astype(object))], dtype=object)
+    texts = pd.Index(objects(column_texts(numbered(ids.to_frame()).iloc[:, 0])), dtype=object)
+    ids = ids.astype(object) if ids.dtype == column_of([]).dtype else ids  # as an Arrow source's text is held
     if ids.dtype == object and texts.equals(pd.Index(ids, dtype=object)):
         return None
     return ids.set_axis(texts)[texts != ""]

@@ -6,18 +6,19 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from em_dagster.core.errors import InputError
 from em_dagster.core.files import check_unpacks, opened
 from em_dagster.reading.cells import as_text
-from em_dagster.reading.delimited import Row
 from em_dagster.reading.padding import pad
+from em_dagster.reading.rows import Rows, as_lists
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
-def sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
+def sheet_rows(path: Path, sheet: str | None) -> Iterator[Rows]:
     """Return each row's number and its cells as text, with the leading zeros that the workbook shows."""
     try:
         with opened(path) as stream:
@@ -32,7 +33,7 @@ def sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
             pad(rows, stream, name)
     except (CalamineError, zipfile.BadZipFile, RuntimeError, ValueError, LookupError, SyntaxError) as error:
         raise InputError(f"{path} is not a readable spreadsheet ({error}). Save it again as xlsx or CSV.") from None
-    return ((line, [as_text(cell) for cell in cells]) for line, cells in enumerate(rows, 1))
+    return iter([Rows(np.arange(len(rows)) + 1, as_lists([[*map(as_text, cells)] for cells in rows]))])
 
 
 def _chosen(path: Path, book: CalamineWorkbook, sheet: str | None) -> str | None:

@@ -44,13 +44,25 @@ class Result:
     """
 
     tables: dict[str, pd.DataFrame]
-    ranking: pd.DataFrame
-    metrics: Metrics
     columns: pd.DataFrame
-    review: Review
+    measured: Callable[[], Metrics]  # these three take time, and many callers want none of them
+    ranked: Callable[[], pd.DataFrame]
+    reviewed: Callable[[], Review]
     sources: list[str]
     explainer: Callable[[object, object], Explanation] | None = None
     ids: FrameIds = field(default_factory=lambda: FrameIds({}))
+
+    @property
+    def metrics(self) -> Metrics:
+        return self.measured()
+
+    @property
+    def ranking(self) -> pd.DataFrame:
+        return self.ranked()
+
+    @property
+    def review(self) -> Review:
+        return self.reviewed()
 
     @cached_property
     def matches(self) -> pd.DataFrame:

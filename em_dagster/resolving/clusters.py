@@ -11,8 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from em_dagster.blocking.search import pair_keys
 from em_dagster.core.errors import InputError
-from em_dagster.core.strings import coded, found_in, hashes, joined_with, objects
+from em_dagster.core.hashing import hashes
+from em_dagster.core.strings import arrow, column_of, encoded, found_in, joined_with, objects, sort_ranks
 from em_dagster.reading.entities import EntitySet
 from em_dagster.storage.saved_jobs import undated
 
@@ -34,9 +36,12 @@ class Clusters:
 
 
 def listed(*sides: EntitySet) -> pd.DataFrame:
-    """Return the source, id, row and wanted of a job's records: the left and then the right, or the one set's."""
+    """Return the source, id, row, wanted and id_order of a job's records: the left and the right, or the one set's."""
     names = [sides[0].records["source"]] if len(sides) == 1 else ["left", "right"]
-    parts = [side.records[["id", "row", "wanted"]].assign(source=name) for side, name in zip(sides, names, strict=True)]
+    parts = [
+        side.records[["id", "row", "wanted"]].assign(source=name, id_order=side.id_order)
+        for side, name in zip(sides, names, strict=True)
+    ]
     return pd.concat(parts, ignore_index=True)
 
 
@@ -46,27 +51,33 @@ def name_clusters(records: pd.DataFrame, groups: np.ndarray, ledger: pd.DataFram
     A previous id goes to the cluster with most of its records, and a cluster takes the id that brings it most.
     """
     records = records.assign(group=groups)[records["wanted"]]
-    ledger = renamed(ledger, records["source"].unique())
-    keys, previous_keys = (joined_with("\0", table["source"], table["id"]) for table in (records, ledger))
-    order = pc.sort_indices(keys)
-    records, keys = records.iloc[order.to_numpy()].reset_index(drop=True), keys.take(order)
-    group, place = pd.factorize(records["group"])[0], found_in(keys, previous_keys)
-    former, former_ids = coded(ledger["cluster_id"])
+    source, sources = encoded(records["source"])
+    ledger, order = (
+        renamed(ledger, sources.to_pylist()),
+        np.argsort(pair_keys(sort_ranks(sources)[source], records["id_order"].to_numpy())),
+    )
+    sources, ids, row = sources.take(source[order]), arrow(records["id"]).take(order), records["row"].to_numpy()[order]
+    keys, previous_keys = joined_with("\0", sources, ids), joined_with("\0", ledger["source"], ledger["id"])
+    group, place = pd.factorize(records["group"].to_numpy()[order])[0], found_in(keys, previous_keys)
+    former, former_ids = encoded(ledger["cluster_id"])
     known = pd.DataFrame({"group": group[place >= 0], "former": former[place[place >= 0]]})
     known["present"] = ledger["present"].to_numpy()[place[place >= 0]]
     overlaps = known.groupby(["group", "former"], sort=False, as_index=False)["present"].agg(["sum", "size"])
     inherited = _inherited_ids(overlaps.sort_values(["sum", "size"], ascending=False, kind="stable"))
-    names = np.full(group.max(initial=-1) + 1, "", object)
-    names[inherited["group"]] = former_ids[inherited["former"]]
-    firsts = np.flatnonzero(~records["group"].duplicated() & (names == "")[group])
-    names[group[firsts]] = _new_ids(objects(keys.take(firsts)), former_ids)
-    table = records[RECORD].assign(cluster_id=names[group])
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(group), prepend=-1))
+    chosen = np.full(len(firsts), -1)
+    chosen[inherited["group"]] = inherited["former"]
+    new_ids = _new_ids(keys.take(firsts[chosen < 0]), former_ids)
+    chosen[chosen < 0] = len(former_ids) + np.arange(len(new_ids))
+    names = pa.concat_arrays([former_ids, new_ids]).take(chosen)
+    columns = {"source": sources, "id": ids, "cluster_id": names.take(group)}
+    table = pd.DataFrame({name: column_of(texts) for name, texts in columns.items()}, copy=False)
     gone = ledger[np.bincount(place + 1, minlength=len(ledger) + 1)[1:] == 0].assign(present=False)
     moved = overlaps[overlaps["sum"] > 0]
     changes = _changes(moved, names, former_ids, pd.unique(former[ledger["present"]]))
-    kept = pd.concat([table.assign(present=True), gone], ignore_index=True)
-    if records["row"].any():
-        table["row"] = records["row"].astype("Int64").mask(records["row"] == 0)
+    kept = pd.concat([table.assign(present=True), gone.astype(dict(table.dtypes))], ignore_index=True)
+    if row.any():
+        table["row"] = pd.arrays.IntegerArray(row.astype(np.int64), row == 0)
     return Clusters(table, changes, kept)
 
 
@@ -94,31 +105,37 @@ def _inherited_ids(overlaps: pd.DataFrame) -> pd.DataFrame:
     return overlaps[~contested | overlaps.index.isin(won)]
 
 
-def _new_ids(keys: np.ndarray, used: np.ndarray) -> np.ndarray:
+def _new_ids(keys: pa.Array, used: pa.Array) -> pa.Array:
     """Return an id for each new cluster, hashed from its first record's key, and never one that the job has `used`."""
-    ids = np.array([f"c{number:016x}" for number in hashes(keys).tolist()], object)
-    clashing = (found_in(ids, used) >= 0) | (found_in(ids, ids) < np.arange(len(ids)))
-    if clashing.any():
-        ids[clashing] = _new_ids(keys[clashing] + "+", np.concatenate([used, ids]))
-    return ids
+    numbers = hashes(keys)
+    digits = numbers.astype(">u8").tobytes().hex().encode()
+    ids = joined_with("", "c", pa.Array.from_buffers(pa.binary(16), len(keys), [None, pa.py_buffer(digits)]))
+    clashing = found_in(ids, used) >= 0
+    if (np.diff(np.sort(numbers)) == 0).any():
+        clashing |= pd.Series(numbers).duplicated().to_numpy()
+    if not clashing.any():
+        return ids
+    others = _new_ids(joined_with("", keys.filter(clashing), "+"), pa.concat_arrays([used, ids]))
+    return pc.replace_with_mask(ids, clashing, others)
 
 
-def _changes(moved: pd.DataFrame, names: np.ndarray, former_ids: np.ndarray, before: np.ndarray) -> pd.DataFrame:
+def _changes(moved: pd.DataFrame, names: pa.Array, former_ids: pa.Array, before: np.ndarray) -> pd.DataFrame:
     """Return the split, merged, new and removed clusters; none on a first run.
 
     `moved` has each group with each former cluster that it has records of.
     """
+    group, former = moved["group"].to_numpy(), moved["former"].to_numpy()
     kind = np.where(moved["former"].duplicated(keep=False), "split", "merged")
-    left = pd.DataFrame(
-        {"change": kind, "cluster_id": names[moved["group"]], "earlier_id": former_ids[moved["former"]]}
-    )
-    new = np.delete(names, moved["group"]) if len(before) else names[:0]
+    now, earlier = names.take(group), former_ids.take(former)
+    left = np.asarray(pc.not_equal(now, earlier))
+    new = names.take(np.delete(np.arange(len(names)), group)) if len(before) else names[:0]
+    removed = former_ids.take(before[~np.isin(before, former)])
     parts = [
-        left[left["cluster_id"] != left["earlier_id"]],
-        pd.DataFrame({"change": "new", "cluster_id": new, "earlier_id": ""}),
         pd.DataFrame(
-            {"change": "removed", "cluster_id": "", "earlier_id": former_ids[before[~np.isin(before, moved["former"])]]}
+            {"change": kind[left], "cluster_id": objects(now.filter(left)), "earlier_id": objects(earlier.filter(left))}
         ),
+        pd.DataFrame({"change": "new", "cluster_id": objects(new), "earlier_id": ""}),
+        pd.DataFrame({"change": "removed", "cluster_id": "", "earlier_id": objects(removed)}),
     ]
     columns = ["change", "cluster_id", "earlier_id"]
     return pd.concat(parts)[columns].astype(object).sort_values(columns, ignore_index=True)

@@ -31,7 +31,7 @@ def check_consistent(labels: pd.DataFrame, records: EntitySet) -> None:
         import networkx
 
         path = networkx.shortest_path(networkx.Graph(matches[["left", "right"]].to_numpy().tolist()), a, b)
-        names = records.shown_ids[path]
+        names = records.shown_ids.take(path).to_pylist()
         raise InputError(
             f"The labels contradict each other: {' = '.join(names)}, but {names[0]} and {names[-1]} are labelled 0. "
             "Remove one of those labels."
@@ -53,10 +53,13 @@ class Constraints:
         Identical records that lack what names the thing stay apart: two Smiths at one address may be two people.
         """
         matches, others = (self.labels[self.labels["label"] == label] for label in (1, 0))
-        unbound = np.bincount(self.records.attributes["entity"], minlength=len(self.records)) > 0
+        unbound = np.zeros(len(self.records), bool)
+        unbound[self.records.attributes["entity"].to_numpy()] = not self.one_per_source
         unbound[np.concatenate(pair_indices(others))] = False
-        free = np.flatnonzero(unbound & (not self.one_per_source))
-        first = pd.Series(free).groupby(self.records.digests[free]).transform("first")
+        digests = self.records.digests
+        ordered = np.sort(digests)
+        free = np.flatnonzero(unbound & pd.Index(digests).isin(ordered[1:][ordered[1:] == ordered[:-1]]))
+        first = pd.Series(free).groupby(digests[free]).transform("first")
         copies = pd.DataFrame({"left": first, "right": free}, dtype=np.int64)
         copies = copies[(copies["left"] != copies["right"]) & ~self.barred(copies)]
         known = comparer(copies) != MISSING

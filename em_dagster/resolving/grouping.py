@@ -46,14 +46,16 @@ def group(
         probability = expit(model.log_odds(measures))
         return probability - REPULSION * ((probability < RULED_OUT) & typed.conflicting(measures))
 
+    decided = scored[["left", "right"]].assign(label=scored["label"].fillna(scored["rule"])).dropna(subset="label")
+
     def probability(pairs: pd.DataFrame) -> np.ndarray:
-        known = labels_of(pairs, scored.assign(label=scored["label"].fillna(scored["rule"])).dropna(subset="label"))
+        known = labels_of(pairs, decided)
         return np.where(np.isnan(known), expit(model.log_odds(evidence(pairs))), known)
 
     start = components(pd.concat([_chained(constraints.start(typed.comparer)), _chained(settled)]), len(records))
     # A rule joins whole clusters whatever else they hold, unless that would break a label or another rule.
     start = agglomerate(start, scored[scored["rule"] == 1], _certain, CUT, constraints.forbidden)
-    links = scored[(settled[scored["left"]] < 0) | (settled[scored["right"]] < 0)]
+    links = scored[["left", "right", "probability"]][(settled[scored["left"]] < 0) | (settled[scored["right"]] < 0)]
     for cut in [spec.cut or previous_cut or CUT, *(HIGHER_CUTS if spec.precision and not previous_cut else ())]:
         cluster = agglomerate(start, links, affinity, cut, constraints.forbidden)
         implied, precision = estimated_precision(cluster, scored, probability)
@@ -62,8 +64,7 @@ def group(
 
     together = cluster[scored["left"]] == cluster[scored["right"]]
     chosen, correct = scored[together], implied * precision
-    remark = np.where(chosen["probability"] > cut, "", "; joined through other records")
-    matches = described_matches(records, records, chosen, reasons(chosen), remark)
+    matches = described_matches(records, records, chosen, reasons, cut, "; joined through other records")
     pairs, missed = chosen[["left", "right"]].reset_index(drop=True), float(scored["probability"][~together].sum())
     return Resolution(matches, pairs, cluster, cut, "many-to-many", implied, correct, correct + missed)
 
@@ -74,5 +75,8 @@ def _certain(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def _chained(cluster: np.ndarray) -> pd.DataFrame:
     """Return pairs that link each record to the first of its cluster. A record in cluster -1 is left out."""
-    members = pd.Series(np.flatnonzero(cluster >= 0))
-    return pd.DataFrame({"left": members.groupby(cluster[members]).transform("first"), "right": members})
+    members = np.flatnonzero(cluster >= 0)
+    first = np.zeros(cluster.max(initial=0) + 1, np.int64)
+    first[cluster[members[::-1]]] = members[::-1]
+    later = members[first[cluster[members]] != members]
+    return pd.DataFrame({"left": first[cluster[later]], "right": later})

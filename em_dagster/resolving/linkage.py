@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.blocking.search import pair_indices, pair_keys
+from em_dagster.core.arrays import order_by
 
 DRAWN = 12  # pairs that are scored to judge a merge; all of them if there are no more
 ESTABLISHED = 4  # the size from which a cluster may take in several others at once. It keeps the rounds few
@@ -31,12 +32,13 @@ def agglomerate(
     left, right = pair_indices(links)
     likely = links["probability"].to_numpy()
     while True:
-        apart = cluster[left] != cluster[right]
-        left, right, likely = left[apart], right[apart], likely[apart]
-        sizes = np.bincount(cluster)
-        group, keys = pd.factorize(
-            pair_keys(np.minimum(cluster[left], cluster[right]), np.maximum(cluster[left], cluster[right]))
-        )
+        x, y, sizes = cluster[left], cluster[right], np.bincount(cluster)
+        # Two clusters' links are over the cut on average only if one of them is.
+        live, strong = np.zeros(len(sizes), bool), (x != y) & (likely > cut)
+        live[x[strong]] = live[y[strong]] = True
+        apart = np.flatnonzero((x != y) & live[x] & live[y])
+        left, right, likely, x, y = (each[apart] for each in (left, right, likely, x, y))
+        group, keys = pd.factorize(pair_keys(np.minimum(x, y), np.maximum(x, y)))
         a, b, mean = keys >> 32, keys & 0xFFFFFFFF, np.bincount(group, likely) / np.bincount(group)
         state = pd.util.hash_array(pd.util.hash_array(keys) + (sizes[a] + sizes[b]).astype(np.uint64))
         eligible = np.flatnonzero((mean > cut) & ~pd.Index(state).isin(refused))
@@ -45,7 +47,8 @@ def agglomerate(
         if not len(eligible):
             return cluster
         # The hash breaks ties, and changes when either cluster grows, which gives a refused merge another chance.
-        eligible = eligible[np.lexsort((state[eligible], -mean[eligible].round(3)))]
+        shortfall = (1000 - 1000 * mean[eligible]).round().astype(np.uint64)
+        eligible = eligible[order_by(shortfall << np.uint64(54) | state[eligible] >> np.uint64(10))]
         chosen, mover, host = _proposals(a[eligible], b[eligible], sizes, multiple=not forbidden)
         passed = _linkage(cluster, sizes, mover, host, probability) > cut
         refused = np.concatenate([refused, state[eligible][chosen][~passed]])
@@ -75,7 +78,7 @@ def _linkage(
     """Return the mean probability between each two clusters `a` and `b`, over at most DRAWN pairs of their records."""
     sizes = sizes * (np.bincount(np.concatenate([a, b]), minlength=len(sizes)) > 0)
     members, first = np.flatnonzero(sizes[cluster]), np.cumsum(sizes) - sizes
-    members = members[np.argsort(cluster[members], kind="stable")]
+    members = _by_cluster(cluster, members)
     counts = np.minimum(sizes[a] * sizes[b], DRAWN)
     merge = np.repeat(np.arange(len(a)), counts)
     turn = np.arange(len(merge)) - (np.cumsum(counts) - counts)[merge]
@@ -85,10 +88,13 @@ def _linkage(
     return np.bincount(merge, probability(np.minimum(x, y), np.maximum(x, y))) / counts
 
 
+def _by_cluster(cluster: np.ndarray, members: np.ndarray) -> np.ndarray:
+    return np.sort(pair_keys(cluster[members], members)) & 0xFFFFFFFF
+
+
 def implied_pairs(cluster: np.ndarray, most: int) -> tuple[int, pd.DataFrame]:
     """Return how many pairs share a cluster, and all of them or a uniform sample of `most`."""
-    members = np.argsort(cluster, kind="stable")
-    sizes = np.bincount(cluster)
+    members, sizes = _by_cluster(cluster, np.arange(len(cluster))), np.bincount(cluster)
     later = np.cumsum(sizes)[cluster[members]] - 1 - np.arange(len(members))  # members after each one in its cluster
     count, last = int(later.sum()), np.cumsum(later)
     numbers = np.arange(count) if count <= most else np.random.default_rng(0).integers(count, size=most)

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from em_dagster.blocking.search import pair_indices
+from em_dagster.blocking.search import pair_indices, pair_keys
 from em_dagster.config.matching import Threshold
 from em_dagster.config.settings import Cardinality
 from em_dagster.core.matrices import incidence
+from em_dagster.core.strings import arrow, column_of, joined_with
 from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.labels import Labels
 from em_dagster.resolving.assignment import assign, best_threshold, pooled, threshold_for_precision
@@ -65,8 +66,7 @@ def resolve(
     # Two pairs of one record are both sure only if the scorer found their other records to be duplicates.
     chosen = above[assign(above, probability[probability > cut] - cut, cardinality) | (above["probability"] > SURE)]
     cardinality = looser(cardinality, cardinality_of_labels(chosen))
-    remark = np.where(chosen["probability"] > cut, "", "; an identical record would do as well")
-    matches = described_matches(left, right, chosen, reasons(chosen), remark)
+    matches = described_matches(left, right, chosen, reasons, cut, "; an identical record would do as well")
     (a, b), size = pair_indices(chosen), len(left) + len(right)
     groups = connected_components(incidence(a, b + len(left), (size, size)), directed=False)[1]
     pairs = chosen[["left", "right"]].reset_index(drop=True)
@@ -78,27 +78,33 @@ def described_matches(
     left: EntitySet,
     right: EntitySet,
     chosen: pd.DataFrame,
-    reasons: np.ndarray,
-    remark: np.ndarray,
+    reasons: Reasons,
+    cut: float,
+    remark: str,
 ) -> pd.DataFrame:
-    """Return the rows of matches.csv: the chosen pairs by id, with their probability, who decided, and why."""
-    labelled, judged = (chosen["label"] == 1).to_numpy(), (chosen["verdict"] > 0).to_numpy()
-    ruled = (chosen["rule"] == 1).to_numpy()
-    opening = np.select([labelled, ruled], ["labelled a match; ", "joined by must_match; "], "")
-    closing = np.where(judged, "; chosen by the judge", remark)
+    """Return the rows of matches.csv: the chosen pairs by id, with their probability, who decided, and why.
+
+    The `remark` ends the reason of a pair that is chosen although it is not above the `cut`.
+    """
+    order = np.argsort(pair_keys(left.id_order[chosen["left"]], right.id_order[chosen["right"]]))
+    chosen = chosen.iloc[order]
+    labelled, ruled, judged = (
+        each.to_numpy() for each in (chosen["label"] == 1, chosen["rule"] == 1, chosen["verdict"] > 0)
+    )
+    decider = np.select([labelled, ruled, judged], [0, 1, 2], 3)
+    opening = arrow(["labelled a match; ", "joined by must_match; ", "", ""]).take(decider)
+    closing = arrow(["", remark, "; chosen by the judge"]).take(np.where(judged, 2, chosen["probability"] <= cut))
     named = by_id(left, right, chosen)
     matches = named[["left_id", "right_id"]].assign(
         probability=chosen["probability"].to_numpy(),
-        decided_by=np.select([labelled, ruled, judged], ["label", "rule", "judge"], "model").astype(object),
-        reason=opening.astype(object) + reasons + closing.astype(object),
+        decided_by=column_of(arrow(["label", "rule", "judge", "model"]).take(decider)),
+        reason=column_of(joined_with("", opening, arrow(reasons(chosen)), closing)),
         **named.drop(columns=["left_id", "right_id"]),
     )
     for side, entities, at in zip(("left", "right"), (left, right), pair_indices(chosen), strict=True):
         if entities.records["row"].any():
             matches[f"{side}_row"] = entities.records["row"].to_numpy()[at]
-    return matches.iloc[np.lexsort((right.id_order[chosen["right"]], left.id_order[chosen["left"]]))].reset_index(
-        drop=True
-    )
+    return matches
 
 
 def ranking(left: EntitySet, right: EntitySet, training: Training, scored: pd.DataFrame) -> pd.DataFrame:
@@ -115,16 +121,23 @@ def ranking(left: EntitySet, right: EntitySet, training: Training, scored: pd.Da
 
 def by_id(left: EntitySet, right: EntitySet, pairs: pd.DataFrame) -> pd.DataFrame:
     """Return the pairs as left_id and right_id and, with several sources, left_source and right_source."""
-    named = {"left_id": left.ids[pairs["left"]], "right_id": right.ids[pairs["right"]]}
-    if left.has_several_sources:
-        named |= {f"{side}_source": left.records["source"].to_numpy()[pairs[side]] for side in ("left", "right")}
-    return pd.DataFrame(named, dtype=object)
+    sides = {"left": left.records, "right": right.records}
+    named = {
+        f"{side}_{name}": column_of(records[name].array.take(pairs[side].to_numpy()))
+        for name in ("id", "source")[: 1 + left.has_several_sources]
+        for side, records in sides.items()
+    }
+    return pd.DataFrame(named, copy=False)
 
 
 def labels_by_id(left: EntitySet, right: EntitySet, labels: Labels) -> pd.DataFrame:
     """Return the labels as a label file would have them, including those whose ids name no record."""
     pairs = labels.pairs
-    known = by_id(left, right, pairs).assign(label=pairs["label"].to_numpy(), reviewed=pairs["reviewed"].to_numpy(int))
+    known = (
+        by_id(left, right, pairs)
+        .astype(object)
+        .assign(label=pairs["label"].to_numpy(), reviewed=pairs["reviewed"].to_numpy(int))
+    )
     return (
         pd.concat([known, labels.unknown.reindex(columns=known.columns, fill_value="")])
         if len(labels.unknown)

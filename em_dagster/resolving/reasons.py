@@ -3,33 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from em_dagster.blocking.search import pair_indices
 from em_dagster.comparing.columns import compared
 from em_dagster.comparing.levels import level_of
+from em_dagster.core.arrays import distinct_rows
 from em_dagster.core.matrices import present, row_of_entry, strongest, weighted
+from em_dagster.core.strings import arrow, joined_runs, joined_with
 from em_dagster.fields.catalogue import TYPES
 from em_dagster.graphs.neighbours import adjacency
 from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.graphs import local_name
 from em_dagster.scoring.pairs import confident
 from em_dagster.scoring.weights import FieldEvidence
-from em_dagster.serialization.values import joined
 from em_dagster.text.terms import Terms
 
 SIMILAR = 0.6  # edit similarity from which two values are called similar
 LISTED = 3  # shared tokens or neighbours that a reason names
 MAX_CHARACTERS = 400
 SAME, ALIKE, DIFFERENT = 3, 2, 1  # and 0 where there is nothing to compare
-Reasons = Callable[[pd.DataFrame], np.ndarray]  # from pairs to a line for each
+Reasons = Callable[[pd.DataFrame], pa.Array]  # from pairs to a line for each
 
 
-def field_reasons(typed: FieldEvidence, terms: Terms, pairs: pd.DataFrame) -> np.ndarray:
+def field_reasons(typed: FieldEvidence, terms: Terms, pairs: pd.DataFrame) -> pa.Array:
     """Return a reason for each pair of table records, from the fields that are evidence."""
     used = np.flatnonzero(typed.weights.used)
     fields, outcomes = [typed.comparer.fields[at] for at in used], typed.comparer(pairs)[:, used]
@@ -50,7 +52,7 @@ def field_reasons(typed: FieldEvidence, terms: Terms, pairs: pd.DataFrame) -> np
 
 def graph_reasons(
     left: EntitySet, right: EntitySet, terms: Terms, columns: pd.DataFrame, scored: pd.DataFrame, pairs: pd.DataFrame
-) -> np.ndarray:
+) -> pa.Array:
     """Return a reason for each pair of graph entities, from their aligned columns and matched neighbours."""
     around = agreeing_neighbours(left, right, pairs, scored) if len(left.edges) and len(right.edges) else None
     return column_reasons(terms, columns, pairs, around)
@@ -58,7 +60,7 @@ def graph_reasons(
 
 def column_reasons(
     terms: Terms, columns: pd.DataFrame, pairs: pd.DataFrame, around: Sequence[str] | None = None
-) -> np.ndarray:
+) -> pa.Array:
     """Return a reason for each pair from its aligned columns. `around` has a phrase on each pair's neighbours."""
     facing = zip(columns["left"], columns["right"], strict=True)
     likeness = np.array([compared(terms, x, y, *pair_indices(pairs))[0] for x, y in facing]).reshape(
@@ -70,34 +72,39 @@ def column_reasons(
 
 def _reason_lines(
     terms: Terms, columns: list[str], levels: np.ndarray, pairs: pd.DataFrame, around: Sequence[str] | None, unlike: str
-) -> np.ndarray:
+) -> pa.Array:
     """Put each pair's `levels`, by column and pair, into words, with the rarest tokens that it shares."""
     (a, b), names = pair_indices(pairs), np.array([local_name(name) for name in columns], object)
     shared = present(terms.left.words[a]).multiply(terms.right.token_variants[b])
     tokens = _top_names(weighted(shared.tocsr(), terms.idf), terms.vocabulary)
 
-    @cache
-    def verdicts(pattern: bytes) -> tuple[str, list[str], bool]:
-        level = np.frombuffer(pattern, np.int8)
+    def worded(level: np.ndarray) -> tuple[str, str]:
         same, similar, different = (
             [*dict.fromkeys(" ".join(n.split()) for n in names[level == at])] for at in (SAME, ALIKE, DIFFERENT)
         )
         agreeing = _listed("same", same), _listed("similar", [name for name in similar if name not in same])
-        return (
-            "; ".join(filter(None, agreeing)),
-            [n for n in different if n not in same + similar],
-            0 < len(same) == np.count_nonzero(level),
-        )
+        return "; ".join(filter(None, agreeing)), ", ".join(name for name in different if name not in same + similar)
 
-    lines = []
-    for pattern, words, neighbours in zip(
-        np.ascontiguousarray(levels.T), tokens, around or [""] * len(pairs), strict=True
-    ):
-        agreeing, different, alike = verdicts(pattern.tobytes())
-        shared_words = f"both have {words}" if words and not alike else ""
-        parts = agreeing, shared_words, neighbours, _listed(unlike if words else "different", different)
-        lines.append("; ".join(filter(None, parts))[:MAX_CHARACTERS] or "closest in spelling and meaning")
-    return np.array(lines, object)
+    pattern, distinct = distinct_rows(levels.T)
+    phrases = [*map(worded, distinct)]
+    agreeing, different = (arrow([each[at] for each in phrases]).take(pattern) for at in (0, 1))
+    alike = ((distinct == SAME).any(axis=1) & np.isin(distinct, (SAME, 0)).all(axis=1))[pattern]
+    parts = (
+        _after("; ", agreeing),
+        _after("; both have ", pc.if_else(alike, "", tokens)),
+        _after("; ", arrow(around)) if around else "",
+        _after(
+            arrow(["; different ", f"; {unlike} "]).take(pc.greater(pc.binary_length(tokens), 0).cast("int8")),
+            different,
+        ),
+    )
+    lines = pc.utf8_slice_codeunits(joined_with("", *parts), len("; "), len("; ") + MAX_CHARACTERS)
+    return pc.if_else(pc.equal(lines, ""), "closest in spelling and meaning", lines)
+
+
+def _after(opening: str | pa.Array, texts: pa.Array) -> pa.Array:
+    """Return the texts with an opening before each that is not empty."""
+    return pc.if_else(pc.equal(texts, ""), texts, joined_with("", opening, texts))
 
 
 def _listed(verdict: str, columns: Sequence[str]) -> str:
@@ -116,12 +123,12 @@ def agreeing_neighbours(left: EntitySet, right: EntitySet, chosen: pd.DataFrame,
     )
     return [
         "" if not count else f"1 neighbour agrees: {named}" if count == 1 else f"{count} neighbours agree: {named}"
-        for count, named in zip(np.diff(agreeing.indptr), names, strict=True)
+        for count, named in zip(np.diff(agreeing.indptr), names.to_pylist(), strict=True)
     ]
 
 
-def _top_names(weights: sparse.csr_array, names: np.ndarray) -> np.ndarray:
+def _top_names(weights: sparse.csr_array, names: np.ndarray) -> pa.Array:
     """Return the names of each row's heaviest columns, joined by commas."""
     top = strongest(weights, LISTED)
     rows = row_of_entry(top)
-    return joined(rows, names[top.indices[np.lexsort((-top.data, rows))]], top.shape[0], ", ")
+    return joined_runs(", ", arrow(names[top.indices[np.lexsort((-top.data, rows))]]), top.indptr)

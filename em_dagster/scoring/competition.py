@@ -5,12 +5,14 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from em_dagster.blocking.search import pair_indices
+from em_dagster.blocking.search import pair_indices, pair_keys
 from em_dagster.config.settings import Cardinality
-from em_dagster.core.compiled import int32, kernel
+from em_dagster.core.arrays import starts_of
+from em_dagster.core.compiled import int32, kernel, lean_kernel
 
 CERTAIN = 25.0  # log-odds that stand for a label; sums of such odds still subtract accurately
 PASSES = 20  # iterations of belief propagation; the marginals barely move after that
+FEW_PAIRS = 200  # of one entity, up to which counting the better ones beats sorting
 
 
 def limits(cardinality: Cardinality) -> tuple[bool, bool]:
@@ -79,20 +81,26 @@ def capped(pairs: pd.DataFrame, probability: np.ndarray, cardinality: Cardinalit
 
 def places(entity: np.ndarray, score: np.ndarray) -> np.ndarray:
     """Return each pair's rank by score among its entity's pairs, from 0 for the best."""
-    return _places(int32(entity), int32(np.r_[0, np.cumsum(np.bincount(entity))]), -np.asarray(score, np.float64))
-
-
-@kernel
-def _places(entity: np.ndarray, starts: np.ndarray, cost: np.ndarray) -> np.ndarray:
-    filled, grouped, costs = starts.copy(), np.empty(len(entity), np.int64), np.empty(len(entity))
-    for pair in range(len(entity)):
-        grouped[filled[entity[pair]]], costs[filled[entity[pair]]] = pair, cost[pair]
-        filled[entity[pair]] += 1
-    place = np.empty(len(entity), np.int64)
-    for own in range(len(starts) - 1):
-        for rank, at in enumerate(np.argsort(costs[starts[own] : starts[own + 1]], kind="mergesort")):
-            place[grouped[starts[own] + at]] = rank
+    starts, place = int32(starts_of(np.bincount(entity))), np.empty(len(entity), np.int32)
+    grouped = int32(np.sort(pair_keys(entity, np.arange(len(entity)))) & 0xFFFFFFFF)
+    cost = -np.asarray(score, np.float64)[grouped]
+    _count_better(starts, grouped, cost, place)
+    for own in np.flatnonzero(np.diff(starts) > FEW_PAIRS):
+        rows = slice(starts[own], starts[own + 1])
+        place[grouped[rows][np.argsort(cost[rows], kind="stable")]] = np.arange(rows.stop - rows.start)
     return place
+
+
+@lean_kernel
+def _count_better(starts: np.ndarray, grouped: np.ndarray, cost: np.ndarray, place: np.ndarray) -> None:
+    """Rank the pairs of each entity that has few, by counting. Of equal ones, the first is the better."""
+    for own in range(len(starts) - 1):
+        start, end = starts[own], starts[own + 1]
+        for at in range(start, end if end - start <= FEW_PAIRS else start):
+            better = 0
+            for other in range(start, end):
+                better += (cost[other] < cost[at]) | ((cost[other] == cost[at]) & (other < at))
+            place[grouped[at]] = better
 
 
 def margin_over_best(entity: np.ndarray, score: np.ndarray, floor: float) -> np.ndarray:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from scipy.special import expit
 
 from em_dagster.comparing.levels import IDF_STEPS, level_of
+from em_dagster.core.arrays import distinct_rows
 from em_dagster.fields.base import MISSING, Field
 from em_dagster.fields.catalogue import TYPES
 from em_dagster.scoring.mixture import INDEPENDENT, LEVELS, MATCH, OUTCOMES, Mixture, non_match_odds
@@ -71,7 +71,7 @@ class _Fit:
         self.labels = np.r_[sample.labels, np.full(len(missed), np.nan)]
         each = sample.population / max(len(sample.random), 1)
         self.stands_for = np.r_[np.ones(len(sample.labels)), np.full(len(missed), each)]
-        self.pattern, patterns = _distinct_rows(np.concatenate([sample.candidates, missed]))
+        self.pattern, patterns = distinct_rows(np.concatenate([sample.candidates, missed]))
         self.pairs = np.bincount(self.pattern, self.stands_for, len(patterns))
         self.outcomes = _one_hot(patterns)
         self.anchors = [NamePrior(fields, patterns, self.pairs, at, sample.within) for at in self.names]
@@ -101,7 +101,7 @@ class _Fit:
         self.mixture = replace(self.mixture, rates=self._bounded(used, self.mixture.rates))
         for _ in range(iterations):
             expected = self._expected()
-            counts, sizes = self._counts(self.mixture, expected), expected.sum(axis=0, dtype=float)
+            counts, sizes = self._counts(self.mixture, expected), np.einsum("pc->c", expected, dtype=float)
             for anchor in self.anchors:
                 sizes = np.maximum(sizes + anchor.pull(counts, expected[:, MATCH], anchoring), 0)
             rates = self._bounded(used, self._rates(counts))
@@ -117,8 +117,10 @@ class _Fit:
         matched = self.posterior(log_odds, mixture.shares[MATCH]) if self.posterior else expit(log_odds)
         matched = np.where(np.isnan(self.labels), matched, self.labels)
         matches = np.bincount(self.pattern, matched * self.stands_for, len(self.pairs))
-        others = np.exp(odds[:, 1:] - against[:, None]) * np.maximum(self.pairs - matches, 0)[:, None]
-        return np.column_stack([matches, others]).astype(np.float32)
+        odds[:, MATCH] = against
+        expected = np.exp(odds - against[:, None]) * np.maximum(self.pairs - matches, 0).astype(np.float32)[:, None]
+        expected[:, MATCH] = matches
+        return expected
 
     def _counts(self, mixture: Mixture, expected: np.ndarray) -> np.ndarray:
         """Return, by class and field, the expected number of copies at each level and then of independent values."""
@@ -166,14 +168,6 @@ class _Fit:
         gain = (tallies * trial.ratios(self.fields)[:, :, MATCH]).sum(axis=1)
         self.mixture = replace(self.mixture, rates=np.where(unproven[:, None], trial.rates, self.mixture.rates))
         return unproven & (gain > EVIDENT) & (gain > EVIDENT_EACH * tallies[:, :-1].sum(axis=1))
-
-
-def _distinct_rows(outcomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's index among the distinct rows, and the distinct rows."""
-    place = pd.factorize(outcomes @ np.random.default_rng(0).integers(1, 2**62, outcomes.shape[1]))[0]
-    rows = np.zeros((place.max(initial=-1) + 1, outcomes.shape[1]), np.int64)
-    rows[place] = outcomes
-    return place, rows
 
 
 def _one_hot(patterns: np.ndarray) -> sparse.csr_array:

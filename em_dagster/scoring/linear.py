@@ -8,7 +8,6 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize
 from scipy.special import expit
 
 from em_dagster.core.compiled import in_threads, parts
@@ -124,6 +123,8 @@ class Regression:
 
     def fit(self, target: np.ndarray) -> np.ndarray:
         """Move the weights towards soft targets, and return each pair's log-odds."""
+        from scipy.optimize import minimize
+
         design, target = self._design, target[:: self._step]
         penalty = np.full(design.shape[1], 1 + FEW_MATCHES / (1 + target.sum()))
         penalty[0] *= BIAS_PULL

@@ -57,7 +57,7 @@ class Mixture:
         """Return the log-odds of each class against strangers, by pair and class."""
         odds = np.tile(self.prior_odds, (len(outcomes), 1))
         for table, own in zip(ratios, outcomes.T, strict=True):
-            odds += table[own]
+            odds += table.take(own, 0)
         return odds
 
     def log_odds(self, ratios: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
@@ -78,8 +78,8 @@ class Mixture:
             against = non_match_odds(odds)
             posterior = np.exp(odds[:, 1:] - against[:, None])
             for at, (table, own) in enumerate(zip(ratios, outcomes[part].T, strict=True)):
-                rows = table[own]
-                weights[part, at] = rows[:, MATCH] - (posterior * rows[:, 1:]).sum(axis=1)
+                rows = table.take(own, 0)
+                weights[part, at] = rows[:, MATCH] - np.einsum("pc,pc->p", posterior, rows[:, 1:])
             weights[part, -1] = odds[:, MATCH] - against - weights[part, :-1].sum(axis=1)
 
         in_threads(weigh, parts(len(outcomes)))
@@ -88,6 +88,6 @@ class Mixture:
 
 def non_match_odds(class_odds: np.ndarray) -> np.ndarray:
     """Return each pair's log-odds of being any non-match (look-alikes or strangers), against being strangers."""
-    others = class_odds[:, 1:]
-    top = others.max(axis=1, initial=0)
-    return top + np.log(np.exp(others - top[:, None]).sum(axis=1) + np.exp(-top))
+    others = np.ascontiguousarray(class_odds.T[1:])  # NumPy is slow along short rows
+    top = others.max(axis=0, initial=0)
+    return top + np.log(np.exp(others - top).sum(axis=0) + np.exp(-top))

@@ -13,6 +13,7 @@ from em_dagster.blocking.lexical import lexical_candidates
 from em_dagster.comparing.columns import align_columns
 from em_dagster.comparing.tokens import record_evidence
 from em_dagster.core.errors import InputError
+from em_dagster.core.strings import categorical
 from em_dagster.reading.entities import EntitySet, in_canonical_order
 from em_dagster.scoring.linear import TEXT_START, Linear
 from em_dagster.scoring.pairs import confident
@@ -26,7 +27,10 @@ def pooled(names: Sequence[str], *sources: EntitySet) -> EntitySet:
     for source in sources:
         if len(source.edges):
             raise InputError(f"{source.source} is a graph with edges, and dedupe takes tables. Use em-dagster match.")
-    parts = [source.records.assign(source=name) for name, source in zip(names, sources, strict=True)]
+    parts = [
+        source.records.assign(source=categorical(np.full(len(source), at), np.array(names, object)))
+        for at, source in enumerate(sources)
+    ]
     first = sources[0]
     aliases: dict[str, str] = {}
     whole = EntitySet(first.source, False, parts[0], first.attributes, first.edges, first.columns)

@@ -102,9 +102,10 @@ def _decides(field: Field) -> bool:
 
 
 def with_outcomes(comparer: Comparer, pairs: pd.DataFrame) -> pd.DataFrame:
-    """Return the pairs as left and right, followed by a column of outcomes for each field, named by its number."""
-    outcomes = pd.DataFrame(comparer(pairs), columns=[*map(str, range(len(comparer.fields)))])
-    return pd.concat([pairs[["left", "right"]].reset_index(drop=True), outcomes], axis=1)
+    """Return sorted pairs as left and right, followed by a column of outcomes for each field, named by its number."""
+    comparer.remember(pairs, outcomes := comparer(pairs))
+    columns = pd.DataFrame(outcomes, columns=[*map(str, range(len(comparer.fields)))])
+    return pd.concat([pairs[["left", "right"]].reset_index(drop=True), columns], axis=1, copy=False)
 
 
 def outcomes_in(compared: pd.DataFrame) -> np.ndarray:

@@ -47,7 +47,7 @@ def serialize(entities: EntitySet, scheme: str, walks: Walks) -> pd.DataFrame:
 def records_of(entities: EntitySet) -> list[Record]:
     """Return each entity as a nested record. A table's records have all its columns, so that a missing value shows."""
     if not entities.is_graph:
-        documents = [json.loads(document) for document in entities.records["document"]]
+        documents = entities.documents()
         present = {name for document in documents for name in document}
         order = dict.fromkeys(name for column in entities.columns for name in (column, column.split(".")[0]))
         blank = dict.fromkeys([*(name for name in order if name in present), *sorted(present)])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from em_dagster.blocking.keys import KeyIndex
+from em_dagster.blocking.key_index import KeyIndex
 from em_dagster.blocking.lexical import bm25_weights
 from em_dagster.blocking.search import postings_of
 from em_dagster.config.settings import Settings

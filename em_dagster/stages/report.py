@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 
 import pandas as pd
 
@@ -14,7 +14,7 @@ from em_dagster.reading.labels import Labels
 from em_dagster.reporting.exports import joined_clusters, joined_matches, merged
 from em_dagster.reporting.fields import field_figures, field_table, warnings
 from em_dagster.reporting.result import Result
-from em_dagster.reporting.review import review
+from em_dagster.reporting.review import Review, review
 from em_dagster.resolving.clusters import Clusters
 from em_dagster.resolving.matches import ranking
 from em_dagster.stages.records import read_pairs
@@ -40,7 +40,7 @@ def measure_job(outputs: StageOutputs, truth: Labels | None, seconds: Mapping[st
 
 
 def gather_result(
-    outputs: StageOutputs, clusters: Clusters, metrics: Metrics, originals: Mapping[str, EntitySet]
+    outputs: StageOutputs, clusters: Clusters, metrics: Callable[[], Metrics], originals: Mapping[str, EntitySet]
 ) -> Result:
     """Return all that the job yields. `originals` has each source with all its columns, for joined.csv."""
     comparison, resolution = outputs.comparison, outputs.resolution
@@ -56,10 +56,15 @@ def gather_result(
         tables["joined"] = joined_matches(resolution.matches, originals["left"], originals["right"])
     if comparison.job.merged:
         tables["merged"] = merged(clusters.table, left, comparison.fields.schema.fields)
-    hard = outputs.segments.hard_cases
-    doubtful = review(left, right, comparison.fields, records.labels, training, pairs, resolution, hard)
+
+    def doubtful() -> Review:
+        return review(
+            left, right, comparison.fields, records.labels, training, pairs, resolution, outputs.segments.hard_cases
+        )
+
     sources = list(dict.fromkeys([left.source, right.source]))
-    return Result(tables, ranking(left, right, training, pairs), metrics, training.columns, doubtful, sources)
+    ranked = cache(partial(ranking, left, right, training, pairs))
+    return Result(tables, training.columns, cache(metrics), ranked, cache(doubtful), sources)
 
 
 def _field_table(outputs: StageOutputs) -> pd.DataFrame:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, cached_property, partial
 
 from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.config.judges import Judging
@@ -34,11 +35,16 @@ class StageOutputs:
 
     comparison: Comparison
     scored: ScoredPairs
-    segments: Segments
+    segmented: Callable[[], Segments]
     resolution: Resolution
     dense: DenseNeighbours | None = None
     checkpoint: Checkpoint | None = None
     judged: Judged | None = None
+
+    @cached_property
+    def segments(self) -> Segments:
+        """The hard cases. Unless a judge needs them, they are found only for the metrics, the review or the model."""
+        return self.segmented()
 
     @property
     def final(self) -> ScoredPairs:
@@ -89,11 +95,10 @@ def _match(job: Settings, context: Context, comparison: Comparison, timed: Stopw
             dense = search_vectors(embed_sides(job, context, records, previous, corpora, first, checkpoint))
     with timed("scored_pairs"):
         scored = score_across(comparison, first, dense)
-    with timed("segmenter"):
-        segments = find_hard_cases(job.segmenter, records, dense, scored)
+    segments = cache(timed("segmenter")(partial(find_hard_cases, job.segmenter, records, dense, scored)))
     if job.judge:
         with timed("verdicts"):
-            judged = _judge(job.judge, context, comparison, first, dense, scored, segments)
+            judged = _judge(job.judge, context, comparison, first, dense, scored, segments())
     with timed("matches"):
         resolution = choose_matches(comparison, judged.scored if judged else scored)
     return StageOutputs(comparison, scored, segments, resolution, dense, checkpoint, judged)
@@ -125,8 +130,7 @@ def _deduplicate(job: Settings, context: Context, comparison: Comparison, timed:
         compared = compare_within(comparison, dense)
     with timed("scored_pairs"):
         scored = score_within(comparison, compared, dense)
-    with timed("segmenter"):
-        segments = find_hard_cases(job.segmenter, records, dense, scored)
+    segments = timed("segmenter")(partial(find_hard_cases, job.segmenter, records, dense, scored))
     with timed("matches"):
         resolution = group_duplicates(comparison, dense, scored)
     return StageOutputs(comparison, scored, segments, resolution, dense)

@@ -10,10 +10,20 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 from anyascii import anyascii
 
-from em_dagster.core.strings import arrow, categorical, coded, dictionary_encoded, found_in, objects
+from em_dagster.core.strings import (
+    arrow,
+    categorical,
+    changed_where,
+    coded,
+    dictionary_encoded,
+    found_in,
+    matching,
+    objects,
+)
 
 MAX_CHARACTERS = 2000  # characters of a cell that are compared; what tells records apart comes early
 NULLS = {
@@ -62,14 +72,11 @@ def folded(text: str) -> str:
     return " ".join(text.lower().split())
 
 
-def folded_values(values: np.ndarray) -> np.ndarray:
+def folded_strings(values: pa.Array) -> pa.Array:
     """Apply `folded` to many values, and drop currency signs. A placeholder such as n/a becomes empty."""
-    typed = arrow(values)
-    found = objects(pc.ascii_lower(typed)).copy()
-    odd = ~np.asarray(pc.match_substring_regex(typed, PLAIN)) | (np.asarray(pc.binary_length(typed)) > MAX_CHARACTERS)
-    found[odd] = [folded(CURRENCY.sub("", value)) for value in values[odd]]
-    found[found_in(found, list(NULLS)) >= 0] = ""
-    return found
+    odd = ~matching(values, PLAIN) | (np.asarray(pc.binary_length(values)) > MAX_CHARACTERS)
+    found = changed_where(values, odd, lambda value: folded(CURRENCY.sub("", value)), pc.ascii_lower(values))
+    return changed_where(found, found_in(found, list(NULLS)) >= 0, lambda _: "")
 
 
 def normal_cells(attributes: pd.DataFrame) -> pd.DataFrame:
@@ -98,8 +105,7 @@ def readings(column: str, values: np.ndarray) -> np.ndarray:
     The values of one column are read together: 13/02/2001 tells what 01/02/2001 means, and 2,50 what 1.234 does.
     """
     found = np.full((2, len(values)), "", object)
-    found[0] = folded_values(values)
-    texts = arrow(found[0])
+    found[0] = objects(texts := folded_strings(arrow(values)))
     at = np.flatnonzero(pc.and_(pc.match_substring_regex(texts, "[0-9]"), pc.match_substring_regex(texts, NUMERIC)))
     numeric = found[0, at].tolist()
     dates = [day for text in numeric if (day := YEAR_LAST.fullmatch(text))]

@@ -8,7 +8,8 @@ import pytest
 from rank_bm25 import BM25Okapi
 from scipy import sparse
 
-from em_dagster.blocking import dense, keys, search
+from em_dagster.blocking import dense, search
+from em_dagster.blocking.key_index import KeyIndex
 from em_dagster.blocking.lexical import bm25_weights
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.text.tokens import counted
@@ -73,8 +74,18 @@ def test_an_encoder_that_misses_the_settled_pairs_gives_no_evidence():
     assert "meaning" not in neighbours.if_informative(unlike).evidence(unlike)
 
 
-def test_a_block_lists_its_first_records_in_order_on_any_processor():
-    blocks = np.random.default_rng(0).integers(1, 4, (3000, 1)).astype(np.uint64)
-    postings = keys.KeyIndex.of(blocks).postings
-    for at in range(3):
-        assert list(postings[[at]].indices) == list(np.flatnonzero(blocks == at + 1)[: keys.POSTINGS])
+@pytest.mark.parametrize("seed", range(3))
+def test_keys_find_the_records_that_share_the_most_and_the_smallest_blocks(seed):
+    blocks = np.random.default_rng(seed).integers(0, 40, (150, 3)).astype(np.uint64)
+    blocks = (blocks + np.uint64(100) * np.arange(3, dtype=np.uint64)) * (blocks > 0) << np.uint64(40)
+    same = (blocks[:, None] == blocks) & (blocks > 0)
+    scores = (same / np.sqrt(np.maximum(same.sum(axis=1, keepdims=True), 1))).sum(axis=2) * (1 - np.eye(150))
+    query, hit = KeyIndex.of(blocks).nearest(blocks, 4, own=True)
+    for at, own in enumerate(scores):
+        assert own[hit[query == at]] == pytest.approx(np.sort(own[own > 0])[::-1][:4])
+
+
+def test_a_huge_block_still_gives_each_of_its_records_candidates():
+    blocks = np.column_stack([np.ones(3000), 2 + np.arange(3000) // 2]).astype(np.uint64) << np.uint64(40)
+    query, hit = KeyIndex.of(blocks).nearest(blocks, 3, own=True)
+    assert (np.bincount(query) == 3).all() and (hit[::3] == np.arange(3000) ^ 1).all()

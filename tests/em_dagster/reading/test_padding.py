@@ -12,7 +12,8 @@ SUFFIXES = ["xlsx", "xls", "ods"]
 
 
 def filled(path, sheet=None):
-    return {line: ",".join(cells) for line, cells in sheet_rows(path, sheet) if any(cells)}
+    (rows,) = sheet_rows(path, sheet)
+    return {line: ",".join(cells) for line, cells in zip(rows.lines, rows.cells.to_pylist(), strict=True) if any(cells)}
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

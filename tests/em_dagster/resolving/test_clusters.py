@@ -14,7 +14,9 @@ def run(layout, before=None):
     rows = [(letter, group) for group, word in enumerate(layout.split()) for letter in word]
     records = pd.DataFrame({"source": "rows", "id": [letter for letter, _ in rows], "row": 0, "wanted": True})
     return name_clusters(
-        records.astype({"id": object, "wanted": bool}),
+        records.astype({"id": object, "wanted": bool}).assign(
+            id_order=np.argsort(np.argsort(records["id"].to_numpy()))
+        ),
         np.array([group for _, group in rows], int),
         before.ledger if before else read_ledger(None),
     )

@@ -1,6 +1,6 @@
 """Texts a second on the CPU: em-dagster's encoding against sentence-transformers' defaults, on the same model.
 
-python benchmarks/encoding.py MODEL FILE        any source that em-dagster reads
+python benchmarks/encoding.py MODEL FILE [TEXTS]        any source that em-dagster reads
 """
 
 import os
@@ -11,21 +11,19 @@ from pathlib import Path
 import numpy as np
 from sentence_transformers import SentenceTransformer
 
-from em_dagster.config.encoders import Walks
+from em_dagster.config.encoders import Embedding, Walks
 from em_dagster.config.matching import Reading
 from em_dagster.encoders.cache import cached_vectors
+from em_dagster.encoders.choice import open_encoder
 from em_dagster.encoders.devices import DEVICE_VARIABLE
-from em_dagster.encoders.pretrained import BiEncoder
 from em_dagster.reading.sources import read_source
 from em_dagster.serialization.corpus import serialize
 
-TEXTS = 1500
 
-
-def main(model: str, source: str) -> None:
+def main(model: str, source: str, count: str = "1500") -> None:
     os.environ[DEVICE_VARIABLE] = "cpu"
-    texts = list(serialize(read_source(Path(source), "left", Reading()), "values", Walks())["text"].unique()[:TEXTS])
-    ours, theirs = BiEncoder(model), SentenceTransformer(model, device="cpu")
+    texts = list(serialize(read_source(Path(source), "left", Reading()), "values", Walks())["text"].unique()[:int(count)])
+    ours, theirs = open_encoder(Embedding(encoder=model)), SentenceTransformer(model, device="cpu")
     rates, vectors = [], []
     for encode in (lambda some: cached_vectors(ours, some, None), lambda some: theirs.encode(some)):
         encode(texts[:20])
@@ -33,7 +31,8 @@ def main(model: str, source: str) -> None:
         vectors.append(encode(texts))
         rates.append(len(texts) / (time.perf_counter() - started))
     cosines = np.einsum("ij,ij->i", *vectors) / np.linalg.norm(vectors[1], axis=1)
-    print(f"{rates[0]:.0f} against {rates[1]:.0f}: {rates[0] / rates[1]:.1f}×, median cosine {np.median(cosines):.4f}")
+    print(f"{rates[0]:.0f} against {rates[1]:.0f}: {rates[0] / rates[1]:.1f}×")
+    print(f"cosine: median {np.median(cosines):.4f}, least {cosines.min():.4f}")
 
 
 if __name__ == "__main__":

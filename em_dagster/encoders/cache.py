@@ -26,7 +26,7 @@ def cached_vectors(encoder: Encoder, texts: Sequence[str], path: Path | None) ->
         cached = cache.get(keys.values())
         vectors = {text: np.frombuffer(cached[key], np.float32) for text, key in keys.items() if key in cached}
         new = sorted(text for text in keys if text not in vectors)
-        for places in progress(batches(encoder.token_counts(new)) if new else [], "  texts"):
+        for places in progress(encoder.batches(new) if new else [], "  texts"):
             batch = [new[at] for at in places]
             vectors.update(zip(batch, encoder.encode(batch), strict=True))
             cache.put({keys[text]: vectors[text].tobytes() for text in batch})
@@ -39,7 +39,7 @@ def cosines(encoder: Encoder, pairs: pd.DataFrame, path: Path | None) -> np.ndar
     return np.einsum("ij,ij->i", a, b)
 
 
-def batches(lengths: Sequence[int]) -> list[np.ndarray]:
+def padded_batches(lengths: Sequence[int]) -> list[np.ndarray]:
     """Return batches of indices that group texts of similar length, so that little of a batch is padding."""
     order, found = np.argsort(lengths, kind="stable")[::-1], []
     while len(order):

@@ -9,12 +9,16 @@ from pathlib import Path
 import pandas as pd
 
 from em_dagster.config.encoders import Embedding
+from em_dagster.encoders.devices import allows_int8
 from em_dagster.encoders.llm2vec import RECIPE_FILE, DecoderEncoder
+from em_dagster.encoders.loading import Encoder
 from em_dagster.encoders.pretrained import BiEncoder
+from em_dagster.encoders.quantised import QuantisedEncoder
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 CROSS_SCRIPT = "sentence-transformers/LaBSE"  # three times slower, and much better at names across scripts
+QUANTISED = (ENGLISH, MULTILINGUAL, CROSS_SCRIPT)  # the models whose vectors are known to survive int8
 SAMPLE = 2000  # texts sampled to detect a side's script
 SCRIPT_GAP = 0.4  # the sides differ in script if this share of their texts would have to change script to agree
 ACCENTED = 0.2  # English texts have a letter outside ASCII less often than this, foreign names included
@@ -24,8 +28,16 @@ ENGLISH_WORDS = r"\b(?:of|the|and|for|with|in)\b"
 FOREIGN_WORDS = r"\b(?:und|der|das|mit|von|de|du|la|le|les|des|pour|avec|het|een|voor|los|las|del|para|con|di|da)\b"
 
 
-def open_encoder(spec: Embedding, *corpora: pd.DataFrame) -> BiEncoder | DecoderEncoder:
-    """Return the encoder that `spec` names. The two corpora are needed only for `auto`."""
+def open_encoder(spec: Embedding, *corpora: pd.DataFrame) -> Encoder:
+    """Return the encoder that `spec` names, for inference. The two corpora are needed only for `auto`."""
+    encoder = open_trainable(spec, *corpora)
+    if encoder.name in QUANTISED and not spec.llm2vec and not Path(encoder.name).is_dir() and allows_int8():
+        return QuantisedEncoder(encoder.name, spec.max_tokens)
+    return encoder
+
+
+def open_trainable(spec: Embedding, *corpora: pd.DataFrame) -> BiEncoder | DecoderEncoder:
+    """Return the encoder that `spec` names, on PyTorch."""
     if Path(spec.encoder, RECIPE_FILE).is_file():
         return DecoderEncoder(spec.encoder, None, spec.max_tokens)
     if spec.llm2vec:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from em_dagster.config.encoders import FineTuning, Objective
 from em_dagster.core.progress import progress
-from em_dagster.encoders.cache import batches
+from em_dagster.encoders.cache import padded_batches
 from em_dagster.encoders.checkpoints import unfreeze
 from em_dagster.encoders.devices import device, inferred, precision
 from em_dagster.encoders.loading import fingerprint, from_pretrained, shortened, without_control_tokens
@@ -87,7 +87,7 @@ class CrossEncoder:
     def scores(self, pairs: pd.DataFrame) -> np.ndarray:
         """Return the log-odds of a match for the texts in the columns a and b."""
         rows, scores = self.tokens(pairs) if len(pairs) else [], np.zeros(len(pairs), np.float32)
-        for batch in progress(batches([len(row["input_ids"]) for row in rows]), "  pairs"):
+        for batch in progress(padded_batches([len(row["input_ids"]) for row in rows]), "  pairs"):
             scores[batch] = inferred(self.model, self._logits, [rows[at] for at in batch])
         return scores
 

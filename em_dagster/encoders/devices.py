@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import sys
 from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +16,25 @@ DEVICE_VARIABLE, PRECISION_VARIABLE = "EM_DAGSTER_DEVICE", "EM_DAGSTER_PRECISION
 
 
 def device() -> str:
+    """Return "cuda" or "cpu". PyTorch, which takes seconds to import, is asked only if there is a GPU driver."""
+    if os.environ.get(DEVICE_VARIABLE) == "cpu" or not _has_gpu_driver():
+        return "cpu"
     import torch
 
-    return "cuda" if os.environ.get(DEVICE_VARIABLE) != "cpu" and torch.cuda.is_available() else "cpu"
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+@cache
+def _has_gpu_driver() -> bool:
+    try:
+        return bool(ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"))
+    except OSError:
+        return Path("/dev/kfd").exists()  # AMD's, which PyTorch also calls cuda
+
+
+def allows_int8() -> bool:
+    """Whether the default encoders run in int8: on a CPU, unless float32 is asked for."""
+    return os.environ.get(PRECISION_VARIABLE) != "float32" and device() == "cpu"
 
 
 def precision() -> Any:

@@ -14,7 +14,7 @@ from em_dagster.config.encoders import Embedding
 from em_dagster.core.compiled import WHOLE
 from em_dagster.core.errors import InputError
 from em_dagster.core.strings import found_in
-from em_dagster.encoders.cache import batches, cached_vectors
+from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.choice import open_encoder, scripts_differ
 from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.vectors import read_vectors
@@ -104,7 +104,7 @@ def embed_chosen(
     encoder = open_encoder(spec, left, right)
     if shard != WHOLE:  # by whole batches, since a vector's last digits depend on its batch
         distinct = np.unique(texts[chosen])
-        in_shard = np.concatenate([np.zeros(0, int), *batches(encoder.token_counts(list(distinct)))[shard]])
+        in_shard = np.concatenate([np.zeros(0, int), *encoder.batches(list(distinct))[shard]])
         chosen = chosen[found_in(texts[chosen], distinct[in_shard]) >= 0]
         on_left = chosen < len(left)
     vectors = cached_vectors(encoder, list(texts[chosen]), cache)

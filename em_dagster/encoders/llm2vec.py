@@ -17,7 +17,7 @@ import pandas as pd
 
 from em_dagster.config.encoders import FineTuning, LLM2Vec, Objective
 from em_dagster.core.errors import InputError
-from em_dagster.encoders.cache import cosines
+from em_dagster.encoders.cache import cosines, padded_batches
 from em_dagster.encoders.checkpoints import recompute_activations
 from em_dagster.encoders.devices import device, inferred, precision
 from em_dagster.encoders.loading import fingerprint, from_pretrained, loaded, shortened, without_control_tokens
@@ -72,9 +72,9 @@ class DecoderEncoder:
             model = _merged(model, adapter)
         return model.to(device()).requires_grad_(False).eval()
 
-    def token_counts(self, texts: Sequence[str]) -> list[int]:
+    def batches(self, texts: Sequence[str]) -> list[np.ndarray]:
         opening = len(self.tokenizer(self.recipe.instruction)["input_ids"])
-        return [opening + min(count, self.max_tokens) for count in self._lengths(texts)]
+        return padded_batches([opening + min(count, self.max_tokens) for count in self._lengths(texts)])
 
     def _lengths(self, texts: Sequence[str]) -> list[int]:
         return [len(ids) for ids in self.tokenizer(list(texts), add_special_tokens=False)["input_ids"]]

@@ -14,6 +14,7 @@ import numpy as np
 from em_dagster.core.errors import InputError
 
 T = TypeVar("T")
+MAX_TOKENS = 128  # tokens of a text that a bi-encoder reads; the identifying columns come first
 
 
 class Encoder(Protocol):
@@ -22,7 +23,8 @@ class Encoder(Protocol):
     name: str
     identity: str  # changes whenever the vectors would
 
-    def token_counts(self, texts: Sequence[str]) -> list[int]: ...
+    def batches(self, texts: Sequence[str]) -> list[np.ndarray]:
+        """Return the texts' indices, in the groups that are quickest to encode together."""
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """Return a unit float32 row for each text of one batch."""
@@ -63,16 +65,29 @@ def check_no_pickle(name: str, local: bool, folder: str = "") -> None:
 
 
 def loaded(name: str, load: Callable[[bool], T]) -> T:
-    """Return `load(local_files_only)`, tried offline first so that a model that is here needs no connection."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    """Return `load(local_files_only)`, for a model that transformers loads."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read as the hub's client is imported
     os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"  # or a service is asked to convert a model that has none
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    return _offline_first(name, lambda local: _with_checked_tokenizer(load(local)))
+
+
+def hub_file(name: str, file: str, parse: Callable[[str], T]) -> T:
+    """Return `parse(path)` for one file of a model on the hub."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import hf_hub_download
+
+    return _offline_first(name, lambda local: parse(hf_hub_download(name, file, local_files_only=local)))
+
+
+def _offline_first(name: str, load: Callable[[bool], T]) -> T:
+    """Return `load(local_files_only)`, tried offline first so that a model that is here needs no connection."""
     for local in (True, False):
         try:
-            return _with_checked_tokenizer(load(local))
+            return load(local)
         except Exception as error:  # the hub, its HTTP client and each weight format raise their own kinds
             cause = " ".join(str(error).split())[:200]
     raise InputError(

@@ -11,14 +11,12 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.config.encoders import FineTuning, Objective
-from em_dagster.encoders.cache import cosines
+from em_dagster.encoders.cache import cosines, padded_batches
 from em_dagster.encoders.checkpoints import unfreeze
 from em_dagster.encoders.devices import device, inferred, precision
-from em_dagster.encoders.loading import check_no_pickle, fingerprint, loaded, weights_only
+from em_dagster.encoders.loading import MAX_TOKENS, check_no_pickle, fingerprint, loaded, weights_only
 from em_dagster.encoders.objectives import contrastive, simcse
 from em_dagster.encoders.training import Loss
-
-MAX_TOKENS = 128  # tokens of a text that the model reads; the identifying columns come first
 
 
 def _is_static(model: Any) -> bool:
@@ -55,10 +53,10 @@ class BiEncoder:
             model.tokenizer.pad_token = model.tokenizer.eos_token
         return model
 
-    def token_counts(self, texts: Sequence[str]) -> list[int]:
+    def batches(self, texts: Sequence[str]) -> list[np.ndarray]:
         if _is_static(self.model):
-            return [len(tokens) for tokens in self.model.tokenizer.encode_batch(list(texts))]
-        return [len(ids) for ids in self.model.tokenizer(list(texts), truncation=True)["input_ids"]]
+            return padded_batches([*map(len, self.model.tokenizer.encode_batch(list(texts)))])
+        return padded_batches([*map(len, self.model.tokenizer(list(texts), truncation=True)["input_ids"])])
 
     def vectors(self, texts: Sequence[str]) -> Any:
         """Return a tensor with a unit row for each text, through which gradients can flow."""

@@ -10,7 +10,7 @@ import pandas as pd
 from em_dagster.config.encoders import Embedding, FineTuning, Sdea
 from em_dagster.core.errors import InputError
 from em_dagster.encoders.checkpoints import Checkpoint, Trainable, checkpoint
-from em_dagster.encoders.choice import open_encoder
+from em_dagster.encoders.choice import open_trainable
 from em_dagster.encoders.examples import for_cross_encoder, for_encoder, with_texts
 from em_dagster.encoders.pretrained import BiEncoder
 from em_dagster.evaluation.protocols import with_hard_negatives
@@ -38,7 +38,7 @@ def fine_tune(
     """Fine-tune the job's bi-encoder. `left` and `right` are corpora, and `ranked` has the first pass's pairs."""
 
     def opened(folder: str) -> Trainable:
-        return open_encoder(encoder.but(encoder=folder) if folder else encoder, left, right)
+        return open_trainable(encoder.but(encoder=folder) if folder else encoder, left, right)
 
     trained_on, *lists = _ranked_lists(terms, labels, ranked, spec.pairs)
     training, validation = (with_texts(part, left, right) for part in lists)
@@ -77,7 +77,7 @@ def tune_text_stage(
     store: Path,
 ) -> Checkpoint:
     """Fine-tune SDEA's text encoder on triplets from the known matches."""
-    name = open_encoder(encoder, left, right).name
+    name = open_trainable(encoder, left, right).name
     trained_on, *lists = _ranked_lists(terms, labels, ranked, spec.text.pairs)
     training, validation = (with_texts(part, left, right) for part in lists)
     a, b = training.loc[training["label"] == 1, ["a", "b"]].to_numpy().T

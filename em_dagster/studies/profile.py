@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 from em_dagster.config.encoders import Embedding, FineTuning, LLM2Vec, Sdea
 from em_dagster.config.judges import Judging
 from em_dagster.config.spec import Spec
-from em_dagster.encoders.choice import open_encoder
+from em_dagster.encoders.choice import open_trainable
 from em_dagster.encoders.cross import CrossEncoder
 from em_dagster.encoders.llm2vec import DecoderEncoder
 from em_dagster.encoders.pretrained import BiEncoder
@@ -56,7 +56,7 @@ class Model(Spec):
         if self.kind == "cross-encoder":
             return CrossEncoder(folder or self.name, scheme == "pairwise", self.max_tokens)
         recipe = LLM2Vec(adapters=self.adapters) if self.kind == "llm2vec" else None
-        return open_encoder(Embedding(encoder=folder or self.name, llm2vec=recipe, max_tokens=self.max_tokens))
+        return open_trainable(Embedding(encoder=folder or self.name, llm2vec=recipe, max_tokens=self.max_tokens))
 
 
 class SegAlign(Spec):

@@ -1,6 +1,6 @@
 """Texts a second on the CPU: em-dagster's encoding against sentence-transformers' defaults, on the same model.
 
-python benchmarks/encoding.py MODEL FILE [TEXTS]        any source that em-dagster reads
+python benchmarks/encoding.py MODEL FILE [TEXTS]    MODEL may be auto, and FILE any source that em-dagster reads
 """
 
 import os
@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 from sentence_transformers import SentenceTransformer
 
-from em_dagster.config.encoders import Embedding, Walks
+from em_dagster.config.encoders import Walks
 from em_dagster.config.matching import Reading
+from em_dagster.config.settings import Settings
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.choice import open_encoder
 from em_dagster.encoders.devices import DEVICE_VARIABLE
@@ -22,8 +23,10 @@ from em_dagster.serialization.corpus import serialize
 
 def main(model: str, source: str, count: str = "1500") -> None:
     os.environ[DEVICE_VARIABLE] = "cpu"
-    texts = list(serialize(read_source(Path(source), "left", Reading()), "values", Walks())["text"].unique()[:int(count)])
-    ours, theirs = open_encoder(Embedding(encoder=model)), SentenceTransformer(model, device="cpu")
+    corpus = serialize(read_source(Path(source), "left", Reading()), "values", Walks())
+    texts = list(corpus["text"].unique()[: int(count)])
+    ours = open_encoder(Settings(encoder=model).embedding, corpus, corpus)
+    theirs = SentenceTransformer(ours.name, device="cpu")
     rates, vectors = [], []
     for encode in (lambda some: cached_vectors(ours, some, None), lambda some: theirs.encode(some)):
         encode(texts[:20])

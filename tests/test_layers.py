@@ -42,5 +42,5 @@ from em_dagster.blocking import indexes
 indexes.HAS_FAISS = False
 em_dagster.match(*{files}, encoder={SMALL_MODEL!r}, segmenter={{"over": "embeddings"}}).write({str(tmp_path)!r})
 """
-    assert {"faiss", "torch"} & imported_after(code) == {"torch"}
+    assert "faiss" not in imported_after(code)
     assert pairs(read(tmp_path / "matches.csv")) == pairs(match(*files, encoder=SMALL_MODEL).matches) != set()

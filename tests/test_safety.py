@@ -53,6 +53,7 @@ ODD = [
 def test_a_default_run_and_a_lookup_stay_on_the_machine_and_load_no_pickle(tmp_path):
     assert BiEncoder(SMALL_MODEL).model  # so that it is cached
     job = f"match|{EXAMPLES}/suppliers/crm.csv|{EXAMPLES}/suppliers/invoices.json|--out|out|--name|s"
+    job += f"|--encoder|{SMALL_MODEL}"
     line = [sys.executable, "-c", WATCHED, job, job, "lookup|models:/s@champion|name=Ashgrove Timber"]
     done = subprocess.run(
         line, cwd=tmp_path, env=os.environ | {"HF_ENDPOINT": "http://127.0.0.1:9"}, capture_output=True, text=True

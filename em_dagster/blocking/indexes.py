@@ -21,8 +21,8 @@ QUERY_BATCH = 65_536  # queries searched at once; fewer if a GPU has no room for
 
 
 def index_of(vectors: np.ndarray) -> Any:
-    """Return an index for searching these unit vectors by cosine."""
-    if not HAS_FAISS:
+    """Return an index for searching these unit vectors by cosine. With no vectors, FAISS is not imported."""
+    if not HAS_FAISS or not len(vectors):
         return vectors
     import faiss
 
@@ -37,7 +37,7 @@ def index_of(vectors: np.ndarray) -> Any:
 
 def placed(index: Any) -> Any:
     """Return a GPU copy of the index if one fits, else the index. FAISS has no HNSW there, so the copy is exact."""
-    if not HAS_FAISS or not index.ntotal or os.environ.get(DEVICE_VARIABLE) == "cpu":
+    if isinstance(index, np.ndarray) or os.environ.get(DEVICE_VARIABLE) == "cpu":
         return index
     import faiss
 

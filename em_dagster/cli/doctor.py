@@ -7,7 +7,7 @@ from importlib import import_module
 from importlib.metadata import distributions
 
 from em_dagster.blocking.indexes import HAS_FAISS
-from em_dagster.encoders.devices import device, precision
+from em_dagster.encoders.devices import allows_int8, device, precision
 
 REINSTALL = "pip uninstall --yes faiss-cpu faiss-gpu && pip install"
 
@@ -61,4 +61,5 @@ def examine() -> Machine:
     except (ImportError, AttributeError):  # the latter if an uninstall has left only its folder
         seen = None
     named = [f"{gpu.name} ({gpu.total_memory / 2**30:.0f} GiB)" for gpu in gpus]
-    return Machine(CORES, named, device(), str(precision()).removeprefix("torch."), builds, seen)
+    precisions = str(precision()).removeprefix("torch.") + ", and the default encoders in int8" * allows_int8()
+    return Machine(CORES, named, device(), precisions, builds, seen)

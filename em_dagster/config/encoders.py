@@ -9,6 +9,8 @@ from pydantic import Field, field_validator
 from em_dagster.config.spec import Spec
 
 Objective = Literal["mntp", "simcse", "supervised"]
+# The tokens that `encoder: auto` reads of the scheme `values`, which puts the identifying columns first.
+AUTO_TOKENS = 48
 
 
 class Walks(Spec):
@@ -63,9 +65,13 @@ class Sdea(Spec):
 
 
 class Embedding(Spec):
-    """Settings for embedding: which encoder, the most entities to embed, and the most tokens of each."""
+    """Settings for embedding: which encoder, the most entities to embed, and the most tokens of each.
+
+    With `required`, the job embeds even if its first pass leaves no doubt.
+    """
 
     encoder: str = "auto"
     limit: int | None = None
     llm2vec: LLM2Vec | None = None
     max_tokens: int | None = None
+    required: bool = False

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from em_dagster.config.encoders import Embedding, FineTuning, LLM2Vec, Sdea, Walks
+from em_dagster.config.encoders import AUTO_TOKENS, Embedding, FineTuning, LLM2Vec, Sdea, Walks
 from em_dagster.config.judges import Judging, Segmenting
 from em_dagster.config.matching import FieldSetting, Reading, Rules, Threshold
 from em_dagster.config.spec import Spec
@@ -124,7 +124,11 @@ class Settings(Spec):
 
     @property
     def embedding(self) -> Embedding:
-        return Embedding(encoder=self.encoder, limit=self.embed_limit, llm2vec=self.llm2vec)
+        tokens = AUTO_TOKENS if (self.encoder, self.scheme) == ("auto", "values") else None
+        required = bool(self.fine_tune) or self.scheme != "values" or self.segmenter.over == "embeddings"
+        return Embedding(
+            encoder=self.encoder, limit=self.embed_limit, llm2vec=self.llm2vec, max_tokens=tokens, required=required
+        )
 
     def reading(self, side: Side) -> Reading:
         """Return the settings for reading one side. The side's own keys win over the shared ones."""

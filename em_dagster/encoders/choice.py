@@ -14,12 +14,12 @@ from em_dagster.encoders.llm2vec import RECIPE_FILE, DecoderEncoder
 from em_dagster.encoders.loading import Encoder
 from em_dagster.encoders.pretrained import BiEncoder
 from em_dagster.encoders.quantised import QuantisedEncoder
+from em_dagster.encoders.selection import sampled
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 CROSS_SCRIPT = "sentence-transformers/LaBSE"  # three times slower, and much better at names across scripts
 QUANTISED = (ENGLISH, MULTILINGUAL, CROSS_SCRIPT)  # the models whose vectors are known to survive int8
-SAMPLE = 2000  # texts sampled to detect a side's script
 SCRIPT_GAP = 0.4  # the sides differ in script if this share of their texts would have to change script to agree
 ACCENTED = 0.2  # English texts have a letter outside ASCII less often than this, foreign names included
 FOREIGN_SHARE = 0.02  # the share of texts in another language or script that an English source may have
@@ -50,23 +50,21 @@ def choose_encoder(left: pd.DataFrame, right: pd.DataFrame) -> str:
     if scripts_differ(left["text"], right["text"]):
         return CROSS_SCRIPT
     english = all(
-        side["foreign"].mean() < FOREIGN_SHARE and _is_english(_sample(side["text"])) for side in (left, right)
+        side["foreign"].mean() < FOREIGN_SHARE and _is_english(sampled(side["text"])) for side in (left, right)
     )
     return ENGLISH if english else MULTILINGUAL
 
 
 def scripts_differ(left: pd.Series, right: pd.Series) -> bool:
     """Whether the two sides' texts are largely in different scripts, such as Latin and Han."""
-    a, b = (_sample(texts).map(_script).value_counts(normalize=True) for texts in (left, right))
+    a, b = (sampled(texts).map(_script).value_counts(normalize=True) for texts in (left, right))
     return bool(len(a) and len(b) and a.sub(b, fill_value=0).abs().sum() / 2 >= SCRIPT_GAP)
-
-
-def _sample(texts: pd.Series) -> pd.Series:
-    return texts.iloc[:: len(texts) // SAMPLE + 1].str[:200]
 
 
 def _script(text: str) -> str:
     """Return a text's main script. Any other outranks Latin, since codes and brands are Latin everywhere."""
+    if text.isascii():
+        return "LATIN"
     scripts = Counter(unicodedata.name(char, "LATIN").split()[0] for char in text if char > "\u036f" and char.isalpha())
     del scripts["LATIN"]
     return scripts.most_common(1)[0][0] if scripts else "LATIN"

@@ -19,13 +19,6 @@ from em_dagster.encoders.choice import open_encoder, scripts_differ
 from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.vectors import read_vectors
 
-# On a CPU, embedding costs ten times all the rest. These counts keep it to a few minutes on two cores.
-NAME_LIMIT, RECORD_LIMIT = 20_000, 5_000
-NAME_CHARACTERS = 32  # texts that average no more than this count as names
-CONFIDENT = 0.99  # an entity with a match this probable needs no vector
-# The share of the limit that goes to confident pairs all the same: they teach the scorer what a cosine is worth.
-CONFIDENT_SHARE = 0.1
-
 
 @dataclass(frozen=True)
 class Embeddings:
@@ -60,31 +53,6 @@ class Embeddings:
 
     def __len__(self) -> int:
         return len(self.left) + len(self.right)
-
-
-def embed(
-    left: pd.DataFrame,
-    right: pd.DataFrame,
-    ranked: pd.DataFrame,
-    collective: bool,
-    graphs: bool,
-    spec: Embedding,
-    cache: Path | None,
-    shard: slice = WHOLE,
-) -> Embeddings:
-    """Embed both corpora. Past the limit, a graph job embeds only the entities most uncertain in `ranked`."""
-    texts = pd.concat([left["text"], right["text"]])
-    if spec.limit is not None:
-        limit = spec.limit
-    elif not collective and (spec.encoder != "auto" or scripts_differ(left["text"], right["text"])):
-        limit = len(texts)  # the job named an encoder, or neither spelling nor neighbours can match a record
-    else:
-        limit = NAME_LIMIT if texts.str.len().mean() <= NAME_CHARACTERS else RECORD_LIMIT
-    # In tables, the scorer would learn that a record with a vector is one with no partner yet, and pair those off.
-    if spec.encoder == "none" or (spec.limit is None and not graphs and len(texts) > limit):
-        return Embeddings.none()
-    chosen = np.arange(len(texts)) if len(texts) <= limit else _most_uncertain(ranked, len(left), len(right), limit)
-    return embed_chosen(left, right, chosen, spec, cache, shard)
 
 
 def embed_chosen(
@@ -151,15 +119,3 @@ def embeddings_from(left_file: Path, right_file: Path, left: EntitySet, right: E
         raise InputError(f"{left_file} has {x.shape[1]} dimensions and {right_file} {y.shape[1]}. They must be equal.")
     # As across scripts, a close vector is enough to start from, whatever the spelling.
     return Embeddings(left_file.name, "none", True, a, b, x, y)
-
-
-def _most_uncertain(ranked: pd.DataFrame, left_size: int, right_size: int, limit: int) -> np.ndarray:
-    """Return up to `limit` entities: a sample of the confident pairs, and then those whose best match is least sure."""
-    both = np.column_stack([ranked["left"], ranked["right"] + left_size])
-    probability = ranked["unlabelled"].to_numpy()
-    best = np.zeros(left_size + right_size)
-    np.maximum.at(best, both, probability[:, None])
-    confident = both[probability >= CONFIDENT]
-    examples = confident[:: int(2 * len(confident) / max(CONFIDENT_SHARE * limit, 1)) + 1].ravel()
-    by_uncertainty = np.argsort(-best * (1 - best), kind="stable")
-    return np.sort(pd.unique(np.concatenate([examples, by_uncertainty[best[by_uncertainty] < CONFIDENT]]))[:limit])

@@ -15,7 +15,7 @@ from em_dagster.core.compiled import in_threads
 from em_dagster.encoders.loading import MAX_TOKENS, hub_file
 
 PASS_TOKENS = 512  # in one pass through the model, so that its activations stay in the processor's cache
-BATCH_TEXTS = 2048  # between writes to the cache: enough that many of them are equally long
+BATCH_TEXTS = 1024  # between writes to the cache: enough that many of them are equally long
 
 
 class QuantisedEncoder:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import pandas as pd
 
 from em_dagster.blocking.dense import DenseNeighbours, build_indexes, search_indexes
 from em_dagster.config.encoders import Embedding, FineTuning, Sdea
@@ -11,7 +12,8 @@ from em_dagster.core.compiled import WHOLE
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.choice import open_encoder, scripts_differ
-from em_dagster.encoders.embeddings import Embeddings, embed, embed_chosen, embed_more, embeddings_from
+from em_dagster.encoders.embeddings import Embeddings, embed_chosen, embed_more, embeddings_from
+from em_dagster.encoders.selection import can_gain, default_limit, entities_to_embed
 from em_dagster.graphs.sdea import with_neighbours
 from em_dagster.model.reuse import PreviousModel
 from em_dagster.scoring.scorer import FirstPass
@@ -50,7 +52,7 @@ def embed_sides(
     tuned: Checkpoint | None,
     shard: slice = WHOLE,
 ) -> Embeddings:
-    """A match job's vectors: for every entity or, on large inputs, for those that the first pass leaves in doubt."""
+    """A match job's vectors: for every entity, for those that the first pass leaves in doubt, or for none."""
     if job.left_vectors and job.right_vectors:
         return embeddings_from(job.left_vectors, job.right_vectors, records.left, records.right)
     if corpora is None or (previous.folder and shard.start):  # the new records are few, so the first shard has them
@@ -61,8 +63,21 @@ def embed_sides(
     encoder = tuned.applied_to(encoder) if tuned else encoder
     if previous.folder:
         return embed_more(corpora.left, corpora.right, previous.embedded(), previous.fresh, encoder, cache)
-    graphs = records.left.is_graph and records.right.is_graph
-    return embed(corpora.left, corpora.right, first.ranked, first.collective, graphs, encoder, cache, shard)
+    return embed_chosen(corpora.left, corpora.right, _chosen(encoder, records, corpora, first), encoder, cache, shard)
+
+
+def _chosen(encoder: Embedding, records: Records, corpora: Corpora, first: FirstPass) -> np.ndarray:
+    """The entities to embed, as indices into the left ones followed by the right ones."""
+    left, right = corpora.left["text"], corpora.right["text"]
+    graphs, limit = records.left.is_graph and records.right.is_graph, encoder.limit
+    if limit is None:
+        needed = encoder.encoder != "auto" or scripts_differ(left, right)
+        if needed and not first.collective:  # no neighbours can stand in for a missing vector
+            return np.arange(len(left) + len(right))
+        if not (needed or encoder.required or (corpora.weighed and can_gain(left, right, first.ranked, graphs))):
+            return np.zeros(0, int)
+        limit = default_limit(pd.concat([left, right]))
+    return entities_to_embed(first.ranked, (len(left), len(right)), graphs, limit)
 
 
 def embed_within(job: Settings, context: Context, corpora: Corpora, shard: slice = WHOLE) -> Embeddings:

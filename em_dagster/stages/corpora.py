@@ -19,11 +19,15 @@ from em_dagster.stages.scheme_choice import compare_schemes
 
 @dataclass(frozen=True)
 class Corpora:
-    """`seeds` are the encoder's clearest pairs, which start the alignment of graphs in different scripts."""
+    """`seeds` are the encoder's clearest pairs, which start the alignment of graphs in different scripts.
+
+    `weighed` says whether the job's scorer learns a weight for the cosine. The fields' match weights alone do not.
+    """
 
     left: pd.DataFrame
     right: pd.DataFrame
     seeds: pd.DataFrame
+    weighed: bool
 
 
 def uses_encoder(job: Settings, within: bool) -> bool:
@@ -48,7 +52,7 @@ def write_corpora(
     scheme = job.scheme if schemes is None else schemes["scheme"][0]
     texts = [serialize(features.fields.worded(side, at), scheme, job.walks) for at, side in enumerate(records.sides)]
     if records.within:
-        return Corpora(texts[0], texts[0], NO_PAIRS)
+        return Corpora(texts[0], texts[0], NO_PAIRS, False)
     encoder, cache = encoder_of(job, context), context.home.vectors
     seeds = seed_pairs(records.left, records.right, texts[0], texts[1], records.labels, encoder, cache)
-    return Corpora(texts[0], texts[1], seeds)
+    return Corpora(texts[0], texts[1], seeds, features.fields.weighs_wording)

@@ -13,7 +13,7 @@ from em_dagster.assets.definitions import definitions_for
 from em_dagster.cli.forgetting import forget
 from em_dagster.cli.models import list_versions, look_up
 from em_dagster.config.job import Job
-from em_dagster.encoders.pretrained import BiEncoder
+from em_dagster.encoders.quantised import QuantisedEncoder
 from em_dagster.model.champion import is_worse
 from em_dagster.model.contents import Model
 from em_dagster.resources.registry import Registry
@@ -25,8 +25,8 @@ from tests.worlds import SMALL_MODEL, as_labels, pairs, read, with_duplicates
 
 def test_a_rerun_reuses_the_model_embeds_only_what_is_new_and_lookups_agree_with_it(job_on, monkeypatch):
     run(job := job_on({"encoder": SMALL_MODEL}, left=LEFT[:90], right=RIGHT))
-    before, embedded, encode = cluster_ids(job), [], BiEncoder.encode
-    monkeypatch.setattr(BiEncoder, "encode", lambda self, texts: embedded.extend(texts) or encode(self, texts))
+    before, embedded, encode = cluster_ids(job), [], QuantisedEncoder.encode
+    monkeypatch.setattr(QuantisedEncoder, "encode", lambda self, texts: embedded.extend(texts) or encode(self, texts))
     left = LEFT.assign(street=LEFT["street"].mask(LEFT["id"] == "a20", LEFT["street"] + " west"))[::-1][:-1]
     assert "reused, for 11 new or changed records" in run(job_on({"encoder": SMALL_MODEL}, left=left, right=RIGHT))
     assert pairs(read(job.out / "matches.csv")) == TRUTH and len(embedded) == 11

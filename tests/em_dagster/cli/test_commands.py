@@ -16,7 +16,7 @@ def test_flags_a_job_file_and_python_give_the_same_pairs(command, tmp_path):
     by_flags, by_file = command("match", *files, "--out", "flags"), command("run", "my files/café/job.yaml")
     assert (by_flags.returncode, by_flags.stderr, by_file.returncode) == (0, "", 0)
     assert by_flags.stdout.startswith("9 matches between 12 left and 11 right records")
-    assert json.loads((tmp_path / "flags/metrics.json").read_text())["counts"]["embedded"] == 23
+    assert json.loads((tmp_path / "flags/metrics.json").read_text())["counts"]["embedded"] == 0
 
     in_python = match(*files)
     assert pairs(in_python.matches) == pairs(pd.read_csv(SUPPLIERS / "truth.csv", dtype=str))

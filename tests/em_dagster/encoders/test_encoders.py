@@ -3,11 +3,10 @@ import pandas as pd
 import pytest
 
 from em_dagster import InputError, match
-from em_dagster.config.encoders import Embedding, Walks
+from em_dagster.config.encoders import Walks
 from em_dagster.config.matching import Reading
-from em_dagster.encoders import choice, embeddings
+from em_dagster.encoders import choice, selection
 from em_dagster.encoders.cache import cached_vectors
-from em_dagster.encoders.embeddings import embed
 from em_dagster.encoders.pretrained import BiEncoder
 from em_dagster.reading.sources import read_source
 from em_dagster.serialization.corpus import serialize
@@ -69,19 +68,11 @@ def test_cached_texts_need_no_model(encoder, tmp_path):
     assert "model" not in vars(unloaded)
 
 
-def test_past_the_limit_only_the_uncertain_entities_are_embedded():
-    texts = pd.DataFrame({"text": [f"thing {n}" for n in range(100)], "scheme": "values"})
-    ranked = pd.DataFrame({"left": range(100), "right": range(100), "unlabelled": [1.0] * 95 + [0.5] * 5})
-    found = embed(texts, texts, ranked, False, False, Embedding(encoder=SMALL_MODEL, limit=20), None)
-    assert set(range(95, 100)) < set(found.left) == set(found.right)
-    assert len(found) <= 14
-
-
 COUNTRIES = {"Germany": "德国", "France": "法国", "Japan": "日本", "Egypt": "埃及", "Brazil": "巴西", "India": "印度"}
 
 
 def test_tables_in_different_scripts_are_embedded_whole_and_match_by_meaning(monkeypatch):
-    monkeypatch.setattr(embeddings, "NAME_LIMIT", 4)
+    monkeypatch.setattr(selection, "NAME_LIMIT", 4)
     left, right = (pd.DataFrame({"id": names, "name": names}) for names in (list(COUNTRIES), list(COUNTRIES.values())))
     assert pairs(match(left, right, encoder=choice.MULTILINGUAL).matches) == set(COUNTRIES.items())
 
@@ -99,12 +90,3 @@ def test_weights_without_their_tokenizer_are_refused(tmp_path):
     BiEncoder(SMALL_MODEL).model[0].auto_model.save_pretrained(tmp_path)
     with pytest.raises(InputError, match="tokenizer files are missing"):
         BiEncoder(str(tmp_path)).encode(["car"])
-
-
-def test_tables_past_the_limit_are_embedded_whole_if_the_job_names_an_encoder_and_else_not_at_all(monkeypatch):
-    monkeypatch.setattr(embeddings, "NAME_LIMIT", 10)
-    texts = pd.DataFrame({"text": [f"thing {n}" for n in range(20)], "scheme": "values"})
-    counts = [
-        len(embed(texts, texts, None, False, False, Embedding(encoder=name), None)) for name in (SMALL_MODEL, "auto")
-    ]
-    assert counts == [40, 0]

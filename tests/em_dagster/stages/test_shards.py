@@ -19,6 +19,11 @@ from tests.worlds import SMALL_MODEL, as_labels, two_graphs, two_tables, with_du
 JOB, SHARDS = Settings(encoder=SMALL_MODEL), [slice(at, None, 3) for at in range(3)]
 
 
+@pytest.fixture(autouse=True)
+def several_batches(monkeypatch):
+    monkeypatch.setattr("em_dagster.encoders.quantised.BATCH_TEXTS", 16)
+
+
 def comparison_of(records):
     previous = find_previous_model(JOB, Context(Home.find()), records)
     return Comparison(JOB, records, previous, fit_features(JOB, records, previous))

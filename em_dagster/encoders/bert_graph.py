@@ -13,7 +13,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 INPUT = "embedded"
-OPSET, IR_VERSION = 20, 9  # the first with Gelu, and the file format that goes with it
+OPSET, IR_VERSION = 20, 9  # fixed, since onnx's defaults can be newer than ONNX Runtime reads
 FUSED = "com.microsoft"  # the domain of ONNX Runtime's own operators
 # AVX2 adds two products of a byte and a weight in 16 bits. With weights of at most 64, that sum cannot saturate.
 WEIGHT_RANGE = 64
@@ -36,8 +36,8 @@ def bert_graph(weights: Callable[[str], np.ndarray], config: Mapping[str, Any], 
         states = bert.residual(bert.expanded(states, f"{layer}.intermediate"), states, f"{layer}.output")
     pooled = states if first_token else bert.op("ReduceMean", bert.by_text(states), [1], keepdims=0)
 
-    ends = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, None)] for name in (INPUT, pooled))
-    graph = helper.make_graph(bert.nodes, "bert", next(ends), next(ends), bert.constants)
+    given, result = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in (INPUT, pooled))
+    graph = helper.make_graph(bert.nodes, "bert", [given], [result], bert.constants)
     opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(FUSED, 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION).SerializeToString()
 
@@ -74,10 +74,9 @@ class _Bert:
     def attention(self, rows: str, module: str) -> str:
         names = [f"{module}.{part}" for part in ("query", "key", "value")]
         projected = map(self.by_text, self._products(rows, *names))
-        bias, heads = np.concatenate([self._weights(f"{name}.bias") for name in names]), "num_attention_heads"
-        return self.by_token(
-            self.op("MultiHeadAttention", *projected, bias, num_heads=self._config[heads], domain=FUSED)
-        )
+        bias = np.concatenate([self._weights(f"{name}.bias") for name in names])
+        heads = self._config["num_attention_heads"]
+        return self.by_token(self.op("MultiHeadAttention", *projected, bias, num_heads=heads, domain=FUSED))
 
     def expanded(self, rows: str, module: str) -> str:
         product = self._products(rows, f"{module}.dense")[0]

@@ -70,7 +70,7 @@ def embed_chosen(
     if spec.encoder == "none" or on_left.all() or not on_left.any():
         return Embeddings.none()
     encoder = open_encoder(spec, left, right)
-    if shard != WHOLE:  # by whole batches, since a vector's last digits depend on its batch
+    if shard != WHOLE:  # by whole batches, since a vector's last digits can depend on its batch
         distinct = np.unique(texts[chosen])
         in_shard = np.concatenate([np.zeros(0, int), *encoder.batches(list(distinct))[shard]])
         chosen = chosen[found_in(texts[chosen], distinct[in_shard]) >= 0]

@@ -78,7 +78,7 @@ class _Model:
         self._positions = weights.get_tensor("embeddings.position_embeddings.weight")
         self._positions = self._positions + weights.get_tensor("embeddings.token_type_embeddings.weight")[0]
         head = tensors("2_Dense/model.safetensors") if first_token else None
-        self._head = head and (head.get_tensor("linear.weight"), head.get_tensor("linear.bias"))
+        self._head = [head.get_tensor(f"linear.{part}") for part in ("weight", "bias")] if head else []
         self._session = _session(bert_graph(weights.get_tensor, config, first_token))
 
     def pooled(self, tokens: np.ndarray) -> np.ndarray:

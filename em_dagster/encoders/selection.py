@@ -11,11 +11,12 @@ NAME_CHARACTERS = 32  # texts that average no more than this count as names
 SAMPLE = 2000  # texts that are enough to characterise a side
 WORD = r"(?<![^\W_])[^\W\d_]{2,}(?![^\W_])"  # letters with no digit beside them
 WORDED_SHARE = 0.1  # with a word in fewer of its texts, a side has only codes such as Q42, which mean nothing
-# In tables, the encoder mends a few in a hundred of the errors. Below these it only moves F1 by chance.
+# Tables are embedded from this many expected errors, in all and for each match. With fewer, F1 barely moves.
 FEWEST_ERRORS, ERRORS_PER_MATCH = 10, 0.1
 # The probability from which a pair is beyond doubt. In graphs, the later rounds settle the likely pairs unaided.
 SURE_IN_TABLES, SURE_IN_GRAPHS = 0.99, 0.75
-# Sure pairs are embedded too, to teach the scorer what a cosine is worth: this share, and about so many entities.
+# Sure pairs are embedded too, to teach the scorer what a cosine is worth: this share of the doubtful entities, or
+# this many if that is more, but never more than this share of the limit.
 EXAMPLE_SHARE, FEWEST_EXAMPLES = 0.1, 1000
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from em_dagster.fields.lexicons import given_names
+
 SYLLABLES = np.array([c + v + end for c in "bdfghklmnprstvw" for v in "aeiou" for end in ("", "n", "r", "l")], object)
 TYPO, BLANK = 0.15, 0.1  # for each cell of a copy
 COPIED = 0.3  # of the records of a table with duplicates
@@ -44,7 +46,8 @@ def people(count: int, rng: np.random.Generator) -> pd.DataFrame:
 
 def contacts(count: int, rng: np.random.Generator) -> pd.DataFrame:
     """People as a CRM has them: one column for the name, and an e-mail and a phone of their own."""
-    given, family = words(3000, 2, count, rng), words(30_000, 3, count, rng)
+    known = rng.permutation(np.array(sorted(filter(str.isalpha, given_names())), object))
+    given, family = known[skewed(3000, count, rng)], words(30_000, 3, count, rng)
     return pd.DataFrame(
         {
             "name": pd.Series(given + " " + family).str.title(),

@@ -15,6 +15,7 @@ from em_dagster.config.matching import FieldSetting
 from em_dagster.core.strings import arrow, categorical, coded, column_of, objects
 from em_dagster.fields.base import Field, Frequencies
 from em_dagster.fields.catalogue import TYPES
+from em_dagster.fields.identifiers import Identifier
 from em_dagster.fields.inference import Schema, check_named, infer
 from em_dagster.fields.tables import folded_table, normal_table
 from em_dagster.fields.text import Text
@@ -24,7 +25,8 @@ from em_dagster.text.normal_forms import folded_strings
 
 # The types that a graph's literals are compared as. Its names and texts are left to the token evidence.
 GRAPH_TYPES = ("birth_date", "date", "year", "amount", "coordinates", "phone", "email", "url", "identifier")
-MANY_PEOPLE, ENOUGH_RULES = 60_000, 4
+MANY_RECORDS, ENOUGH_RULES = 60_000, 4
+WELL_FILLED = 0.7  # the share of the records that must have an identifier for blocking to rely on it
 MOST_UNSURE = 6  # fields that may be noise, whose keys are tried in place of the words
 TOTAL = ""  # the value under which a field's number of records is stored
 
@@ -133,8 +135,8 @@ def fit_fields(settings: Mapping[str, FieldSetting], *sides: EntitySet, well_lab
     # A field that may be noise has no keys, unless it is a code that seldom collides.
     sure = [at for at, each in enumerate(schema.fields) if each.assumed or each.role == "identifier"]
     rules = blocking_rules(comparer.keys(sure))
-    # People have enough blocking keys. Among very many, searching their words would take most of the time for little.
-    keyed = schema.subject == "people" and len(rules) >= ENOUGH_RULES and sum(comparer.sizes) > MANY_PEOPLE
+    # Among very many records, searching their words would take most of the time. It adds little if keys are good.
+    keyed = len(rules) >= ENOUGH_RULES and sum(comparer.sizes) > MANY_RECORDS and _has_good_keys(schema, comparer)
     if keyed:  # the other fields stand in for the words, to find the records that have little more than a name
         others = [at for at in range(len(schema.fields)) if at not in sure][:MOST_UNSURE]
         paired = [rule for rule in blocking_rules(comparer.keys(sure + others), others) if rule not in rules]
@@ -143,6 +145,12 @@ def fit_fields(settings: Mapping[str, FieldSetting], *sides: EntitySet, well_lab
     fields = Fields(schema, table, rules, graphs, graphs or not keyed, graphs or wording)
     fields._last[""] = sides, comparer
     return fields
+
+
+def _has_good_keys(schema: Schema, comparer: Comparer) -> bool:
+    """Return whether the records are people, or mostly have two such fields as a phone, an e-mail or an identifier."""
+    identifiers = [own for own in comparer.values if isinstance(own, Identifier) and own.field.assumed]
+    return schema.subject == "people" or sum(own.filled().mean() > WELL_FILLED for own in identifiers) >= 2
 
 
 def _named_by_text(schema: Schema) -> bool:

@@ -34,7 +34,7 @@ from em_dagster.fields.tables import Column
 from em_dagster.fields.values import Table
 
 Subject = Literal["people", "organisations or places", "addresses", "products", "references", "other things"]
-MOST_COLUMNS = 60  # columns of a side that are considered, the best filled first
+MOST_COLUMNS = 60  # columns of a side that are considered, the most promising first
 PROSE = 30  # words in a cell, past which a column describes a thing and does not name it
 CONTAINED = 0.5  # a column is contained in another if that has more than this share of its words
 ORGANISATION_BONUS = 1.15  # multiplies the naming power of a column of organisations
@@ -62,7 +62,7 @@ def infer(tables: Sequence[Table], settings: Mapping[str, FieldSetting]) -> Sche
     sides = []
     for table in tables:
         profiles = [Profile(name, texts) for name, texts in table.columns.items()]
-        kept = sorted(profiles, key=lambda each: (each.name.casefold() not in chosen, -each.count))[:MOST_COLUMNS]
+        kept = sorted(profiles, key=lambda each: (each.name.casefold() not in chosen, -_promise(each)))[:MOST_COLUMNS]
         sides.append(
             [drafted(each, chosen.get(each.name.casefold(), FieldSetting())) for each in profiles if each in kept]
         )
@@ -73,10 +73,18 @@ def infer(tables: Sequence[Table], settings: Mapping[str, FieldSetting]) -> Sche
     builder = _Builder(sides)
     subject = builder.build()
     columns = [builder.column(side, draft) for side, drafts in enumerate(sides) for draft in drafts]
-    seen, reason = {(each.side, each.name) for each in columns}, f"it is not among the {MOST_COLUMNS} best filled"
+    seen, reason = (
+        {(each.side, each.name) for each in columns},
+        f"it is not among the {MOST_COLUMNS} that are best named, filled and varied",
+    )
     for side, table in enumerate(tables):
         columns += [Column(side, name, "text", reason, False) for name in table.columns if (side, name) not in seen]
     return Schema(subject, columns, builder.fields)
+
+
+def _promise(column: Profile) -> float:
+    """Score a column of a wide table, before its type is known."""
+    return float(column.fill * column.uniqueness**0.2 * (2 if column.hints else 1))
 
 
 def check_named(settings: Mapping[str, FieldSetting], columns: Sequence[str]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 from rapidfuzz.distance import Postfix
 
+from em_dagster.core.hashing import hashes
 from em_dagster.fields import lexicons
 from em_dagster.fields.base import DIFFERENT, Compared, FieldType, Level, first_true
 from em_dagster.fields.spelling import Spellings
@@ -17,6 +18,7 @@ from em_dagster.fields.values import Texts
 MOST_VALUES = 3  # values of one record that are compared, each with each of the other's
 PLACEHOLDER = r"^(0+|9{5,}|1{5,}|x+|123456789?0?|none|unknown|na|tbd|tba)$"
 SHORTEST = 6  # characters that a value needs to be recognised without its prefix, or with a typo
+Steps = tuple[str | tuple[str, str], ...]  # as `Texts.rewritten` takes them
 
 
 class Identifier(FieldType):
@@ -40,13 +42,13 @@ class Identifier(FieldType):
             if most > 1
             else [cells]
         )
-        self.texts = self.normal(Texts.stacked(items)).replaced(PLACEHOLDER)
+        self.texts = Texts.stacked(items).rewritten(*self.normalising(), PLACEHOLDER)
         self._codes = self.texts.codes.reshape(most, -1)
         self._idf = self.value_idf(self.texts)
 
-    def normal(self, texts: Texts) -> Texts:
-        """Return the values in this type's normal form."""
-        return texts.replaced(r"^(https?://(dx\.)?doi\.org/|doi:)|\.0$|[^\pL\pN]+").replaced("^0+")
+    def normalising(self) -> Steps:
+        """Return the replacements that put a value in this type's normal form."""
+        return r"^(https?://(dx\.)?doi\.org/|doi:)|\.0$|[^\pL\pN]+", "^0+"
 
     def filled(self) -> np.ndarray:
         return self._codes.max(axis=0) >= 0
@@ -78,13 +80,9 @@ class Phone(Identifier):
     usual_frequency, unseen = 1e-4, 0.1
     separators = r" \| |[;,] ?| / (?:or )?(?:[+(0])"
 
-    def normal(self, texts: Texts) -> Texts:
-        digits = texts.replaced(r" ?(x|ext\.?) ?\d{1,5}$|\.0$|[^\d+]")
-        return (
-            digits.replaced(rf"^(\+|00)({'|'.join(lexicons.calling_codes())})")
-            .replaced(r"^0+|\+")
-            .replaced(r"^.{1,5}$")
-        )
+    def normalising(self) -> Steps:
+        country = rf"^(\+|00)({'|'.join(lexicons.calling_codes())})"
+        return r" ?(x|ext\.?) ?\d{1,5}$|\.0$|[^\d+]", country, r"^0+|\+", r"^.{1,5}$"
 
 
 class Email(Identifier):
@@ -100,10 +98,13 @@ class Email(Identifier):
 
     def read(self) -> None:
         super().read()
-        self._names = Texts(np.arange(self.texts.distinct), self.texts.strings).replaced(r"@.*|[^\pL\pN]").codes
+        names = pc.replace_substring_regex(self.texts.strings, "@.*", "")
+        for mark in "._-'":
+            names = pc.replace_substring(names, mark, "")
+        self._names = hashes(names)
 
-    def normal(self, texts: Texts) -> Texts:
-        return texts.replaced(r"^.*<|>.*$|^mailto:|\s").replaced(r"\+[^@]*@", "@")
+    def normalising(self) -> Steps:
+        return r"^.*<|>.*$|^mailto:|\s", (r"\+[^@]*@", "@")
 
     def _level(self, pairs: Spellings) -> np.ndarray:
         typos = pairs.typos(2)
@@ -117,10 +118,10 @@ class Url(Identifier):
 
     def read(self) -> None:
         super().read()
-        self._sites = Texts(np.arange(self.texts.distinct), self.texts.strings).replaced(r"[/?].*").codes
+        self._sites = hashes(pc.replace_substring_regex(self.texts.strings, r"[/?].*", ""))
 
-    def normal(self, texts: Texts) -> Texts:
-        return texts.replaced(r"^(https?://)?(www\d?\.)?|[?&]utm_.*|#.*").replaced(r"/+(index\.\w+)?$")
+    def normalising(self) -> Steps:
+        return r"^(https?://)?(www\d?\.)?|[?&]utm_.*|#.*", r"/+(index\.\w+)?$"
 
     def _level(self, pairs: Spellings) -> np.ndarray:
         return first_true([pairs.equal, self._sites[pairs.x] == self._sites[pairs.y]])

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from em_dagster.core.arrays import starts_of
+from em_dagster.core.compiled import lean_kernel
 from em_dagster.core.hashing import hashes, mixed
 from em_dagster.core.strings import (
     arrow,
@@ -22,6 +23,7 @@ from em_dagster.core.strings import (
     joined_with,
     matching,
     objects,
+    utf8,
 )
 
 ITEMS = " | "  # between the values of a list, or of several columns
@@ -89,6 +91,13 @@ class Texts:
         """The number of characters in each distinct value."""
         return np.asarray(pc.utf8_length(self.strings), np.int32)
 
+    @cached_property
+    def characters(self) -> np.ndarray:
+        """For each distinct value, 64 bits that sketch its characters: one for its first e, one for its second, ..."""
+        sketches = np.zeros(self.distinct, np.int64)
+        _sketch(*utf8(self.strings), np.zeros(256, np.int64), sketches)
+        return sketches.view(np.uint64)
+
     @property
     def counts(self) -> np.ndarray:
         """The number of records that have each distinct value."""
@@ -134,9 +143,14 @@ class Texts:
 
     def replaced(self, pattern: str, replacement: str = "") -> Texts:
         """Replace each match of `pattern`, a regular expression for RE2, in the values."""
-        if not self.distinct:
-            return self
-        return self.becoming(pc.replace_substring_regex(self.strings, pattern, replacement))
+        return self.rewritten((pattern, replacement))
+
+    def rewritten(self, *steps: str | tuple[str, str]) -> Texts:
+        """Make several replacements in turn. Each is a pattern with its replacement, or a pattern to remove."""
+        strings = self.strings
+        for step in steps if self.distinct else ():
+            strings = pc.replace_substring_regex(strings, *((step, "") if isinstance(step, str) else step))
+        return self.becoming(strings)
 
     def or_else(self, other: Texts) -> Texts:
         """Return each record's value, or its value in `other` where it has none."""
@@ -152,6 +166,18 @@ class Texts:
     def key(self) -> np.ndarray:
         """Return a blocking key: a hash of each record's value, or 0 where it has none."""
         return np.append(hashes(self.strings), np.uint64(0))[self.codes]
+
+
+@lean_kernel
+def _sketch(starts: np.ndarray, data: np.ndarray, seen: np.ndarray, sketches: np.ndarray) -> None:
+    for text in range(len(sketches)):
+        bits = 0
+        for byte in data[starts[text] : starts[text + 1]]:
+            bits |= (byte >> 6 != 2) << ((byte + 26 * seen[byte]) & 63)  # a character is known by its first byte
+            seen[byte] += 1
+        for byte in data[starts[text] : starts[text + 1]]:
+            seen[byte] = 0
+        sketches[text] = bits
 
 
 @dataclass(frozen=True)

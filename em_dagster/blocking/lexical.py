@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from em_dagster.blocking.search import Found, nearest, union
+from em_dagster.blocking.search import Found, budget_among, postings_of, search, union
 from em_dagster.core.matrices import column_frequencies, row_of_entry
 from em_dagster.text.terms import SideTerms, Terms
 
@@ -27,21 +29,25 @@ def bm25_weights(counts: sparse.csr_array) -> sparse.csr_array:
     return weights
 
 
+def by_words(side: SideTerms, queried: np.ndarray, other: SideTerms) -> Found:
+    """Search `other` for the `queried` records of `side`, by BM25."""
+    return _hits(side.words, queried, lambda: bm25_weights(other.words), BY_WORDS + (side is other))
+
+
+def by_grams(side: SideTerms, queried: np.ndarray, other: SideTerms) -> Found:
+    """Search `other` for the `queried` records of `side`, by the cosine of their character n-grams."""
+    return _hits(side.grams, queried, lambda: other.grams, BY_GRAMS + (side is other))  # a record finds itself too
+
+
+def _hits(queries: sparse.csr_array, queried: np.ndarray, documents: Callable[[], sparse.csr_array], k: int) -> Found:
+    if not len(queried) or not queries.nnz:
+        return queried[:0], queried[:0]
+    weights = documents()
+    budget = budget_among(max(queries.shape[0], weights.shape[0]))
+    return search(queries, postings_of(weights, budget), k, budget, queried)
+
+
 def lexical_candidates(terms: Terms, left: np.ndarray, right: np.ndarray) -> pd.DataFrame:
     """Return the best lexical hits of the records `left` and `right` (ascending indices) in the whole other side."""
-    if terms.within:  # each record also finds itself
-        return union(*_hits(terms.left, left, terms.right, 1))
-    backward = _hits(terms.right, right, terms.left)
-    return union(*_hits(terms.left, left, terms.right), *(hits[::-1] for hits in backward))
-
-
-def _hits(side: SideTerms, queried: np.ndarray, other: SideTerms, extra: int = 0) -> list[Found]:
-    """Search `other` for the `queried` records, by n-grams and by words, keeping `extra` more hits than usual."""
-    if not len(queried) or not side.words.nnz:
-        return [(queried[:0], queried[:0])]
-    views = [(side.grams, other.grams, BY_GRAMS), (side.words, bm25_weights(other.words), BY_WORDS)]
-    found = (
-        nearest(queries if len(queried) == len(side) else queries[queried], documents, k + extra)
-        for queries, documents, k in views
-    )
-    return [(queried[query], document) for query, document in found]
+    forward = (view(terms.left, left, terms.right) for view in (by_words, by_grams))
+    return union(*forward, *(view(terms.right, right, terms.left)[::-1] for view in (by_words, by_grams)))

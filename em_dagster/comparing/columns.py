@@ -23,8 +23,8 @@ def align_columns(terms: Terms, confident: pd.DataFrame) -> pd.DataFrame:
     """
     left, right = pair_indices(confident.iloc[:: len(confident) // SAMPLE + 1])
     vectors = [
-        {name: unit_rows(side.tokens_in(name, at), terms.idf) for name in side.filled}
-        for side, at in ((terms.left, left), (terms.right, right))
+        {name: unit_rows(tokens, terms.idf) for name, tokens in terms.tokens_in(side, at).items()}
+        for side, at in ((0, left), (-1, right))
     ]
     rows = []
     for a, x in vectors[0].items():
@@ -32,10 +32,11 @@ def align_columns(terms: Terms, confident: pd.DataFrame) -> pd.DataFrame:
             both = np.flatnonzero(np.diff(x.indptr) * np.diff(y.indptr))
             chance = paired_dot(x, y, both, np.roll(both, 1)).sum() if len(both) > 10 else 0
             agreement = (paired_dot(x, y, both, both).sum() - chance) / (len(both) + 1)
-            numbers = {"a": terms.left.column(a).numbers[left], "b": terms.right.column(b).numbers[right]}
-            amounts = pd.DataFrame(numbers).dropna()
-            if len(amounts) > 30 and (amounts.nunique() > 1).all():  # prices agree in size, seldom in digits
-                agreement = max(agreement, amounts.corr("spearman").to_numpy()[0, 1] - 0.5)
+            if terms.left.column(a).numeric and terms.right.column(b).numeric:
+                numbers = {"a": terms.left.column(a).numbers[left], "b": terms.right.column(b).numbers[right]}
+                amounts = pd.DataFrame(numbers).dropna()
+                if len(amounts) > 30 and (amounts.nunique() > 1).all():  # prices agree in size, seldom in digits
+                    agreement = max(agreement, amounts.corr("spearman").to_numpy()[0, 1] - 0.5)
             rows.append((a, b, agreement + SAME_HEADER * (a.casefold() == b.casefold()), len(both)))
     table = pd.DataFrame(rows, columns=["left", "right", "agreement", "support"]).astype({"agreement": float})
     table = table[table["agreement"] >= ALIGNED]
@@ -52,7 +53,7 @@ def column_evidence(terms: Terms, pairs: pd.DataFrame, alignment: pd.DataFrame) 
         (0, "left", terms.left, terms.right, left, right),
         (1, "right", terms.right, terms.left, right, left),
     ):
-        shares = found_share(token_mass(terms, side.column_tokens, other, mine, theirs))
+        shares = found_share(token_mass(terms, terms.column_tokens[-at], at - 1, mine, theirs))
         for column, share in zip(side.filled, shares.T, strict=False):
             partners = [other.column(both[1 - at]) for both in aligned if both[at] == column]
             if partners:  # a value that is not found is no disagreement if the other record leaves it blank
@@ -78,7 +79,7 @@ def compared(terms: Terms, a: str, b: str, left: np.ndarray, right: np.ndarray) 
     if len(pair):
         ratios, equal = np.ones(len(pair), np.float32), x.codes[i] == y.codes[j]
         at, distinct = pd.factorize(pair_keys(x.codes[i[~equal]], y.codes[j[~equal]]))
-        mine, theirs = (terms.truncated_texts[codes].tolist() for codes in divmod(distinct, 1 << 32))
+        mine, theirs = map(terms.truncated_texts, divmod(distinct, 1 << 32))
         ratios[~equal] = process.cpdist(mine, theirs, scorer=fuzz.ratio)[at] / 100
         values = terms.left.filled.get(a, 0) + terms.right.filled.get(b, 0) + 10
         idf = np.log(values / (x.frequency[i] + y.frequency[j])) / np.log(values / 2)

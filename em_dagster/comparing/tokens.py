@@ -12,10 +12,11 @@ import pandas as pd
 from scipy import sparse
 
 from em_dagster.blocking.search import pair_indices
-from em_dagster.core.compiled import PART, Rows, in_threads, int32, kernel, parts, rows_of
+from em_dagster.core.compiled import PART, Rows, in_threads, int32, lean_kernel, parts, rows_of
 from em_dagster.core.matrices import paired_dot
-from em_dagster.text.terms import SideTerms, Terms
-from em_dagster.text.tokens import EXACT, KINDS
+from em_dagster.text.fuzzy import EXACT
+from em_dagster.text.terms import Terms
+from em_dagster.text.tokens import KINDS
 
 # Credit by kind of token (rows) for being absent, mistyped, cut short or exact (columns). A mistyped code earns little,
 # because a code one character off is usually the next model.
@@ -27,17 +28,17 @@ def record_evidence(terms: Terms, pairs: pd.DataFrame) -> pd.DataFrame:
     left, right = pair_indices(pairs)
     evidence = {
         "characters": paired_dot(terms.left.grams, terms.right.grams, left, right),
-        "words": paired_dot(*terms.unit_words, left, right),
+        "words": paired_dot(terms.unit_words[0], terms.unit_words[-1], left, right),
     }
-    left_mass = token_mass(terms, terms.left.short_tokens, terms.right, left, right)[:, 0]
-    right_mass = token_mass(terms, terms.right.short_tokens, terms.left, right, left)[:, 0]
+    left_mass = token_mass(terms, terms.left.short_tokens, -1, left, right)[:, 0]
+    right_mass = token_mass(terms, terms.right.short_tokens, 0, right, left)[:, 0]
     shares = found_share(left_mass), found_share(right_mass)
     evidence["coverage"] = np.nan_to_num(np.sqrt(shares[0] * shares[1]))
     evidence["containment"] = np.nan_to_num(np.fmax(*shares))
-    unit = np.log((terms.records + 10) / 2)  # the idf of a token that only this pair has
+    unit = np.float32(np.log((terms.records + 10) / 2))  # the idf of a token that only this pair has
     evidence["shared"] = np.log1p(np.minimum(_credited(left_mass), _credited(right_mass)) / unit)
     for at, kind in enumerate(KINDS):
-        x, y = left_mass[:, at] / unit, right_mass[:, at] / unit
+        x, y = (np.asfortranarray(mass[:, at]) / unit for mass in (left_mass, right_mass))
         evidence[f"{kind}s shared"] = np.log1p((x[:, EXACT] + y[:, EXACT]) / 2)
         evidence[f"{kind}s mistyped"] = np.log1p((x[:, 1] + y[:, 1]) / 2)
         evidence[f"{kind}s cut short"] = np.log1p((x[:, 2] + y[:, 2]) / 2)
@@ -69,15 +70,17 @@ def in_parts(measure: Callable[[pd.DataFrame], pd.DataFrame], pairs: pd.DataFram
 
 
 def token_mass(
-    terms: Terms, tokens: sparse.csr_array, other: SideTerms, own_rows: np.ndarray, other_rows: np.ndarray
+    terms: Terms, tokens: sparse.csr_array, other: int, own_rows: np.ndarray, other_rows: np.ndarray
 ) -> np.ndarray:
-    """Return the summed idf of `tokens`, by pair, column, kind of token, and how closely the other record has it."""
+    """Return the summed idf of `tokens`, by pair, column, kind of token, and how closely the other record has it.
+
+    The other record is on the left side if `other` is 0, and on the right if it is -1.
+    """
     fuzzy, columns = terms.fuzzy_index, max(tokens.shape[1] // max(len(terms.idf), 1), 1)
     mass, order = np.zeros((len(own_rows), columns, len(KINDS), EXACT + 1), np.float32), np.argsort(other_rows)
-    matrices = [
-        rows_of(each) for each in (tokens, other.token_variants, other.words, fuzzy.index_keys, fuzzy.query_keys)
-    ]
-    marks = np.zeros(len(terms.idf), np.bool_), np.zeros(fuzzy.index_keys.shape[1], np.bool_)
+    theirs = terms.token_variants[other], terms.sides[other].words
+    matrices = [rows_of(each) for each in (tokens, *theirs, fuzzy.index_keys, fuzzy.query_keys)]
+    marks = np.zeros(len(terms.idf), np.int32), np.zeros(fuzzy.index_keys.shape[1], np.int32)
     _weigh(
         *matrices,
         fuzzy.query_keys.data,
@@ -92,7 +95,7 @@ def token_mass(
     return mass
 
 
-@kernel
+@lean_kernel
 def _weigh(
     tokens: Rows,
     token_variants: Rows,
@@ -109,39 +112,27 @@ def _weigh(
     has_key: np.ndarray,
     mass: np.ndarray,
 ) -> None:
-    """Fill `mass`. Pairs are visited in `order` of the other record, so its tokens and keys are marked only once."""
+    """Fill `mass`. Pairs are visited in `order` of the other record, so its tokens and keys are marked only once.
+
+    A mark is that record's number plus 1, and so never needs clearing.
+    """
     marked = -1
     for pair in order:
         if other_rows[pair] != marked:
-            if marked >= 0:
-                _mark(token_variants, words, index_keys, marked, has_token, has_key, False)
             marked = other_rows[pair]
-            _mark(token_variants, words, index_keys, marked, has_token, has_key, True)
+            for at in range(token_variants[0][marked], token_variants[0][marked + 1]):
+                has_token[token_variants[1][at]] = marked + 1
+            for at in range(words[0][marked], words[0][marked + 1]):
+                for key in range(index_keys[0][words[1][at]], index_keys[0][words[1][at] + 1]):
+                    has_key[index_keys[1][key]] = marked + 1
         for at in range(tokens[0][own_rows[pair]], tokens[0][own_rows[pair] + 1]):
             column, token = divmod(tokens[1][at], len(idf))
-            level = EXACT * has_token[token]
+            level = EXACT * (has_token[token] == marked + 1)
             if not level:
                 for key in range(query_keys[0][token], query_keys[0][token + 1]):
-                    level = max(level, levels[key] * has_key[query_keys[1][key]])
+                    if has_key[query_keys[1][key]] == marked + 1 and levels[key] > level:
+                        level = levels[key]
             mass[pair, column, kinds[token], level] += idf[token]
-
-
-@kernel
-def _mark(
-    token_variants: Rows,
-    words: Rows,
-    index_keys: Rows,
-    entity: int,
-    has_token: np.ndarray,
-    has_key: np.ndarray,
-    on: bool,
-) -> None:
-    """Set or clear the flags of an entity's tokens, and of their keys in the fuzzy token index."""
-    for at in range(token_variants[0][entity], token_variants[0][entity + 1]):
-        has_token[token_variants[1][at]] = on
-    for at in range(words[0][entity], words[0][entity + 1]):
-        for key in range(index_keys[0][words[1][at]], index_keys[0][words[1][at] + 1]):
-            has_key[index_keys[1][key]] = on
 
 
 def _credited(mass: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.comparing.columns import column_evidence
-from em_dagster.comparing.tokens import in_parts, record_evidence
+from em_dagster.comparing.tokens import record_evidence
 from em_dagster.text.terms import Terms
 
 
@@ -14,9 +14,5 @@ def text_evidence(
     terms: Terms, pairs: pd.DataFrame, columns: pd.DataFrame, dense: DenseNeighbours | None = None
 ) -> pd.DataFrame:
     """Return each pair's record, column and dense features. `columns` is the column alignment."""
-
-    def measured(some: pd.DataFrame) -> pd.DataFrame:
-        parts = record_evidence(terms, some), column_evidence(terms, some, columns)
-        return pd.concat([*parts, dense.evidence(some) if dense else None], axis=1)
-
-    return in_parts(measured, pairs)
+    parts = record_evidence(terms, pairs), column_evidence(terms, pairs, columns)
+    return pd.concat([*parts, dense.evidence(pairs) if dense else None], axis=1)

@@ -7,16 +7,23 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from em_dagster.core.compiled import Rows, entries_of, in_threads, int32, kernel, parts, rows_of
+from em_dagster.core.compiled import Rows, entries_of, in_threads, int32, lean_kernel, parts, rows_of
 
 CHUNK_ENTRIES = 4_000_000  # matrix entries gathered at once: some tens of megabytes
-SEARCH_RATIO = 16  # when one row is this many times longer than the other, binary search beats a merge
+HUB_RATIO = 16  # a row this many times longer than the one that it is multiplied with is a hub's
 
 
 def incidence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
     """Return the matrix that counts how often each (row, column) is listed."""
     places = rows.astype(np.int32), columns.astype(np.int32)
     return sparse.csr_array((np.ones(len(rows), np.float32), places), shape=shape)
+
+
+def from_rows(starts: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:
+    """Return the matrix with an entry of 1 in each of the `columns`, which are listed row by row from `starts`."""
+    return sparse.csr_array(
+        (np.ones(len(columns), np.float32), int32(columns), int32(starts)), (len(starts) - 1, width)
+    )
 
 
 def present(counts: sparse.csr_array) -> sparse.csr_array:
@@ -32,20 +39,24 @@ def weighted(matrix: sparse.csr_array, column_weights: np.ndarray) -> sparse.csr
 
 def unit_rows(matrix: sparse.csr_array, column_weights: np.ndarray) -> sparse.csr_array:
     """Return the matrix with its columns weighted, and then each row scaled to unit length."""
-    scaled = weighted(matrix, column_weights)
-    _normalise(int32(scaled.indptr), scaled.data)
-    scaled.sort_indices()
-    return scaled
+    return normalise(weighted(matrix, column_weights))
 
 
-@kernel
+def normalise(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Scale each row of a float32 matrix to unit length, in place, and return the matrix."""
+    _normalise(int32(matrix.indptr), matrix.data)
+    return matrix
+
+
+@lean_kernel
 def _normalise(starts: np.ndarray, values: np.ndarray) -> None:
     for row in range(len(starts) - 1):
         total = 1e-12
-        for at in range(starts[row], starts[row + 1]):
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             total += values[at] * values[at]
-        for at in range(starts[row], starts[row + 1]):
-            values[at] /= total**0.5
+        length = np.sqrt(total)
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            values[at] /= length
 
 
 def column_frequencies(matrix: sparse.csr_array) -> np.ndarray:
@@ -68,41 +79,46 @@ def chunks(sizes: np.ndarray) -> Iterator[slice]:
 
 
 def paired_dot(a: sparse.csr_array, b: sparse.csr_array, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Return a[left[i]] · b[right[i]] for each i. A pair costs its shorter row's length, so a hub costs little."""
-    a.sum_duplicates()
-    b.sum_duplicates()
-    given = [each for m in (a, b) for each in (rows_of(m), entries_of(m))]
+    """Return a[left[i]] · b[right[i]] for each i. A hub's row is read once for all its pairs, and so costs little."""
+    (a_rows, b_rows), (a_values, b_values) = map(rows_of, (a, b)), map(entries_of, (a, b))
     left, right, dots = int32(left), int32(right), np.zeros(len(left), np.float32)
-    in_threads(lambda part: _dots(*given, left[part], right[part], dots[part]), parts(len(left)))
+
+    def multiply(part: slice) -> None:
+        i, j, spread = left[part], right[part], np.zeros(a.shape[1], np.float32)
+        hub = (b_rows[0][j + 1] - b_rows[0][j]) // HUB_RATIO > a_rows[0][i + 1] - a_rows[0][i]
+        x, y = (a_rows, a_values, i), (b_rows, b_values, j)
+        for at, own, other in ((np.flatnonzero(~hub), x, y), (np.flatnonzero(hub), y, x)):
+            _dots(*own, *other, at[np.argsort(own[2][at], kind="stable")], spread, dots[part])
+
+    in_threads(multiply, parts(len(left)))
     return dots
 
 
-@kernel
+@lean_kernel
 def _dots(
-    a: Rows, a_values: np.ndarray, b: Rows, b_values: np.ndarray, left: np.ndarray, right: np.ndarray, dots: np.ndarray
+    a: Rows,
+    a_values: np.ndarray,
+    left: np.ndarray,
+    b: Rows,
+    b_values: np.ndarray,
+    right: np.ndarray,
+    order: np.ndarray,
+    spread: np.ndarray,
+    dots: np.ndarray,
 ) -> None:
-    for pair in range(len(left)):
-        i, i_end, j, j_end = a[0][left[pair]], a[0][left[pair] + 1], b[0][right[pair]], b[0][right[pair] + 1]
-        a_long, b_long, total = i_end - i > SEARCH_RATIO * (j_end - j), j_end - j > SEARCH_RATIO * (i_end - i), 0.0
-        while i < i_end and j < j_end:
-            x, y = a[1][i], b[1][j]
-            if a_long and x < y:
-                i = _lower_bound(a[1], i, i_end, y)
-            elif b_long and y < x:
-                j = _lower_bound(b[1], j, j_end, x)
-            else:  # branch-free, since the processor could not predict the comparison
-                total += (x == y) * a_values[i] * b_values[j]
-                i, j = i + (x <= y), j + (y <= x)
+    """Fill `dots`. The pairs come in `order` of their row of `a`, which is `spread` over a dense vector only once."""
+    for place, pair in enumerate(order):
+        row, total = left[pair], 0.0
+        start, end = np.uint64(a[0][row]), np.uint64(a[0][row + 1])
+        if place == 0 or left[order[place - 1]] != row:
+            for at in range(start, end):
+                spread[np.uint32(a[1][at])] += a_values[at]
+        for at in range(np.uint64(b[0][right[pair]]), np.uint64(b[0][right[pair] + 1])):
+            total += spread[np.uint32(b[1][at])] * b_values[at]
         dots[pair] = total
-
-
-@kernel
-def _lower_bound(ordered: np.ndarray, low: int, high: int, wanted: int) -> int:
-    """Return the first index in [low, high) whose value is at least `wanted`, or `high`."""
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if ordered[middle] < wanted else (low, middle)
-    return low
+        if place == len(order) - 1 or left[order[place + 1]] != row:
+            for at in range(start, end):
+                spread[np.uint32(a[1][at])] = 0
 
 
 def strongest(matrix: sparse.csr_array, k: int) -> sparse.csr_array:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 
 import numpy as np
+import pyarrow.compute as pc
 
-from em_dagster.fields.products import without_variants
-from em_dagster.fields.text import plain_words
+from em_dagster.core.hashing import hashes
+from em_dagster.fields.products import plain_titles
 from em_dagster.fields.values import Texts
 from em_dagster.fields.words import MAX_WORDS
 
@@ -23,8 +24,9 @@ def option_words(titles: Texts) -> set[str]:
     """Return the words that often stand in place of other common words, in titles that are otherwise the same."""
     sampled = Texts(np.arange(titles.distinct), titles.strings)
     if titles.distinct > SAMPLE:
-        sampled = Texts.of(titles.at(np.argsort(sampled.replaced(" .*").key(), kind="stable")[:SAMPLE]))
-    distinct = {tuple(title.split()[:MAX_WORDS]) for title in plain_words(sampled.mapped(without_variants)).values}
+        first_words = pc.list_element(pc.split_pattern(titles.strings, " ", max_splits=1), 0)
+        sampled = Texts.of(titles.at(np.argsort(hashes(first_words), kind="stable")[:SAMPLE]))
+    distinct = {tuple(title.split()[:MAX_WORDS]) for title in plain_titles(sampled).values}
     counts = Counter(word for title in distinct for word in set(title))
     common = {word for word, count in counts.items() if count >= FEWEST_TITLES and word.isalpha()}
     fillers = defaultdict(list)  # by the rest of the title

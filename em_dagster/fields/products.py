@@ -64,7 +64,13 @@ PACK = re.compile(
     r"|x ?(\d+)$|(\d+) ?x(?= ?\d+ ?[a-z]))\b"
 )
 MEASURE = re.compile(r"[\d.]+(x[\d.]*|mp|megapixels?|[kmg]?hz|v|mah|[pik]|fps|dpi|rpm|bit|in|st|nd|rd|th|pk)")
-MODEL = re.compile(r"(?=.*\d)(?=.*[a-z])[a-z\d]{2,}")
+MODEL = re.compile(rf"(?=.*\d)(?=.*[a-z])(?!{MEASURE.pattern}$)[a-z\d]{{2,}}")
+
+
+def _any_of(*patterns: re.Pattern[str]) -> str:
+    """Return an RE2 pattern that finds all that these do, and little more. RE2 has no lookaround, but is far faster."""
+    either = "|".join(pattern.pattern for pattern in patterns)
+    return re.sub(r"\(\?=.*?\)", "", re.sub(r"\(\?<?!.*?\)", r"\\b", either))
 
 
 def colours_in(text: str) -> str:
@@ -96,14 +102,30 @@ def without_variants(text: str) -> str:
 
 def models_in(text: str) -> str:
     """Return a text's model numbers, joined by spaces: its codes of letters and digits that are not measures."""
-    words = tokens(QUANTITY.sub(" ", PACK.sub(" ", text)))
-    return " ".join(dict.fromkeys(word for word in words if MODEL.fullmatch(word) and not MEASURE.fullmatch(word)))
+    return _models_among(_without_counts(text))
 
 
-def _stated(cells: Cells, find: Callable[[str], str]) -> Texts:
-    """Return what `find` extracts from the field's own column, or else from the title. An unparsed cell is kept."""
-    own = cells.part().mapped(lambda text: find(text) or "".join(tokens(text)))
-    return own.or_else(cells.part("title").mapped(find))
+def _without_counts(text: str) -> str:
+    return QUANTITY.sub(" ", PACK.sub(" ", text))
+
+
+def _models_among(text: str) -> str:
+    return " ".join(dict.fromkeys([word for word in tokens(text) if MODEL.fullmatch(word)]))
+
+
+def plain_titles(titles: Texts) -> Texts:
+    """Return the titles' plain words, without their colours, sizes and packs."""
+    rest = titles.mapped(without_variants, _any_of(COLOUR, QUANTITY, GARMENT, SHOE, PACK))
+    return plain_words(rest.replaced("-", " "))  # nearly every code is distinct, and its pieces are not
+
+
+def _stated(cells: Cells, find: Callable[[str], str], where: str) -> Texts:
+    """Return what `find` extracts from the field's own column, or else from a title that holds a match of `where`.
+
+    An unparsed cell is kept.
+    """
+    own, titles = cells.part().mapped(lambda text: find(text) or "".join(tokens(text))), cells.part("title")
+    return own.or_else(titles.only(titles.has(where)).mapped(find))
 
 
 class Product(Text):
@@ -113,7 +135,7 @@ class Product(Text):
 
     def normal(self) -> Texts:
         titles = self.cells.part()
-        rest = plain_words(titles.mapped(without_variants))
+        rest = plain_titles(titles)
         return rest.or_else(plain_words(titles.only(~rest.filled)))
 
 
@@ -127,9 +149,10 @@ class _Variant(Exact):
     )
     changes, max_conflict_rate = 0.004, 0.01
     find: ClassVar[staticmethod[[str], str]]
+    where: ClassVar[str]  # an RE2 pattern that a title must hold for `find` to find anything in it
 
     def normal(self) -> Texts:
-        return _stated(self.cells, self.find)
+        return _stated(self.cells, self.find, self.where)
 
     def keys(self) -> list[np.ndarray]:
         return []
@@ -143,11 +166,11 @@ class _Variant(Exact):
 
 
 class Colour(_Variant):
-    find = staticmethod(colours_in)
+    find, where = staticmethod(colours_in), _any_of(COLOUR)
 
 
 class Size(_Variant):
-    find = staticmethod(sizes_in)
+    find, where = staticmethod(sizes_in), _any_of(QUANTITY, GARMENT, SHOE)
 
     def _compared(self, x: np.ndarray, y: np.ndarray) -> Compared:
         """Compare sizes. Those of different dimensions, such as a length and a weight, count as missing."""
@@ -164,7 +187,7 @@ class Size(_Variant):
 class Pack(_Variant):
     """The number of items in a pack."""
 
-    find = staticmethod(pack_in)
+    find, where = staticmethod(pack_in), _any_of(PACK)
     levels = (
         Level("the same", "agrees", 0.99, 1, True),
         Level("only one is a pack", "conflicts", 0.01, 0.3),
@@ -212,7 +235,8 @@ class Model(FieldType):
 
     def read(self) -> None:
         own = self.cells.part().mapped(lambda text: "".join(tokens(text)))
-        self.texts = Texts.joined([own, self.cells.part("title").mapped(models_in)], " ")
+        titles = self.cells.part("title").mapped(_without_counts, _any_of(QUANTITY, PACK))
+        self.texts = Texts.joined([own, titles.word_by_word(_models_among).mapped(_models_among, " ")], " ")
         self.words = Words(self, [self.texts])
 
     def filled(self) -> np.ndarray:

@@ -14,9 +14,9 @@ from em_dagster.core.compiled import Rows, int32, lean_kernel
 from em_dagster.core.strings import dictionary_encoded, found_in, joined_with, objects
 from em_dagster.fields.base import FieldType
 from em_dagster.fields.values import Texts
-from em_dagster.text.tokens import kind_of
+from em_dagster.text.tokens import kinds_of
 
-WORD, CODE, NUMBER = range(3)  # the kinds of token, as `kind_of` numbers them
+WORD, CODE, NUMBER = range(3)  # the kinds of token, as `kinds_of` numbers them
 MAX_WORDS = 48  # words of a text that are compared, each with each of the other's
 LONGEST = 24  # a word with more characters is not checked for typos
 RUN = 3  # the most words that may have been typed as one
@@ -76,7 +76,7 @@ class Words:
         self._lists, self.filled = (spans, int32(codes)), np.any([each.filled for each in columns], axis=0)
         words, lengths = objects(vocabulary), np.asarray(pc.utf8_length(vocabulary))
         self._letters = int32(starts_of(lengths)), int32(np.frombuffer("".join(words).encode("utf-32-le"), np.int32))
-        self._kinds = int32(np.array([*map(kind_of, words)]))
+        self._kinds = int32(kinds_of(vocabulary))
         counts = np.zeros(len(words), np.int64)
         _count_records(*self._lists, np.full(len(words), -1, np.int32), np.empty(MAX_WORDS, np.int32), counts)
         values = [vocabulary, *(joined_with(" ", str(at), extra.strings) for at, extra in enumerate(extras))]

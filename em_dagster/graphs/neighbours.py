@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -103,8 +104,9 @@ class View:
         frequency = [np.bincount(m.indices, minlength=m.shape[1]) for m in (self.left, self.right)]
         return np.log((max(self.left.shape[0], self.right.shape[0]) + 10) / np.maximum(np.maximum(*frequency), 1))
 
+    @cached_property
     def unit(self) -> View:
-        """Return the view as unit-length TF-IDF vectors, whose dot products are cosines."""
+        """The view as unit-length TF-IDF vectors, whose dot products are cosines."""
         idf = self.idf()
         return View(unit_rows(self.left, idf), unit_rows(self.right, idf))
 
@@ -145,7 +147,7 @@ class Neighbourhoods:
     def candidates(self, left_open: np.ndarray, right_open: np.ndarray) -> pd.DataFrame:
         """Return the likeliest partners of the still unmatched entities, among all and among the other unmatched."""
         found = []
-        for view in (self.near.unit(), self.facts.unit()):
+        for view in (self.near.unit, self.facts.unit):
             for queries, documents in ((left_open, right_open), (left_open, np.arange(view.right.shape[0]))):
                 a, b = nearest(view.left[queries], view.right[documents], BY_NEIGHBOURS)
                 found.append((queries[a], documents[b]))
@@ -165,16 +167,16 @@ class Neighbourhoods:
             np.log1p(np.diff(graph.near.indptr))[at] for graph, at in zip(self.graphs, (left, right), strict=True)
         ]
         evidence = {
-            "neighbours": near.unit().dot(pairs),
+            "neighbours": near.unit.dot(pairs),
             "neighbours shared": np.log1p(shared),
             "neighbours contained": shared / (np.minimum(left_mass, right_mass) + 0.1),
             "neighbours only left": np.log1p(np.maximum(left_mass - shared, 0)),
             "neighbours only right": np.log1p(np.maximum(right_mass - shared, 0)),
             "neighbours in conflict": np.log1p(np.maximum(np.minimum(left_mass, right_mass) - shared, 0)),
-            "facts": self.facts.unit().dot(pairs),
+            "facts": self.facts.unit.dot(pairs),
             "facts shared": np.log1p(self._specific_facts().dot(pairs)),
-            "two hops": self.far.unit().dot(pairs),
-            "relations": self.profile.unit().dot(pairs),
+            "two hops": self.far.unit.dot(pairs),
+            "relations": self.profile.unit.dot(pairs),
             "degree gap": np.abs(degrees[0] - degrees[1]),
             "degree": np.minimum(*degrees),
         }

@@ -66,8 +66,7 @@ def first_pass(
     result = matcher.rounds(ranked, training, FIRST_ROUNDS)
     # Uncertainty is measured without the labels, or labelled pairs would be the only hard ones never embedded, and so
     # have no vectors to learn from.
-    log_odds = result.model.linear.log_odds(result.evidence)
-    unlabelled = result.model.probability(result.ranked, log_odds, np.full(len(log_odds), np.nan), bulk)
+    unlabelled = result.model.probability(result.ranked, result.log_odds, np.full(len(result.ranked), np.nan), bulk)
     ranked, weights = result.ranked.assign(unlabelled=unlabelled), matcher.typed.weights
     if asked != "auto":
         return FirstPass(ranked, weights, bulk, asked, matcher.collective)

@@ -12,8 +12,10 @@ import pandas as pd
 from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.blocking.search import nearest, pair_indices, pair_keys, union
 from em_dagster.comparing.columns import align_columns
+from em_dagster.comparing.tokens import in_parts
 from em_dagster.comparing.wording import text_evidence
 from em_dagster.config.settings import Cardinality
+from em_dagster.core.arrays import positions_in
 from em_dagster.core.progress import progress
 from em_dagster.graphs.neighbours import BY_NEIGHBOURS, Graph, Neighbourhoods, View, align_relations, named_relations
 from em_dagster.graphs.translation import translations
@@ -30,9 +32,17 @@ ANCHOR = 0.05  # pairs above this are anchors, weighted by their probability: ha
 TYPED_TRUST = 0.3  # the starting coefficient of a typed field's weight: a graph's values are also among its words
 CARRIED, CARRIED_PROBABILITY = 3, 0.001  # a pair stays a candidate if it is among an entity's best, or this likely
 CONVERGED = 0.004  # rounds end when fewer than this share of the confident pairs change
+RELEARNED = 0.05  # the translation table is learned again once this share of its anchors has changed
 SPREAD = 4  # prior log-odds for each neighbour cosine while spreading, when few entities have two anchored neighbours
 WORDS_SLOPE, EVEN_WORDS = 14, 0.5  # prior log-odds from all of a graph entity's values, for when names are opaque
 COSINE_SLOPE, EVEN_COSINE = 25, 0.75  # and from the encoder's cosine, for when scripts differ
+SIDES = ["left", "right"]
+
+
+def _differ(before: pd.DataFrame, after: pd.DataFrame, share: float) -> bool:
+    """Return whether the pairs that came or went are more than this share of those `after`."""
+    keys = (pair_keys(*pair_indices(each)) for each in (before, after))
+    return len(np.setxor1d(*keys, assume_unique=True)) > share * len(after)
 
 
 class Anchored(NamedTuple):
@@ -70,16 +80,18 @@ class GraphMatcher:
 
     def rounds(self, ranked: pd.DataFrame, labels: pd.DataFrame, most: int) -> Round:
         """Rescore the pairs until the confident ones stop changing, for `most` rounds at most; one without edges."""
-        before = pair_keys(*pair_indices(confident(ranked)))
+        likely, result = confident(ranked), None
+        learned_from, translated = likely, None
         for _ in progress(range(most if self.collective else 1), "  rounds"):
-            result = self._round(ranked, labels)
-            after = pair_keys(*pair_indices(confident(result.ranked)))
-            if len(np.setxor1d(before, after)) <= CONVERGED * len(after):
+            anchors = confident(ranked)
+            if self.collective and (translated is None or _differ(learned_from, anchors, RELEARNED)):
+                learned_from, translated = anchors, translations(self.terms, anchors)
+            result = self._round(ranked, labels, translated, result)
+            before, likely = likely, confident(result.ranked)
+            if not _differ(before, likely, CONVERGED):
                 break
-            before, ranked = (
-                after,
-                result.ranked if self.dense_neighbours or self.spreading else self._hedged(result, labels),
-            )
+            ranked = result.ranked if self.dense_neighbours or self.spreading else self._hedged(result, labels)
+        assert result
         return result
 
     def relations(self, ranked: pd.DataFrame) -> pd.DataFrame:
@@ -88,21 +100,22 @@ class GraphMatcher:
 
     def _hedged(self, result: Round, labels: pd.DataFrame) -> pd.DataFrame:
         """Average the probabilities with those at half the log-odds, so that early rounds do not commit too soon."""
-        ranked, log_odds = result.ranked, result.model.linear.log_odds(result.evidence)
+        ranked, log_odds = result.ranked, result.log_odds
         softer = result.model.probability(ranked, log_odds / 2, labels_of(ranked, labels), self.bulk_cardinality)
         return ranked.assign(probability=(ranked["probability"] + softer) / 2)
 
-    def _round(self, ranked: pd.DataFrame, labels: pd.DataFrame) -> Round:
+    def _round(
+        self, ranked: pd.DataFrame, labels: pd.DataFrame, translated: tuple[View, View] | None, last: Round | None
+    ) -> Round:
         anchors = confident(ranked)
         if self.collective:
-            anchored = self.anchored(ranked)
+            anchored = self.anchored(ranked, translated)
             pairs = self._next_candidates(ranked, anchored, labels)
             structure = anchored.evidence(pairs)
         else:
             pairs, structure = union(pair_indices(ranked), pair_indices(labels)), None
         columns = align_columns(self.terms, anchors)
-        wording = text_evidence(self.terms, pairs, columns, self.dense_neighbours)
-        evidence = pd.concat([wording, self.typed(pairs), structure], axis=1, copy=False)
+        evidence = pd.concat([self._values_evidence(pairs, columns, last), structure], axis=1, copy=False)
 
         known = labels_of(pairs, labels)
         iterations = ROUND_ITERATIONS if self.collective else SINGLE_ITERATIONS
@@ -117,8 +130,22 @@ class GraphMatcher:
             self.bulk_cardinality,
             iterations,
         )
-        probability = model.probability(pairs, model.linear.log_odds(evidence), known, self.bulk_cardinality)
-        return Round(pairs.assign(probability=probability), evidence, model, columns)
+        return Round.of(pairs, evidence, model, columns, known)
+
+    def _values_evidence(self, pairs: pd.DataFrame, columns: pd.DataFrame, last: Round | None) -> pd.DataFrame:
+        """Return the evidence that no anchor changes. The `last` round's is kept, if it aligned the same columns."""
+
+        def measured(some: pd.DataFrame) -> pd.DataFrame:
+            wording = text_evidence(self.terms, some, columns, self.dense_neighbours)
+            return pd.concat([wording, self.typed(some)], axis=1)
+
+        if last is None or not len(last.ranked) or not last.columns[SIDES].equals(columns[SIDES]):
+            return in_parts(measured, pairs)
+        at = positions_in(pair_keys(*pair_indices(last.ranked)), pair_keys(*pair_indices(pairs)))
+        new = in_parts(measured, pairs[at < 0])
+        values = last.evidence.to_numpy(np.float32).T[: new.shape[1]].take(at, 1)
+        values[:, at < 0] = new.to_numpy(np.float32).T
+        return pd.DataFrame(values.T, columns=new.columns, copy=False)
 
     def prior(self, evidence: pd.DataFrame) -> np.ndarray:
         """Return log-odds to start from. Any one agreement is enough: text, neighbours, values or embeddings."""
@@ -134,12 +161,12 @@ class GraphMatcher:
             options.append(COSINE_SLOPE * (evidence["meaning"].to_numpy() - EVEN_COSINE))
         return structure + np.fmax.reduce(options)
 
-    def anchored(self, ranked: pd.DataFrame) -> Anchored:
-        """Describe both graphs by the likely pairs in `ranked`."""
+    def anchored(self, ranked: pd.DataFrame, translated: tuple[View, View] | None = None) -> Anchored:
+        """Describe both graphs by the likely pairs in `ranked`. They translate the names, unless those are given."""
         anchors = confident(ranked)
         relations = align_relations(*self.graphs, anchors)
         neighbourhoods = Neighbourhoods.of(*self.graphs, ranked[ranked["probability"] > ANCHOR], relations)
-        return Anchored(neighbourhoods, *translations(self.terms, anchors))
+        return Anchored(neighbourhoods, *(translated or translations(self.terms, anchors)))
 
     def _next_candidates(self, ranked: pd.DataFrame, anchored: Anchored, labels: pd.DataFrame) -> pd.DataFrame:
         probability, (neighbourhoods, forward, backward) = ranked["probability"].to_numpy(), anchored

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-from em_dagster.blocking.search import pair_indices
+from em_dagster.blocking.search import pair_indices, pair_keys
 from em_dagster.config.settings import Cardinality
 from em_dagster.scoring.competition import limits, places
 
@@ -35,11 +35,12 @@ def pooled(pairs: pd.DataFrame, left_content: np.ndarray, right_content: np.ndar
     """
     groups, copies = [], []
     for content, entity in zip((left_content, right_content), pair_indices(pairs), strict=True):
-        _, group, sizes = np.unique(content, return_inverse=True, return_counts=True)
+        group = pd.factorize(content)[0]
         groups.append(group[entity])
-        copies.append(sizes[group[entity]])
-    total = pairs["probability"].groupby(groups).transform("sum").to_numpy()
-    probability = pairs["probability"].to_numpy()
+        copies.append(np.bincount(group)[groups[-1]])
+    probability, copied = pairs["probability"].to_numpy(), np.flatnonzero(np.maximum(*copies) > 1)
+    total, both = probability.copy(), pd.factorize(pair_keys(groups[0][copied], groups[1][copied]))[0]
+    total[copied] = np.bincount(both, probability[copied])[both]
     return np.where(probability > 0, np.clip(total / np.minimum(*copies), probability, 1), 0)
 
 

@@ -75,7 +75,8 @@ def _reason_lines(
 ) -> pa.Array:
     """Put each pair's `levels`, by column and pair, into words, with the rarest tokens that it shares."""
     (a, b), names = pair_indices(pairs), np.array([local_name(name) for name in columns], object)
-    shared = present(terms.left.words[a]).multiply(terms.right.token_variants[b])
+    theirs = present(terms.left.words[b]) if terms.within else terms.token_variants[-1][b]
+    shared = present(terms.left.words[a]).multiply(theirs)
     tokens = _top_names(weighted(shared.tocsr(), terms.idf), terms.vocabulary)
 
     def worded(level: np.ndarray) -> tuple[str, str]:

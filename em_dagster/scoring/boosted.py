@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from em_dagster.blocking.search import pair_indices
 from em_dagster.scoring.competition import margin_over_best
@@ -62,7 +63,9 @@ def boost(
         early_stopping=False,
         random_state=0,
     )
-    return Boosted(regression.model, trees.fit(features[rows[kept]], target[kept], importance[kept]))
+    # The fit has thousands of tiny parallel steps. On a busy machine, OpenMP's threads would wait at each one.
+    with threadpool_limits(1, "openmp"):
+        return Boosted(regression.model, trees.fit(features[rows[kept]], target[kept], importance[kept]))
 
 
 def _features(pairs: pd.DataFrame, evidence: pd.DataFrame, base: SelfTrained, supervised: Linear) -> np.ndarray:

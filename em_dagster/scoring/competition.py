@@ -8,10 +8,11 @@ import pandas as pd
 from em_dagster.blocking.search import pair_indices, pair_keys
 from em_dagster.config.settings import Cardinality
 from em_dagster.core.arrays import starts_of
-from em_dagster.core.compiled import int32, kernel, lean_kernel
+from em_dagster.core.compiled import PART, in_threads, int32, lean_kernel
 
 CERTAIN = 25.0  # log-odds that stand for a label; sums of such odds still subtract accurately
 PASSES = 20  # iterations of belief propagation; the marginals barely move after that
+NEGLIGIBLE = 1e-5  # odds below which a pair leaves its competitors as they are, until the last iteration
 FEW_PAIRS = 200  # of one entity, up to which counting the better ones beats sorting
 
 
@@ -46,27 +47,59 @@ def marginals(pairs: pd.DataFrame, log_odds: np.ndarray, cardinality: Cardinalit
     left, right = map(int32, pair_indices(pairs))
     left_has_one, right_has_one = limits(cardinality)
     odds = np.exp(np.clip(log_odds.astype(np.float64), -4 * CERTAIN, CERTAIN))
-    left_free = right_free = np.ones(len(odds))
-    for _ in range(PASSES if left_has_one and right_has_one else 1):
-        # Neither side goes first, so that swapping the sides mirrors the result.
-        new_left = _free(left, odds, right_free) if left_has_one else left_free
-        new_right = _free(right, odds, left_free) if right_has_one else right_free
-        if left_has_one and right_has_one:
-            new_left, new_right = _free(left, odds, new_right), _free(right, odds, new_left)
-        left_free, right_free = new_left, new_right
-    odds = odds * left_free * right_free
+    if left_has_one and right_has_one:
+        odds = odds * np.multiply(*_messages(left, right, odds))
+    elif left_has_one or right_has_one:
+        entity = left if left_has_one else right
+        odds = odds * _propagated(entity, entity, odds, np.ones(len(odds)), 1)
     return capped(pairs, odds / (1 + odds), cardinality)
 
 
-@kernel
-def _free(entity: np.ndarray, odds: np.ndarray, other_free: np.ndarray) -> np.ndarray:
-    """Return the probability that each pair's entity is not taken by another of its pairs."""
-    claims, free = np.zeros(entity.max() + 1 if len(entity) else 0), np.empty(len(entity))
-    for pair in range(len(entity)):
-        claims[entity[pair]] += odds[pair] * other_free[pair]
-    for pair in range(len(entity)):
-        free[pair] = 1 / (1 + max(claims[entity[pair]] - odds[pair] * other_free[pair], 0))
+def _messages(left: np.ndarray, right: np.ndarray, odds: np.ndarray) -> list[np.ndarray]:
+    """Return for each pair the probability that its left entity is not taken by another pair, and its right one."""
+    contested = np.flatnonzero(odds > NEGLIGIBLE)
+    a, b = left[contested], right[contested]
+    contested = contested[(np.bincount(a)[a] > 1) | (np.bincount(b)[b] > 1)]
+    entities, few = (left, right), [int32(pd.factorize(each[contested])[0]) for each in (left, right)]
+
+    def free(side: int) -> np.ndarray:
+        messages = np.ones(len(odds))
+        messages[contested] = _propagated(
+            few[side], few[1 - side], odds[contested], messages[contested], 2 * PASSES - 2
+        )
+        return _propagated(entities[side], entities[1 - side], odds, messages, 2)
+
+    # Each side has its own run, in which it goes last, so that swapping the sides mirrors the result.
+    return in_threads(free, range(2)) if len(odds) > PART else [free(0), free(1)]
+
+
+def _propagated(own: np.ndarray, other: np.ndarray, odds: np.ndarray, free: np.ndarray, steps: int) -> np.ndarray:
+    """Update the messages `free` in place, for each side in turn and for `own` last, and return them."""
+    first, second = (own, other) if steps % 2 else (other, own)
+    _propagate(first, second, odds, steps, *np.zeros((2, max(own.max(initial=0), other.max(initial=0)) + 1)), free)
     return free
+
+
+@lean_kernel
+def _propagate(
+    entity: np.ndarray,
+    next_entity: np.ndarray,
+    odds: np.ndarray,
+    steps: int,
+    claims: np.ndarray,
+    next_claims: np.ndarray,
+    free: np.ndarray,
+) -> None:
+    for pair in range(len(odds)):
+        claims[np.uint32(entity[pair])] += odds[pair] * free[pair]
+    for _ in range(steps):
+        for pair in range(len(odds)):
+            others = claims[np.uint32(entity[pair])] - odds[pair] * free[pair]
+            free[pair] = 1 / (1 + (others if others > 0 else 0.0))
+            next_claims[np.uint32(next_entity[pair])] += odds[pair] * free[pair]
+        for at in range(len(claims)):
+            claims[at] = 0
+        entity, next_entity, claims, next_claims = next_entity, entity, next_claims, claims
 
 
 def capped(pairs: pd.DataFrame, probability: np.ndarray, cardinality: Cardinality) -> np.ndarray:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from itertools import combinations_with_replacement
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from threadpoolctl import ThreadpoolController
 
-from em_dagster.core.compiled import in_threads, parts
+from em_dagster.core.compiled import WHOLE, in_threads, parts
 
 BIAS = "bias"
 MISSING = " is missing"
@@ -51,7 +53,9 @@ GRAPH_FACTORS = (
 )
 FEW_MATCHES = 200  # with fewer, the prior pulls ever harder, or the weights would overfit
 BIAS_PULL = 0.1  # the base rate varies most between jobs, so it is regularised the least
-MOST_FITTED = 400_000  # pairs; past that, an even sample of them settles the weights as well
+# Past MOST_FITTED pairs, an even sample of each stratum settles the weights as well. It has at most a third of that.
+MOST_FITTED = 120_000
+CURVATURE_ROWS = 10_000  # pairs from which the Hessian is estimated. It sets only the steps, and not where they end
 NEWTON_STEPS = 6  # for each fit, which starts from the last one
 
 
@@ -103,12 +107,31 @@ class Linear:
         return pd.DataFrame(totals)
 
 
-class Regression:
-    """Logistic regression on one table of evidence, to be fitted again and again to changing targets."""
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Return a handle on BLAS's threads. They wait for each other by spinning, which on a busy machine takes long."""
+    return ThreadpoolController()
 
-    def __init__(self, evidence: pd.DataFrame, prior: dict[str, float]) -> None:
-        self._prior_by_name, self._evidence, self._step = prior, evidence, len(evidence) // MOST_FITTED + 1
-        values = np.asfortranarray(evidence.to_numpy(np.float32)[:: self._step])
+
+def _sample(strata: np.ndarray) -> tuple[np.ndarray | slice, np.ndarray]:
+    """Return the pairs to fit on, and the number of pairs that each stands for."""
+    if len(strata) <= MOST_FITTED:
+        return WHOLE, np.ones(len(strata))
+    steps = np.bincount(strata) // (MOST_FITTED // 3) + 1
+    rows = np.sort(np.concatenate([np.flatnonzero(strata == at)[::step] for at, step in enumerate(steps)]))
+    return rows, steps[strata[rows]].astype(float)
+
+
+class Regression:
+    """Logistic regression on one table of evidence, to be fitted again and again to changing targets.
+
+    `strata` has a small number for each pair, so that a sample of many pairs still has those of the rare kinds.
+    """
+
+    def __init__(self, evidence: pd.DataFrame, prior: dict[str, float], strata: np.ndarray | None = None) -> None:
+        self._prior_by_name, self._evidence = prior, evidence
+        self._rows, self._counts = _sample(np.zeros(len(evidence), np.int8) if strata is None else strata)
+        values = np.asfortranarray(evidence.to_numpy(np.float32)[self._rows])
         columns, seen = {BIAS: np.ones(len(values), np.float32)}, set()
         for name, _, column in _measures(evidence.columns, values):
             # Constant columns and repeated patterns of gaps teach nothing, and most jobs have dozens.
@@ -125,33 +148,39 @@ class Regression:
         """Move the weights towards soft targets, and return each pair's log-odds."""
         from scipy.optimize import minimize
 
-        design, target = self._design, target[:: self._step]
-        penalty = np.full(design.shape[1], 1 + FEW_MATCHES / (1 + target.sum()))
+        design, target, counts = self._design, target[self._rows], self._counts
+        penalty = np.full(design.shape[1], 1 + FEW_MATCHES / (1 + (counts * target).sum()))
         penalty[0] *= BIAS_PULL
 
-        def scores(weights: np.ndarray) -> np.ndarray:
-            return (design @ weights.astype(np.float32)).astype(np.float64)
+        @lru_cache(1)  # the loss and the Hessian are asked for at the same weights
+        def scores(weights: bytes) -> tuple[np.ndarray, np.ndarray]:
+            log_odds = (design @ np.frombuffer(weights).astype(np.float32)).astype(np.float64)
+            return log_odds, expit(log_odds)
 
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            log_odds, offset = scores(weights), weights - self._prior
-            value = (
-                np.sum(np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds))) - target * log_odds)
-                + penalty @ offset**2 / 2
-            )
-            return value, (expit(log_odds) - target).astype(np.float32) @ design + penalty * offset
+            (log_odds, probability), offset = scores(weights.tobytes()), weights - self._prior
+            losses = np.maximum(log_odds, 0) - np.log(np.maximum(probability, 1 - probability)) - target * log_odds
+            slopes = (counts * (probability - target)).astype(np.float32)
+            return counts @ losses + penalty @ offset**2 / 2, slopes @ design + penalty * offset
 
         def hessian(weights: np.ndarray) -> np.ndarray:
-            probability = expit(scores(weights))
-            variance = probability * (1 - probability)
-            uncertain, total = np.flatnonzero(variance > 1e-5), np.diag(penalty)  # the others add nothing
-            for part in parts(len(uncertain)):
-                rows = design[uncertain[part]] * np.sqrt(variance[uncertain[part], None], dtype=np.float32)
-                total += rows.T @ rows
-            return total
+            probability = scores(weights.tobytes())[1]
+            variance = counts * probability * (1 - probability)
+            # Each pair with a variance of one `unit` counts in full, and the others by one pair for each unit.
+            unit = max(variance.sum() / CURVATURE_ROWS, 1e-5)
+            drawn = np.diff(np.floor(np.cumsum(variance * (variance < unit)) / unit), prepend=0) > 0
+            at = np.flatnonzero(drawn | (variance >= unit))
+            rows = design.take(at, 0)
+            rows *= np.sqrt(np.maximum(variance[at, None], unit), dtype=np.float32)
+            return np.diag(penalty) + rows.T @ rows
 
         options = {"maxiter": NEWTON_STEPS, "initial_trust_radius": 10.0, "gtol": 0.1}
-        self._weights = minimize(loss, self._weights, jac=True, hess=hessian, method="trust-exact", options=options).x
-        return scores(self._weights) if self._step == 1 else self.model.log_odds(self._evidence)
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            found = minimize(loss, self._weights, jac=True, hess=hessian, method="trust-exact", options=options)
+            self._weights = found.x
+            if len(design) == len(self._evidence):
+                return scores(self._weights.tobytes())[0]
+        return self.model.log_odds(self._evidence)
 
     @property
     def model(self) -> Linear:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.blocking.search import pair_indices, pair_keys, union
+from em_dagster.core.arrays import positions_in
 from em_dagster.reading.entities import EntitySet
 from em_dagster.scoring.self_training import SelfTrained
 
@@ -23,6 +24,16 @@ class Round:
     evidence: pd.DataFrame
     model: SelfTrained
     columns: pd.DataFrame
+    log_odds: np.ndarray
+
+    @classmethod
+    def of(
+        cls, pairs: pd.DataFrame, evidence: pd.DataFrame, model: SelfTrained, columns: pd.DataFrame, known: np.ndarray
+    ) -> Round:
+        """Score the pairs by the model. `known` has each one's label or NaN."""
+        log_odds = model.linear.log_odds(evidence)
+        probability = model.probability(pairs, log_odds, known, model.bulk_cardinality)
+        return cls(pairs.assign(probability=probability), evidence, model, columns, log_odds)
 
 
 def labels_of(pairs: pd.DataFrame, labels: pd.DataFrame) -> np.ndarray:
@@ -46,11 +57,10 @@ def of_one_kind(pairs: pd.DataFrame, left: EntitySet, right: EntitySet) -> pd.Da
 
 def with_pairs(ranked: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
     """Return the ranked pairs together with `more`. A pair that is new gets probability 0."""
-    return (
-        union(pair_indices(ranked), pair_indices(more))
-        .merge(ranked[["left", "right", "probability"]], how="left")
-        .fillna(0.0)
-    )
+    pairs = union(pair_indices(ranked), pair_indices(more))
+    probability = np.zeros(len(pairs))
+    probability[positions_in(*(pair_keys(*pair_indices(each)) for each in (pairs, ranked)))] = ranked["probability"]
+    return pairs.assign(probability=probability)
 
 
 def with_labels(ranked: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:

@@ -138,7 +138,9 @@ def _validated(
     options = []
     for trees in (False, True) if enough_labels(known) and len(held_out) else (False,):
         scorer = _fitted(result, first, training, trees)
-        ranked = result.ranked.assign(probability=scorer.probability(result.ranked, result.evidence, known))
+        ranked = result.ranked[:0]
+        if len(held_out):
+            ranked = result.ranked.assign(probability=scorer.probability(result.ranked, result.evidence, known))
         # A held-out pair that search did not find counts as a miss.
         validation = held_out.merge(ranked, how="left")[["left", "right", "label", "probability"]]
         options.append((scorer, validation, ranked[ranked["left"].isin(held_out["left"])].reset_index(drop=True)))

@@ -23,6 +23,8 @@ MAX_OVERLAP = 0.98  # an entity can always turn out to have no partner
 ENOUGH_LABELS = 20  # labelled matches that can show the prior to be wrong
 CONVERGED = 0.002  # tables are done when under this share of the likely pairs change. Going on would only drift
 NEARLY_CONVERGED = 0.01  # a fit that got below this share, and then changes more, is learning its own guesses
+# Many pairs are sampled in four strata: the unlikely, the losers with CONTENDING log-odds, those in DOUBT, and the sure.
+DOUBT, CONTENDING = 0.01, -4.0
 MAX_LABELLED = 0.5  # the largest share of the matches that labels are assumed to cover
 
 
@@ -83,15 +85,16 @@ def self_train(
 
     `prior` has the weights that the fit is regularised towards, and `start` each pair's log-odds before any learning.
     """
-    regression = Regression(evidence, prior)
     matches_start, of_tables = start[known == 1], "facts" not in evidence
     if len(matches_start) >= ENOUGH_LABELS and of_tables and (start > 0).sum() < len(matches_start):
         # The prior sees almost no matches, yet the labels do: these sources share less wording than it expects.
         start = start - min(np.median(matches_start), 0)
     probability = marginals(pairs, bound(start, known), cardinality)
+    strata = np.digitize(probability, (DOUBT, 1 - DOUBT)) + ((start > CONTENDING) | (probability > DOUBT))
+    regression = Regression(evidence, prior, np.where(known == 0, 2, strata))
     surplus = max(float((known == 1).sum() - (known == 0).sum()), 0)
     last_changed = len(pairs)
-    for _ in range(iterations):
+    for iteration in range(iterations):
         target = np.where(np.isnan(known), probability, known)
         log_odds = regression.fit(target)
         matches = float(target.sum())
@@ -99,6 +102,8 @@ def self_train(
         fitted = SelfTrained(
             regression.model, cardinality, overlap, min(surplus / (matches + OVERLAP_SMOOTHING), MAX_LABELLED)
         )
+        if not of_tables and iteration == iterations - 1:
+            return fitted
         before, probability = probability > 0.5, fitted.probability(pairs, log_odds, known, cardinality)
         changed, likely = int((before != (probability > 0.5)).sum()), before.sum()
         if of_tables and last_changed < min(changed, NEARLY_CONVERGED * likely):

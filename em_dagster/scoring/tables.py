@@ -12,8 +12,10 @@ from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.blocking.search import pair_indices, union
 from em_dagster.comparing.columns import align_columns
 from em_dagster.comparing.levels import Comparer
+from em_dagster.comparing.tokens import in_parts
 from em_dagster.comparing.wording import text_evidence
 from em_dagster.config.settings import Cardinality
+from em_dagster.core.compiled import in_threads
 from em_dagster.core.matrices import paired_dot
 from em_dagster.reading.labels import Labels
 from em_dagster.scoring.cardinality import cardinality_of_labels
@@ -26,7 +28,8 @@ from em_dagster.scoring.self_training import SelfTrained, overlaps, self_train
 from em_dagster.scoring.weights import FieldEvidence, fit_weights, outcomes_in
 from em_dagster.text.terms import Terms
 
-KEPT = 4  # candidates of each record, by weight and again by spelling, that get the evidence of their wording too
+# The candidates of each record, by weight and again by spelling, that get the evidence of their wording too.
+KEPT, KEPT_IF_LARGE = 4, 1
 ITERATIONS = 8  # of self-training, which levels off by then
 WORDING = 0.5  # token evidence's share of the start and the prior, where text names the thing. Fields have the rest
 # In a bare list of names the losing candidates are near namesakes, which teaches the fit to mark all likeness down.
@@ -38,7 +41,12 @@ NO_COLUMNS = pd.DataFrame({"left": [], "right": [], "agreement": []})
 
 
 def first_pass(
-    comparer: Comparer, terms: Terms, compared: pd.DataFrame, labels: Labels, asked: Literal["auto"] | Cardinality
+    comparer: Comparer,
+    terms: Terms,
+    compared: pd.DataFrame,
+    labels: Labels,
+    asked: Literal["auto"] | Cardinality,
+    large: bool = False,
 ) -> FirstPass:
     """Fit the fields' weights, infer the cardinality unless one is `asked` for, and prune the candidates.
 
@@ -50,15 +58,16 @@ def first_pass(
     bulk = bulk_cardinality_of(pairs, typed.log_odds_of(outcomes), typed)
     bulk = looser(bulk, cardinality_of_labels(training[training["label"] == 1], COMMON))
     bulk = bulk if asked == "auto" else tighter(bulk, asked)
-    typed = FieldEvidence(comparer, fit_weights(comparer, compared, training, bulk))
+    if bulk != "many-to-many":
+        typed = FieldEvidence(comparer, fit_weights(comparer, compared, training, bulk))
 
     log_odds, known = typed.log_odds_of(outcomes), labels_of(pairs, training)
     model = _as_fitted(typed, bulk)
-    probability, unlabelled = (model.probability(pairs, log_odds, each, bulk) for each in (known, known * np.nan))
+    probability = model.probability(pairs, log_odds, known, bulk)
+    unlabelled = model.probability(pairs, log_odds, known * np.nan, bulk) if len(training) else probability
     spelling = paired_dot(terms.left.grams, terms.right.grams, *pair_indices(pairs))
-    kept = (
-        among_best(pairs, log_odds, KEPT) | among_best(pairs, spelling, KEPT) | (probability > 0.01) | ~np.isnan(known)
-    )
+    best = in_threads(lambda score: among_best(pairs, score, KEPT_IF_LARGE if large else KEPT), (log_odds, spelling))
+    kept = best[0] | best[1] | (probability > 0.01) | ~np.isnan(known)
     ranked = pairs.assign(probability=probability, unlabelled=unlabelled)[kept].reset_index(drop=True)
     cardinality = looser(bulk, cardinality_of_labels(labels.matches)) if asked == "auto" else asked
     return FirstPass(ranked, typed.weights, bulk, cardinality, False)
@@ -81,8 +90,12 @@ def table_evidence(
     typed: FieldEvidence, terms: Terms | None, columns: pd.DataFrame, dense: DenseNeighbours | None, pairs: pd.DataFrame
 ) -> pd.DataFrame:
     """Return each pair's field weights, dense features and, given `terms`, token evidence."""
-    others = text_evidence(terms, pairs, columns, dense) if terms else dense.evidence(pairs) if dense else None
-    return pd.concat([typed(pairs), others], axis=1, copy=False)
+
+    def measured(some: pd.DataFrame) -> pd.DataFrame:
+        others = text_evidence(terms, some, columns, dense) if terms else dense.evidence(some) if dense else None
+        return pd.concat([typed(some), others], axis=1, copy=False)
+
+    return in_parts(measured, pairs)
 
 
 @dataclass(frozen=True)
@@ -97,13 +110,14 @@ class TableMatcher:
     def rounds(self, ranked: pd.DataFrame, labels: pd.DataFrame, most: int) -> Round:
         """Score the pairs once, whatever `most` is: tables have no edges for further rounds to follow."""
         pairs = union(pair_indices(ranked), pair_indices(labels))
+        if self.terms:
+            self.terms.build_for_evidence()
         columns = align_columns(self.terms, confident(ranked)) if self.terms else NO_COLUMNS
         evidence = table_evidence(self.typed, self.terms, columns, self.dense_neighbours, pairs)
         known, model = labels_of(pairs, labels), _as_fitted(self.typed, self.bulk_cardinality)
         if self.terms or len(labels) >= MANY_LABELS or self.dense_neighbours.embeddings.across_scripts:
             model = self._trained(pairs, evidence, known)
-        probability = model.probability(pairs, model.linear.log_odds(evidence), known, self.bulk_cardinality)
-        return Round(pairs.assign(probability=probability), evidence, model, columns)
+        return Round.of(pairs, evidence, model, columns, known)
 
     def _trained(self, pairs: pd.DataFrame, evidence: pd.DataFrame, known: np.ndarray) -> SelfTrained:
         used, sizes, labels = self.typed.used, self.typed.comparer.sizes, (~np.isnan(known)).sum()

@@ -7,8 +7,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from em_dagster.core.strings import arrow, coded, objects
-from em_dagster.reading.entities import NAME, EntitySet
+from em_dagster.core.strings import arrow, found_in, objects
+from em_dagster.reading.entities import NAME, EntitySet, codes_and_texts
+from em_dagster.text.normal_forms import places_among_equals
 
 MAX_CHARACTERS = 2000  # in one entity's text: more than an encoder reads
 MAX_VALUES = 50  # written for one entity; a hub's first few already fill its text
@@ -17,11 +18,10 @@ PROSE_CHARACTERS = 100  # a column whose values average more is a description
 
 def column_order(entities: EntitySet) -> list[str]:
     """Return the columns with the name or most informative first and descriptions last, whatever the file's order."""
-    cells, (code, values) = entities.attributes, coded(entities.attributes["value"])
-    measured = pd.DataFrame({"code": code, "length": np.array([*map(len, values)], int)[code]})
-    by_column = measured.groupby(cells["column"], observed=True)
-    found = by_column.agg(length=("length", "mean"), kinds=("code", "nunique"))
-    length, distinct = (series for _, series in found.set_axis(found.index.astype(object)).sort_index().items())
+    (code, values), by_column = codes_and_texts(entities.attributes["value"]), entities.rows_by_column()
+    lengths, names = np.asarray(pc.utf8_length(values)), sorted(by_column)
+    length = pd.Series([lengths[code[by_column[name]]].mean() for name in names], names, float)
+    distinct = np.array([len(pd.unique(code[by_column[name]])) for name in names])
     columns = pd.DataFrame(
         {
             "unnamed": ~(entities.is_graph & (length.index == NAME)),
@@ -34,14 +34,18 @@ def column_order(entities: EntitySet) -> list[str]:
 
 def value_texts(entities: EntitySet) -> np.ndarray:
     """Return each entity's distinct values as one text, in `column_order`."""
-    cells = entities.attributes
-    place = pd.Index(column_order(entities)).get_indexer(cells["column"])
-    cells = cells.iloc[np.lexsort((place, cells["entity"]))].drop_duplicates(["entity", "value"])
-    cells = cells.groupby("entity").head(MAX_VALUES)
-    return joined(cells["entity"].to_numpy(), cells["value"].to_numpy(), len(entities), " ", MAX_CHARACTERS)
+    entity, (code, values) = entities.attributes["entity"].to_numpy(), codes_and_texts(entities.attributes["value"])
+    column, names = codes_and_texts(entities.attributes["column"])
+    owner = entity.astype(np.int64) << 32
+    rows = np.argsort(owner | found_in(names, column_order(entities))[column], kind="stable")
+    rows = rows[places_among_equals((owner | code)[rows]) == 0]
+    rows = rows[places_among_equals(entity[rows]) < MAX_VALUES]
+    return joined(entity[rows], values.take(code[rows]), len(entities), " ", MAX_CHARACTERS)
 
 
-def joined(owner: np.ndarray, parts: np.ndarray, size: int, separator: str, limit: int | None = None) -> np.ndarray:
+def joined(
+    owner: np.ndarray, parts: np.ndarray | pa.Array, size: int, separator: str, limit: int | None = None
+) -> np.ndarray:
     """Join the parts of each of `size` owners into one text. `owner` gives each part's owner, and is sorted."""
     bounds = np.searchsorted(owner, np.arange(size + 1))
     texts = pc.binary_join(pa.LargeListArray.from_arrays(bounds, arrow(parts)), pa.scalar(separator, pa.large_string()))

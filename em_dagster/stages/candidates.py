@@ -60,7 +60,8 @@ def rank_candidates(comparison: Comparison, compared: pd.DataFrame, corpora: Cor
         seeds = corpora.seeds if corpora else NO_PAIRS
         first = passes.first_pass(comparison.graph_matcher(), compared, seeds, records.labels, asked)
     else:
-        first = tables.first_pass(comparison.comparer, comparison.features.terms, compared, records.labels, asked)
+        terms = comparison.features.terms
+        first = tables.first_pass(comparison.comparer, terms, compared, records.labels, asked, comparison.large)
     known = pd.concat([records.labels.matches[["left", "right"]], joined]).drop_duplicates()
     return replace(
         first, cardinality=looser(first.cardinality, cardinality_of_labels(known)) if asked == "auto" else asked
@@ -70,7 +71,8 @@ def rank_candidates(comparison: Comparison, compared: pd.DataFrame, corpora: Cor
 def _blocked(comparison: Comparison, shard: slice) -> pd.DataFrame:
     """Pairs found by blocking keys, BM25 and n-grams. With a reused model, only the new records are searched for."""
     left, right = (fresh[shard] for fresh in comparison.previous.fresh)
-    return find_candidates(comparison.features.terms, comparison.fields.blocks(comparison.comparer), left, right)
+    blocks = comparison.fields.blocks(comparison.comparer)
+    return find_candidates(comparison.features.terms, blocks, left, right, comparison.large)
 
 
 def _ranked_by_previous_model(comparison: Comparison, pairs: pd.DataFrame) -> FirstPass:

@@ -22,6 +22,8 @@ from em_dagster.stages.fields import Features
 from em_dagster.stages.records import Records
 from em_dagster.text.terms import Terms
 
+LARGE = 30_000  # records in a table, past which fewer of each one's candidates are compared and get token evidence
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -37,6 +39,11 @@ class Comparison:
     @property
     def comparer(self) -> Comparer:
         return self.fields.comparer(*self.records.sides)
+
+    @property
+    def large(self) -> bool:
+        """Whether the job is of tables, and one of them is large."""
+        return not self.fields.graphs and max(map(len, self.records.sides)) > LARGE
 
     @property
     def rules(self) -> BoundRules:

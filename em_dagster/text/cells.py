@@ -7,12 +7,13 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
+import pyarrow as pa
 
-from em_dagster.core.strings import arrow, coded
-from em_dagster.reading.entities import NAME, EntitySet
-from em_dagster.text.normal_forms import normal_cells
-from em_dagster.text.tokens import tokens
+from em_dagster.core.hashing import hashes, mixed
+from em_dagster.core.strings import matching, objects
+from em_dagster.reading.entities import NAME, EntitySet, codes_and_texts
+from em_dagster.text.normal_forms import normal_cells, places_among_equals, places_in_lists
+from em_dagster.text.tokens import token_counts
 
 PROSE_TOKENS = 16  # a column whose cells average more is a description, which two sources rarely share
 MAX_VALUES = 50  # values kept of one entity in one column, which bounds the cost of a hub
@@ -32,63 +33,59 @@ class ColumnStatistics:
     filled: dict[str, int]  # the number of compared values in each of the best-filled columns
 
     @classmethod
-    def of(cls, cells: pd.DataFrame, texts: np.ndarray, filled: dict[str, int]) -> ColumnStatistics:
+    def of(cls, cells: pd.DataFrame, texts: pa.Array, filled: dict[str, int]) -> ColumnStatistics:
         kinds = cells.groupby("column", observed=True).agg(short=("short", "any"), numeric=("number", "count"))
         common = cells.loc[cells["frequency"] > 1, ["column", "code", "frequency"]].drop_duplicates(["column", "code"])
-        common = common.assign(text=texts[common.pop("code")]).astype({"column": object})
+        common = common.assign(text=objects(texts.take(common.pop("code").to_numpy()))).astype({"column": object})
         return cls(kinds.reset_index().astype({"column": object, "numeric": bool}), common, filled)
 
     @cached_property
-    def _common(self) -> pd.Index:
-        return pd.Index(self.common["column"] + "\0" + self.common["text"], dtype=object)
+    def _common(self) -> tuple[pd.Index, np.ndarray]:
+        """The hashes of the values that repeat, and their frequencies followed by that of any other value."""
+        keys = mixed(hashes(self.common["column"].to_numpy()), hashes(self.common["text"].to_numpy()))
+        return pd.Index(keys), np.append(self.common["frequency"], 1)
 
-    def describe(self, cells: pd.DataFrame, number: np.ndarray, compared: np.ndarray) -> pd.DataFrame:
-        """Return the cells with the columns short, number and frequency, taken from these statistics."""
-        column, text = (cells[name].to_numpy(object) for name in ("column", "text"))
-        kind = pd.Index(self.kinds["column"], dtype=object).get_indexer(column)
-        frequency = np.append(self.common["frequency"], 1)[
-            self._common.get_indexer(pd.Index(column + "\0" + text, dtype=object))
-        ]
-        return cells.assign(
-            short=np.append(self.kinds["short"], True)[kind].astype(bool),
-            number=np.where(np.append(self.kinds["numeric"], False)[kind], number, np.nan),
-            frequency=(frequency * compared).astype(np.int32),
-        )
+    @cached_property
+    def _kinds(self) -> dict[str, tuple[bool, bool]]:
+        return {column: (short, numeric) for column, short, numeric in self.kinds.itertuples(index=False)}
+
+    def describe(self, cells: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return for each cell whether its column is short, whether it is numeric, and the frequency of its value."""
+        (column, names), (code, texts) = (codes_and_texts(cells[name]) for name in ("column", "text"))
+        kinds = np.array([self._kinds.get(name, (True, False)) for name in objects(names)], bool).reshape(-1, 2)
+        common, frequency = self._common
+        place = common.get_indexer(mixed(hashes(names)[column], hashes(texts)[code]))
+        return kinds[column, 0], kinds[column, 1], frequency[place]
 
 
 def described_cells(entities: EntitySet, other: EntitySet, known: ColumnStatistics | None = None) -> pd.DataFrame:
-    """Return one side's normalised cells in entity order: entity, column, text, short, number and frequency.
+    """Return one side's normalised cells in entity order: entity, column, text, first, short, number and frequency.
 
-    `short` marks a cell that identifies its entity, unlike a description. `frequency` counts the column's cells with
-    the same text, and is 0 for a value that is not compared. The column statistics are computed here, unless they are
-    `known` from the records that a model was fitted on.
+    `first` marks the first cell of a list, and `short` one that identifies its entity, unlike a description.
+    `frequency` counts the column's cells with the same text, and is 0 for a value that is not compared. The column
+    statistics are computed here, unless they are `known` from the records that a model was fitted on.
     """
-    cells = normal_cells(comparable(entities, other).attributes).sort_values("entity", kind="stable", ignore_index=True)
-    (code, texts), column = coded(cells["text"]), coded(cells["column"])[0]
-    place, number = _index_in_list(cells), quantities(texts)[code]
+    cells = normal_cells(comparable(entities, other).attributes)
+    (column, names), (code, texts) = (codes_and_texts(cells[name]) for name in ("column", "text"))
+    place, number = places_in_lists(cells["entity"].to_numpy(), column), quantities(texts)[code]
+    first, compared = place == 0, place < VALUES_COMPARED
     if known:
-        return known.describe(cells, number, place < VALUES_COMPARED)
-    numeric = np.bincount(column, (place == 0) & ~np.isnan(number)) >= NUMERIC_SHARE * np.bincount(column, place == 0)
-    value, compared = pd.factorize(column * len(texts) + code)[0], place < VALUES_COMPARED
-    return cells.assign(
-        short=_is_short(cells, column, entities.is_graph and other.is_graph),
-        number=np.where(numeric[column], number, np.nan),
-        frequency=(np.bincount(value, compared)[value] * compared).astype(np.int32),
-    )
+        short, numeric, frequency = known.describe(cells)
+    else:
+        short = _short_columns(column, names, code, texts, entities.is_graph and other.is_graph)[column]
+        numeric = (np.bincount(column, first & ~np.isnan(number)) >= NUMERIC_SHARE * np.bincount(column, first))[column]
+        value = pd.factorize(column.astype(np.int64) << 32 | code)[0]
+        frequency = np.bincount(value, compared)[value]
+    number[~numeric] = np.nan
+    more = {"first": first, "short": short, "number": number, "frequency": (frequency * compared).astype(np.int32)}
+    return pd.DataFrame({name: own.array for name, own in cells.items()} | more, copy=False)
 
 
-def quantities(texts: np.ndarray) -> np.ndarray:
+def quantities(texts: pa.Array) -> np.ndarray:
     """Return each text as a number, or NaN if it is not a quantity."""
-    return np.where(pc.match_substring_regex(arrow(texts), QUANTITY), texts, np.nan).astype(float)
-
-
-def _index_in_list(cells: pd.DataFrame) -> np.ndarray:
-    """Return each cell's index among its entity's cells in the same column."""
-    keys = coded(cells["column"])[0].astype(np.int64) | cells["entity"].to_numpy(np.int64) << 32
-    order, at = np.argsort(keys, kind="stable"), np.arange(len(keys))
-    place = np.empty(len(keys), np.int64)
-    place[order] = at - np.maximum.accumulate(at * (np.diff(keys[order], prepend=-1) != 0))
-    return place
+    numbers, found = np.full(len(texts), np.nan), matching(texts, QUANTITY)
+    numbers[found] = texts.filter(found).cast(pa.float64())
+    return numbers
 
 
 def comparable(entities: EntitySet, other: EntitySet) -> EntitySet:
@@ -104,27 +101,31 @@ def comparable(entities: EntitySet, other: EntitySet) -> EntitySet:
         }
         attributes = pd.concat([attributes, pd.DataFrame(named).assign(language="")], ignore_index=True)
     # Of a value in several languages, keep those in a language that the other side has, if there are any.
-    in_common = attributes["language"].isin({"", *other.languages})
-    if not in_common.all():
+    if attributes is not entities.attributes or not entities.languages <= {"", *other.languages}:
+        in_common = attributes["language"].isin({"", *other.languages})
         by_cell = in_common.groupby([attributes["entity"], attributes["column"]], observed=True)
         attributes = attributes[in_common | ~by_cell.transform("any")]
-    attributes = attributes[_index_in_list(attributes) < MAX_VALUES].sort_values(
-        "entity", kind="stable", ignore_index=True
-    )
-    return replace(entities, attributes=attributes, edges=entities.edges[:0].copy())
+    entity = attributes["entity"].to_numpy()
+    in_order = (entity[1:] >= entity[:-1]).all()
+    if not in_order or (entity[MAX_VALUES:] == entity[:-MAX_VALUES]).any():
+        listed = places_in_lists(entity, codes_and_texts(attributes["column"])[0]) < MAX_VALUES
+        attributes = attributes[listed].sort_values("entity", kind="stable")
+    if attributes is entities.attributes and not len(entities.edges):
+        return entities
+    return replace(entities, attributes=attributes.reset_index(drop=True), edges=entities.edges[:0].copy())
 
 
-def _is_short(cells: pd.DataFrame, column: np.ndarray, by_name: bool) -> np.ndarray:
-    """Mark the cells that identify their entity: the name in a graph, and in a table all but its descriptions."""
-    if by_name and (cells["column"] == NAME).any():
-        return (cells["column"] == NAME).to_numpy()
-    measured = cells["text"].groupby(column).head(LENGTH_SAMPLE)
-    measured_column = column[measured.index]
-    mean_tokens = np.bincount(measured_column, np.array([len(tokens(text)) for text in measured], float)) / np.bincount(
-        measured_column
-    )
+def _short_columns(column: np.ndarray, names: pa.Array, code: np.ndarray, texts: pa.Array, by_name: bool) -> np.ndarray:
+    """Mark the columns that identify their entity: the name in a graph, and in a table all but its descriptions."""
+    if by_name and (named := objects(names) == NAME)[column].any():
+        return named
+    measured = places_among_equals(column) < LENGTH_SAMPLE
+    at, used = pd.factorize(code[measured])
+    lengths = token_counts(texts.take(used))[0].sum(axis=1)[at]
+    total, cells = (np.bincount(column[measured], weights, len(names)) for weights in (lengths, None))
+    mean_tokens = total / np.maximum(cells, 1)
     short = mean_tokens <= PROSE_TOKENS
     # Where the short columns hold only a brand or a price, the briefest of the long ones is the title.
     if not short.all() and not (mean_tokens[short] >= 2).any():
         short |= mean_tokens == mean_tokens[~short].min()
-    return short[column]
+    return short

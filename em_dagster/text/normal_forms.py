@@ -18,12 +18,13 @@ from em_dagster.core.strings import (
     arrow,
     categorical,
     changed_where,
-    coded,
     dictionary_encoded,
+    encoded,
     found_in,
     matching,
     objects,
 )
+from em_dagster.reading.entities import codes_and_texts
 
 MAX_CHARACTERS = 2000  # characters of a cell that are compared; what tells records apart comes early
 NULLS = {
@@ -51,7 +52,7 @@ MONTH_DAY = re.compile(rf"{MONTH} (\d\d?)(?:st|nd|rd|th)?,? (\d{{4}})")
 PLAIN = r"^[!-#%'-~]+( [!-#%'-~]+)*$"  # singly spaced ASCII with no entity or dollar, which only needs lowering
 NUMERIC = rf"^([^a-z]|[etz]|am|st|nd|rd|th|({'|'.join(MONTHS)})[a-z]*)+$"  # all that a date or number may hold
 # A spreadsheet counts days from this one, and writes the count when a cell has lost its format.
-DAY_ZERO, SERIAL = date(1899, 12, 30), re.compile(r"[1-6]?\d{1,4}")
+DAY_ZERO, SERIAL = date(1899, 12, 30), r"^([1-6]?\d{1,4})?$"
 DATE_HEADER = re.compile(r"(?i)(?<![a-z])(birth_?)?(dat(e|um)|born|dob|birthday|fecha)(?![a-z])")
 BIRTH = r"birth\w*|born|dob|geb\w*|naiss\w*|nacim\w*|nascita|nascimento|urodzenia|fodelse\w*"  # in a header
 YEARS_AHEAD = 15  # a two-digit year up to this far ahead is in this century, unless it is a year of birth
@@ -81,52 +82,76 @@ def folded_strings(values: pa.Array) -> pa.Array:
 
 def normal_cells(attributes: pd.DataFrame) -> pd.DataFrame:
     """Return the cells in normal form: entity, column and text. An ambiguous date gives a row for each reading."""
-    rows, places, texts = [np.zeros(0, int)], [np.zeros(0, int)], [np.zeros(0, object)]
-    count = 0
-    for column, at in attributes.groupby("column", observed=True).indices.items():
-        code, values = coded(attributes["value"].iloc[at])
-        for reading in readings(column, values):
-            has = reading != ""
-            rows.append(at[has[code]])
-            places.append(count + (np.cumsum(has) - 1)[code[has[code]]])
-            texts.append(reading[has])
-            count += len(texts[-1])
-    order = np.argsort(row := np.concatenate(rows), kind="stable")
-    code, distinct = dictionary_encoded(np.concatenate(texts))
-    text = categorical(code[np.concatenate(places)[order]], objects(distinct))
-    cells = attributes[["entity", "column"]].iloc[row[order]].assign(text=text).reset_index(drop=True)
-    lists = cells[cells.duplicated(["entity", "column"], keep=False)]
-    return cells.drop(lists.index[lists.duplicated()]).reset_index(drop=True)
+    (column, names), (code, values) = codes_and_texts(attributes["column"]), encoded(attributes["value"])
+    texts, first, second = _read(column, objects(names), code, folded_strings(values))
+    merged, texts = dictionary_encoded(texts)
+    twice, once = np.flatnonzero(second >= 0), np.arange(len(first))
+    rows, text = np.insert(once, twice + 1, twice), merged[np.insert(first, twice + 1, second[twice])]
+    entity, kept = attributes["entity"].to_numpy()[rows], (np.asarray(pc.binary_length(texts)) > 0)[text]
+    if places_in_lists(entity, column[rows]).any():
+        kept &= ~pd.DataFrame({"entity": entity, "column": column[rows], "text": text}).duplicated().to_numpy()
+    text, used = pd.factorize(text[kept])
+    cells = {"entity": entity[kept], "column": attributes["column"].array.take(rows[kept])}
+    return pd.DataFrame(cells | {"text": categorical(text, texts.take(used))}, copy=False)
 
 
-def readings(column: str, values: np.ndarray) -> np.ndarray:
-    """Return two rows: each value's normal form and, for an ambiguous date, its other reading. Either may be empty.
+def places_in_lists(entity: np.ndarray, column: np.ndarray) -> np.ndarray:
+    """Return each cell's index among its entity's cells in the same column."""
+    return places_among_equals(entity.astype(np.int64) << 32 | column)
+
+
+def places_among_equals(keys: np.ndarray) -> np.ndarray:
+    """Return how many equal keys come before each one."""
+    order, place = np.argsort(keys, kind="stable"), np.zeros(len(keys), np.int32)
+    repeats = np.diff(keys[order], prepend=-1) == 0
+    if repeats.any():
+        at = np.arange(len(keys), dtype=np.int32)
+        place[order] = at - np.maximum.accumulate(at * ~repeats)
+    return place
+
+
+def _read(
+    column: np.ndarray, names: np.ndarray, code: np.ndarray, texts: pa.Array
+) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+    """Return the texts followed by their dates and numbers in normal form, and each cell's one or two codes in them."""
+    numeric = matching(texts, r"\d\D|\D\d") & matching(texts, NUMERIC)
+    dated = np.array([bool(DATE_HEADER.search(name)) for name in names], bool)
+    rows, codes = np.flatnonzero(numeric[code] | dated[column]), np.full((2, len(code)), -1, np.int32)
+    rows, found, codes[0] = rows[np.argsort(column[rows], kind="stable")], [texts], code
+    for own in np.split(rows, np.flatnonzero(np.diff(column[rows])) + 1) if len(rows) else ():
+        (at, used), name = pd.factorize(code[own]), names[column[own[0]]]
+        read = np.full((2, len(used)), "", object)
+        read[0] = objects(texts.take(used))
+        read[:, numeric[used]] = _readings(name, read[0, numeric[used]].tolist())
+        if dated[column[own[0]]]:
+            read[0] = _with_days_counted(read[0])
+        before, ambiguous = sum(map(len, found)), read[1] != ""
+        codes[:, own] = before + at, np.where(ambiguous[at], before + len(used) + at, -1)
+        found.append(arrow(read.ravel()))
+    return pa.concat_arrays(found), codes[0], codes[1]
+
+
+def _readings(column: str, values: list[str]) -> np.ndarray:
+    """Return two rows: each date's or number's normal form and, for an ambiguous date, its other reading.
 
     The values of one column are read together: 13/02/2001 tells what 01/02/2001 means, and 2,50 what 1.234 does.
     """
-    found = np.full((2, len(values)), "", object)
-    found[0] = objects(texts := folded_strings(arrow(values)))
-    at = np.flatnonzero(pc.and_(pc.match_substring_regex(texts, "[0-9]"), pc.match_substring_regex(texts, NUMERIC)))
-    numeric = found[0, at].tolist()
-    dates = [day for text in numeric if (day := YEAR_LAST.fullmatch(text))]
+    dates = [day for text in values if (day := YEAR_LAST.fullmatch(text))]
     day_first = not any(int(day[2]) > 12 for day in dates)
     month_first = not any(int(day[1]) > 12 for day in dates)
     birth = bool(re.search(BIRTH, column, re.IGNORECASE))
-    marked = [text for text in numeric if not text.isdigit()]
-    decimal_comma = sum(bool(COMMA_NUMBER.fullmatch(text)) - bool(POINT_NUMBER.fullmatch(text)) for text in marked) > 0
-    for place, text in zip(at.tolist(), numeric, strict=True):
-        if not text.isdigit():
-            for row, reading in enumerate(
-                _dates(text, day_first, month_first, birth) or [plain_number(text, decimal_comma)]
-            ):
-                found[row, place] = reading
-    if (
-        DATE_HEADER.search(column)
-        and all(map(SERIAL.fullmatch, days := found[0, found[0] != ""]))
-        and 2 * sum(len(day) == 5 for day in days) >= len(days)  # or one mistyped year would make all years dates
-    ):
-        found[0, found[0] != ""] = [f"{DAY_ZERO + timedelta(int(day)):%Y%m%d}" for day in days]
-    return found
+    decimal_comma = sum(bool(COMMA_NUMBER.fullmatch(text)) - bool(POINT_NUMBER.fullmatch(text)) for text in values) > 0
+    found = [_dates(text, day_first, month_first, birth) or [plain_number(text, decimal_comma)] for text in values]
+    return np.array([[each[0] for each in found], [each[1] if len(each) > 1 else "" for each in found]], object)
+
+
+def _with_days_counted(values: np.ndarray) -> np.ndarray:
+    """Return a column of dates as YYYYMMDD if it holds a spreadsheet's counts of days, and else as it is."""
+    lengths = np.asarray(pc.binary_length(texts := arrow(values)))
+    # Most must have five digits, or one mistyped year would make all years dates.
+    if 2 * (lengths == 5).sum() < (lengths > 0).sum() or not matching(texts, SERIAL).all():
+        return values
+    return np.array([day and f"{DAY_ZERO + timedelta(int(day)):%Y%m%d}" for day in values], object)
 
 
 def _dates(text: str, day_first: bool, month_first: bool, birth: bool) -> list[str]:

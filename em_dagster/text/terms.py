@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
-from em_dagster.core.compiled import in_threads, parts
-from em_dagster.core.matrices import column_frequencies, incidence, present, unit_rows
-from em_dagster.core.strings import coded, dictionary_encoded, objects
-from em_dagster.reading.entities import EntitySet
+from em_dagster.core.arrays import starts_of
+from em_dagster.core.compiled import WHOLE, T, in_threads, parts
+from em_dagster.core.matrices import column_frequencies, from_rows, normalise, present, unit_rows
+from em_dagster.core.strings import arrow, column_of, dictionary_encoded, found_in, objects
+from em_dagster.reading.entities import EntitySet, codes_and_texts
 from em_dagster.text.cells import ColumnStatistics, described_cells
-from em_dagster.text.tokens import FuzzyTokenIndex, build_fuzzy_index, counted, grams, kind_of, respacings, tokens
+from em_dagster.text.fuzzy import FuzzyTokenIndex, build_fuzzy_index
+from em_dagster.text.tokens import gram_counts, kinds_of, respacings, token_counts
 
 EDIT_CHARACTERS = 120  # characters of a text that edit distance reads
 MAX_COLUMNS = 20  # a side's best-filled (main) columns are compared one by one; the rest only in the whole record
-IdfFunction = Callable[[np.ndarray, list[sparse.csr_array]], np.ndarray]  # takes terms and each side's counts
+FEW_RECORDS = 1000  # up to which threads would cost more than they save
+WORDS, GRAMS = range(2)
 
 
 @dataclass(frozen=True)
@@ -45,17 +49,10 @@ class SideTerms:
     filled: dict[str, int]  # the number of compared values in each main column
     words: sparse.csr_array  # token counts over all columns
     short_tokens: sparse.csr_array  # the tokens of the short columns
-    column_tokens: sparse.csr_array  # the tokens of each main column, side by side, each block a vocabulary wide
-    token_variants: sparse.csr_array  # an entity's tokens, and those that it would have if spaced differently
     grams: sparse.csr_array  # unit TF-IDF of the character n-grams of the short columns
 
     def __len__(self) -> int:
         return int(self.words.shape[0])
-
-    def tokens_in(self, name: str, entities: np.ndarray) -> sparse.csr_array:
-        """Return the entity-by-token matrix of one main column, for these entities."""
-        at, size = list(self.filled).index(name), self.words.shape[1]
-        return self.column_tokens[entities][:, at * size : (at + 1) * size]
 
     def column(self, name: str) -> Column:
         if name not in self._columns:
@@ -75,16 +72,18 @@ class SideTerms:
 
 @dataclass(frozen=True)
 class Terms:
-    """Both sides' term matrices, with their shared vocabulary and its idf."""
+    """Both sides' term matrices, with their shared vocabulary and its idf.
+
+    The fields are what search needs. What only token evidence needs is built on first use.
+    """
 
     left: SideTerms
     other: SideTerms | None  # None if the left records are matched with each other
     records: int  # the number of records over which idf was computed
-    texts: np.ndarray  # the distinct values in normal form
+    values: pd.DataFrame  # text: the distinct values in normal form
+    text_words: sparse.csr_array  # their token counts
     vocabulary: np.ndarray
-    kinds: np.ndarray  # each token's index in KINDS
     idf: np.ndarray  # each token's inverse document frequency
-    fuzzy_index: FuzzyTokenIndex
     grams: np.ndarray
     gram_idf: np.ndarray
 
@@ -97,16 +96,68 @@ class Terms:
         """Whether one set of records is matched with itself, as in a dedupe job."""
         return self.other is None
 
-    @cached_property
-    def unit_words(self) -> tuple[sparse.csr_array, sparse.csr_array]:
-        """The left and the right entities' idf-weighted token vectors, of unit length."""
-        left = unit_rows(present(self.left.words), self.idf)
-        return left, left if self.within else unit_rows(present(self.right.words), self.idf)
+    @property
+    def sides(self) -> list[SideTerms]:
+        """The left side and, unless it is matched with itself, the right one."""
+        return [self.left] if self.other is None else [self.left, self.other]
 
     @cached_property
-    def truncated_texts(self) -> np.ndarray:
-        """The first EDIT_CHARACTERS characters of each text, which are all that edit distance reads."""
-        return np.array([text[:EDIT_CHARACTERS] for text in self.texts], object)
+    def texts(self) -> pa.Array:
+        return arrow(self.values["text"])
+
+    def truncated_texts(self, codes: np.ndarray) -> list[str]:
+        """Return the first EDIT_CHARACTERS characters of these texts, which are all that edit distance reads."""
+        return objects(pc.utf8_slice_codeunits(self.texts.take(codes), 0, EDIT_CHARACTERS)).tolist()
+
+    @cached_property
+    def _tokens(self) -> pa.Array:
+        return arrow(self.vocabulary)
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        """Each token's index in KINDS."""
+        return kinds_of(self._tokens)
+
+    @cached_property
+    def fuzzy_index(self) -> FuzzyTokenIndex:
+        return build_fuzzy_index(self._tokens)
+
+    @cached_property
+    def unit_words(self) -> list[sparse.csr_array]:
+        """For each of the `sides`, its entities' idf-weighted token vectors, of unit length."""
+        return [unit_rows(present(side.words), self.idf) for side in self.sides]
+
+    @cached_property
+    def token_variants(self) -> list[sparse.csr_array]:
+        """For each of the `sides`, its entities' tokens, and those that they would have if spaced differently."""
+        variants = self.text_words + respacings(self.texts, self._tokens)
+        return [present(_by_entity(side.cells, len(side), variants)) for side in self.sides]
+
+    @cached_property
+    def column_tokens(self) -> list[sparse.csr_array]:
+        """For each of the `sides`, the tokens of its main columns, side by side. Each block is a vocabulary wide."""
+
+        def of(side: SideTerms) -> sparse.csr_array:
+            (column, names), width = codes_and_texts(side.cells["column"]), len(self.idf)
+            block = found_in(names, list(side.filled))[column]
+            rows = np.flatnonzero(block >= 0)
+            tokens = self.text_words[side.cells["code"].to_numpy()[rows]]
+            columns = tokens.indices + np.repeat(block[rows] * width, np.diff(tokens.indptr))
+            starts = tokens.indptr[starts_of(np.bincount(side.cells["entity"].to_numpy()[rows], minlength=len(side)))]
+            found = from_rows(starts, columns, len(side.filled) * width)
+            found.sum_duplicates()
+            return present(found)
+
+        return [*map(of, self.sides)]
+
+    def build_for_evidence(self) -> None:
+        """Build now, and on all cores, what token evidence would build one by one on first use."""
+        in_threads(partial(getattr, self), ("fuzzy_index", "token_variants", "column_tokens", "unit_words"))
+
+    def tokens_in(self, side: int, entities: np.ndarray) -> dict[str, sparse.csr_array]:
+        """Return an entity-by-token matrix for each main column of the left (0) or right (-1) side."""
+        rows, width = self.column_tokens[side][entities], len(self.idf)
+        return {name: rows[:, at * width : (at + 1) * width] for at, name in enumerate(self.sides[side].filled)}
 
 
 @dataclass(frozen=True)
@@ -130,110 +181,86 @@ class Vocabulary:
         return cls(terms.records, words, grams, left, right)
 
     @cached_property
-    def _terms(self) -> list[pd.Index]:
-        return [pd.Index(table["term"], dtype=object) for table in (self.words, self.grams)]
+    def _known(self) -> list[tuple[pd.Index, np.ndarray]]:
+        unseen = inverse_frequency(1, self.records)
+        return [
+            (pd.Index(own["term"], dtype=object), np.append(own["idf"], unseen)) for own in (self.words, self.grams)
+        ]
 
-    def _idf(self, kind: int, terms: np.ndarray, _: object) -> np.ndarray:
-        known = np.append((self.words, self.grams)[kind]["idf"].to_numpy(), inverse_frequency(1, self.records))
-        return known[self._terms[kind].get_indexer(pd.Index(terms, dtype=object))].astype(np.float32)
+    def idf(self, kind: int, terms: np.ndarray) -> np.ndarray:
+        """Return the fitted idf of WORDS or of GRAMS."""
+        known, idf = self._known[kind]
+        return idf[known.get_indexer(pd.Index(terms, dtype=object))].astype(np.float32)
 
     def terms(self, left: EntitySet, right: EntitySet | None) -> Terms:
         """Return new records' Terms with the fitted idf, for two `comparable` sides or one matched with itself."""
-        sides = [(left, self.left)] + ([] if right is None else [(right, self.right)])
-        cells = [described_cells(entities, entities, known) for entities, known in sides]
-        sizes, filled = [len(entities) for entities, _ in sides], [known.filled for _, known in sides]
-        return terms_from(cells, sizes, filled, self.records, partial(self._idf, 0), partial(self._idf, 1))
+        sides = [(left, left, self.left)] + ([] if right is None else [(right, right, self.right)])
+        return _terms_from(sides, self)
 
 
 def terms_of(left: EntitySet, right: EntitySet) -> Terms:
     """Return the Terms of two sides that are matched with each other."""
-    cells = [described_cells(left, right), described_cells(right, left)]
-    return terms_from(cells, [len(left), len(right)], [*map(_main_columns, cells)], len(left) + len(right))
+    return _terms_from([(left, right, None), (right, left, None)])
 
 
 def terms_within(records: EntitySet) -> Terms:
     """Return the Terms of one set of records that is matched with itself."""
-    cells = described_cells(records, records)
-    return terms_from([cells], [len(records)], [_main_columns(cells)], len(records))
+    return _terms_from([(records, records, None)])
 
 
-def terms_from(
-    cells: list[pd.DataFrame],
-    sizes: list[int],
-    filled: list[dict[str, int]],
-    records: int,
-    known: IdfFunction | None = None,
-    known_grams: IdfFunction | None = None,
+def _terms_from(
+    given: Sequence[tuple[EntitySet, EntitySet, ColumnStatistics | None]], known: Vocabulary | None = None
 ) -> Terms:
-    """Build the Terms of one or two sides from their cells. The idf is computed here, unless it is `known`."""
+    """Build the Terms of one or two sides, each given as for `described_cells`. The idf is computed, unless `known`."""
+    sizes = [len(entities) for entities, _, _ in given]
+    records = known.records if known else sum(sizes)
 
-    def idf(_: np.ndarray, counts: list[sparse.csr_array]) -> np.ndarray:
-        return inverse_frequency(sum(map(column_frequencies, counts)), records)
+    def each_side(work: Callable[[int], T]) -> list[T]:
+        return in_threads(work, range(len(sizes))) if sum(sizes) > FEW_RECORDS else [*map(work, range(len(sizes)))]
 
-    coded_sides = [coded(side["text"]) for side in cells]
-    codes, distinct = dictionary_encoded(np.concatenate([texts for _, texts in coded_sides]))
-    text_of = [
-        part[code] for part, (code, _) in zip(np.split(codes, [len(coded_sides[0][1])]), coded_sides, strict=False)
-    ]
-    texts = objects(distinct)
-    text_words, vocabulary = counted(map(tokens, texts))
-    with ThreadPoolExecutor(1) as pool:  # Arrow releases the GIL, so these overlap with the work below
-        respaced, fuzzy_index = pool.submit(respacings, texts, vocabulary), pool.submit(build_fuzzy_index, vocabulary)
-        entity_texts, short_tokens, by_column = zip(
-            *map(partial(_entity_matrices, text_words), cells, text_of, sizes, filled), strict=True
-        )
-        in_short = np.any([*map(column_frequencies, short_tokens)], axis=0).tolist()
-        word_grams, gram_vocabulary = counted(
-            grams(word) if short else () for word, short in zip(vocabulary, in_short, strict=True)
-        )
-        words = [entity_text @ text_words for entity_text in entity_texts]
-        gram_counts = [_grams_of(short, word_grams) for short in short_tokens]
-    gram_idf = (known_grams or idf)(gram_vocabulary, gram_counts)
-    sides = [
-        SideTerms(
-            side.drop(columns="text").assign(code=text_of[at]),
-            filled[at],
-            words[at].sorted_indices(),
-            short_tokens[at],
-            by_column[at],
-            present(words[at] + entity_texts[at] @ respaced.result()).astype(np.int8),
-            unit_rows(gram_counts[at], gram_idf),
-        )
-        for at, side in enumerate(cells)
-    ]
-    return Terms(
-        sides[0],
-        sides[1] if len(sides) > 1 else None,
-        records,
-        texts,
-        vocabulary,
-        np.array([kind_of(token) for token in vocabulary], np.int8),
-        (known or idf)(vocabulary, words),
-        fuzzy_index.result(),
-        gram_vocabulary,
-        gram_idf,
-    )
+    def idf(kind: int, terms: np.ndarray, counts: list[sparse.csr_array]) -> np.ndarray:
+        if known:
+            return known.idf(kind, terms)
+        return inverse_frequency(sum(each_side(lambda at: column_frequencies(counts[at]))), records)
+
+    cells = each_side(lambda at: described_cells(*given[at]))
+    own_texts = [codes_and_texts(side.pop("text")) for side in cells]
+    merged, texts = dictionary_encoded(pa.concat_arrays([own for _, own in own_texts]))
+    for side, (code, _), start in zip(cells, own_texts, (0, len(own_texts[0][1])), strict=False):
+        side["code"] = merged[start:][code]
+    text_words, tokens = token_counts(texts)
+    words, short = zip(*each_side(lambda at: _words(cells[at], sizes[at], text_words)), strict=True)
+    word_grams, grams = gram_counts(pc.if_else(sum(map(column_frequencies, short)) > 0, tokens, ""))
+    entity_grams = each_side(lambda at: short[at] @ word_grams)
+    gram_idf, vocabulary = idf(GRAMS, grams, entity_grams), objects(tokens)
+
+    def side_terms(at: int) -> SideTerms:
+        own, statistics = entity_grams[at], given[at][2]
+        for part in parts(own.nnz):
+            own.data[part] = gram_idf.take(own.indices[part])
+        filled = statistics.filled if statistics else _main_columns(cells[at])
+        return SideTerms(cells[at], filled, words[at], short[at], normalise(own))
+
+    left, *right = each_side(side_terms)
+    values, word_idf = pd.DataFrame({"text": column_of(texts)}), idf(WORDS, vocabulary, list(words))
+    return Terms(left, right[0] if right else None, records, values, text_words, vocabulary, word_idf, grams, gram_idf)
 
 
-def _entity_matrices(
-    text_words: sparse.csr_array, cells: pd.DataFrame, text: np.ndarray, size: int, filled: dict[str, int]
-) -> tuple[sparse.csr_array, sparse.csr_array, sparse.csr_array]:
-    """Return three matrices by entity: its texts, the tokens of its short columns, and those of each main column."""
-    entity, (column, names) = cells["entity"].to_numpy(), coded(cells["column"])
-
-    def texts_in(rows: np.ndarray | slice) -> sparse.csr_array:
-        return incidence(entity[rows], text[rows], (size, text_words.shape[0]))
-
-    by_column = [present(texts_in((names == name)[column]) @ text_words) for name in filled]
-    short = present(texts_in(cells["short"].to_numpy(bool)) @ text_words).sorted_indices()
-    return texts_in(slice(None)), short, sparse.hstack(by_column or [short[:, :0]], format="csr", dtype=np.int8)
+def _words(cells: pd.DataFrame, size: int, text_words: sparse.csr_array) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Return two matrices by entity: its token counts, and the tokens of its short columns."""
+    short = cells["short"].to_numpy()
+    words = _by_entity(cells, size, text_words)
+    return words, present(words if short.all() else _by_entity(cells, size, text_words, short))
 
 
-def _grams_of(entity_tokens: sparse.csr_array, word_grams: sparse.csr_array) -> sparse.csr_array:
-    def of(part: slice) -> sparse.csr_array:
-        return present(entity_tokens[part] @ word_grams).astype(np.int8).sorted_indices()
-
-    return sparse.vstack(in_threads(of, parts(entity_tokens.shape[0])), format="csr")
+def _by_entity(
+    cells: pd.DataFrame, size: int, by_text: sparse.csr_array, chosen: np.ndarray | slice = WHOLE
+) -> sparse.csr_array:
+    """Add up the rows of a text-by-token matrix for each entity's `chosen` cells."""
+    entity, code = (cells[name].to_numpy()[chosen] for name in ("entity", "code"))
+    found = from_rows(starts_of(np.bincount(entity, minlength=size)), code, by_text.shape[0]) @ by_text
+    found.sort_indices()
+    return found
 
 
 def inverse_frequency(frequency: np.ndarray | int, records: int) -> np.ndarray:
@@ -244,10 +271,7 @@ def inverse_frequency(frequency: np.ndarray | int, records: int) -> np.ndarray:
 
 def _main_columns(cells: pd.DataFrame) -> dict[str, int]:
     """Return the MAX_COLUMNS best-filled columns, each with its number of compared values."""
-    column, names = coded(cells["column"])
-    firsts = ~cells.duplicated(["entity", "column"]).to_numpy()
-    table = pd.DataFrame(
-        {"entities": np.bincount(column, firsts), "values": np.bincount(column, cells["frequency"] > 0)}, names
-    )
-    main = table.sort_index().sort_values("entities", ascending=False, kind="stable")[:MAX_COLUMNS]
-    return {name: int(count) for name, count in main["values"].sort_index().items()}
+    column, names = codes_and_texts(cells["column"])
+    entities, values = (np.bincount(column, own, len(names)) for own in (cells["first"], cells["frequency"] > 0))
+    main = sorted(zip(-entities, objects(names), values, strict=True))[:MAX_COLUMNS]
+    return dict(sorted((name, int(count)) for filled, name, count in main if filled))

@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from string import punctuation
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from anyascii import anyascii
 from scipy import sparse
 
-from em_dagster.core.matrices import column_frequencies, incidence, present
-from em_dagster.core.strings import arrow, dictionary_encoded, found_in, joined_with, objects
+from em_dagster.core.arrays import ranges, starts_of
+from em_dagster.core.compiled import PART, in_threads, parts
+from em_dagster.core.matrices import from_rows, incidence
+from em_dagster.core.strings import arrow, changed_where, dictionary_encoded, joined_with, matching, utf8
 
 KINDS = ("word", "code", "number")
-TYPO, AFFIX, EXACT = 1, 2, 3  # how closely one token matches another, from worst to best
 CHUNK = re.compile(r"[^\W_]+(?:[-./][^\W_]+)*")
-PART = re.compile(r"[^\W_]+")
+PIECE = re.compile(r"[^\W_]+")
 DECIMAL = re.compile(r"\d+\.\d+[a-z]*")
 DIGIT = re.compile(r"\d")
 RUN = 3  # the most pieces of a text that may have been typed as one token
 CODE_DIGITS = 5  # a number this long is an identifier rather than a quantity
-NEAR_LENGTH = range(4, 25)  # shorter tokens are all near each other, and longer ones are not typed by hand
-NEAR_GROUP = 50  # more tokens than this that differ in one place are a numbering, not typos
+UNPUNCTUATED = np.array([32 if chr(byte) in punctuation else byte for byte in range(256)], np.uint8)
 
 
 def tokens(text: str) -> list[str]:
@@ -36,89 +36,88 @@ def tokens(text: str) -> list[str]:
         if chunk.isalnum() or DECIMAL.fullmatch(chunk):
             found.append(chunk)
         elif DIGIT.search(chunk):
-            found.append("".join(PART.findall(chunk)))
+            found.append("".join(PIECE.findall(chunk)))
         else:
-            found += PART.findall(chunk)
+            found += PIECE.findall(chunk)
     return found
 
 
-def respacings(texts: np.ndarray, vocabulary: np.ndarray) -> sparse.csr_array:
+def token_counts(texts: pa.Array) -> tuple[sparse.csr_array, pa.Array]:
+    """Return the text-by-token matrix of counts, and the tokens in order of first use."""
+    starts, chunks = _split(texts)
+    chunk_of, chunks = dictionary_encoded(chunks)  # far fewer than the texts, and most are one token as they stand
+    firsts, found = _split(changed_where(chunks, matching(chunks, "[^a-z0-9]"), lambda chunk: " ".join(tokens(chunk))))
+    token_of, vocabulary = dictionary_encoded(found)
+    return from_rows(starts, chunk_of, len(chunks)) @ from_rows(firsts, token_of, len(vocabulary)), vocabulary
+
+
+def _split(texts: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """Split the texts at white space. Returns where each text's pieces start, and all the pieces."""
+    lists = pc.ascii_split_whitespace(texts)
+    starts, filled = np.asarray(lists.offsets), np.diff(utf8(lists.values)[0]) > 0
+    return (starts, lists.values) if filled.all() else (starts_of(filled)[starts], lists.values.filter(filled))
+
+
+def respacings(texts: pa.Array, vocabulary: pa.Array) -> sparse.csr_array:
     """Return a text-by-token matrix of the tokens that each text would have if its pieces were split or joined."""
-    rows = np.flatnonzero(pc.invert(pc.match_substring_regex(arrow(texts), r"^([a-z]+|\d+)$")))
-    spaced, owners, runs = arrow(texts[rows]), [], []
-    pieces = pc.replace_substring_regex(pc.replace_substring(spaced, "'", ""), r"(\d+)", r" \1 ")
-    for written in (spaced, pieces):
-        lists = pc.ascii_split_whitespace(pc.replace_substring_regex(written, r"[!-/:-@\[-`{-~]", " "))
-        filled = np.asarray(pc.binary_length(lists.flatten())) > 0
-        words, owner = lists.flatten().filter(filled), rows[np.asarray(pc.list_parent_indices(lists))[filled]]
-        for length in range(1, RUN + 1):
-            first = np.flatnonzero(owner[length - 1 :] == owner[: max(len(owner) - length + 1, 0)])
-            owners.append(owner[first])
-            runs.append(joined_with("", *(words.take(first + step) for step in range(length))))
-    token = found_in(pa.concat_arrays(runs), vocabulary)
-    return incidence(np.concatenate(owners)[token >= 0], token[token >= 0], (len(texts), len(vocabulary)))
+
+    def of(part: slice) -> sparse.csr_array:
+        some = texts[part]
+        mixed = np.flatnonzero(matching(some, r"'|\d[^ -@]|[^ -@]\d"))  # these are also cut around their digits
+        cut = pc.replace_substring_regex(pc.replace_substring(some.take(mixed), "'", ""), r"(\d+)", r" \1 ")
+        text, token = _known_runs(pa.concat_arrays([some, cut]), vocabulary)
+        return incidence(np.r_[: len(some), mixed][text], token, (len(some), len(vocabulary)))
+
+    # Arrow hashes the vocabulary anew for each part, so the parts grow with it.
+    found = in_threads(of, parts(len(texts), max(PART, len(vocabulary) // 4)))
+    return sparse.vstack(found, format="csr") if len(found) > 1 else found[0]
 
 
-def grams(token: str) -> list[str]:
-    """Return a token's character 3-grams and 4-grams, in ASCII. A Han character is spelled by its sound."""
-    word = f" {token if token.isascii() else anyascii(token).lower()} "
-    return [word[at : at + n] for n in (3, 4) for at in range(len(word) - n + 1)]
+def _known_runs(texts: pa.Array, vocabulary: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Return the text and the token of each run of a text's pieces that spells a token."""
+    bounds, data = utf8(texts)
+    starts, pieces = _split(_strings(bounds, UNPUNCTUATED[data]))
+    bounds, data = utf8(pieces)
+    # The pieces lie end to end, so every second or third of their bounds gives runs of them, with no copy.
+    steps = [(first, length) for length in range(1, RUN + 1) for first in range(min(length, len(bounds)))]
+    runs = [_strings(bounds[first::length], data) for first, length in steps]
+    token = np.asarray(pc.index_in(pa.chunked_array(runs), vocabulary).fill_null(-1))
+    owner, text, found = np.repeat(np.arange(len(texts), dtype=np.int32), np.diff(starts)), [], []
+    for (first, length), own in zip(steps, np.split(token, np.cumsum([*map(len, runs)])), strict=False):
+        known = np.flatnonzero(own >= 0)
+        opening = owner[first::length][known]
+        inside = opening == owner[first + length - 1 :: length][known]
+        text.append(opening[inside])
+        found.append(own[known[inside]])
+    return np.concatenate(text), np.concatenate(found)
 
 
-def kind_of(token: str) -> int:
-    """Return the token's index in KINDS: 0 for a word, 1 for a code and 2 for a number."""
-    if token.isalpha():
-        return 0
-    return 2 if DECIMAL.fullmatch(token) or (token.isdigit() and len(token) < CODE_DIGITS) else 1
+def _strings(bounds: np.ndarray, data: np.ndarray) -> pa.Array:
+    buffers = pa.py_buffer(np.ascontiguousarray(bounds)), pa.py_buffer(data)
+    return pa.LargeStringArray.from_buffers(len(bounds) - 1, *buffers)
 
 
-def counted(rows: Iterable[Iterable[str]]) -> tuple[sparse.csr_array, np.ndarray]:
-    """Return the row-by-term count matrix, and the terms in order of first use."""
-    terms: list[str] = []
-    indptr = [0]
-    for row in rows:
-        terms += row
-        indptr.append(len(terms))
-    codes, distinct = dictionary_encoded(terms)
-    parts = np.ones(len(terms), np.float32), codes.copy(), np.array(indptr, np.int32)
-    counts = sparse.csr_array(parts, shape=(len(indptr) - 1, len(distinct)))
-    counts.sum_duplicates()
-    return counts, objects(distinct)
+def gram_counts(words: pa.Array) -> tuple[sparse.csr_array, np.ndarray]:
+    """Return the word-by-gram matrix of character 3-grams and 4-grams, and the grams in order of first use.
 
-
-@dataclass(frozen=True)
-class FuzzyTokenIndex:
-    """Index of the tokens within one edit of each other, or of which one starts or ends the other.
-
-    Both matrices are token by key. Two tokens are near if one's `query_keys` meet the other's `index_keys`. Listing the
-    near tokens themselves would take hundreds of entries for each postcode.
+    The grams are in ASCII, so a Han character is spelled by its sound.
     """
+    spelled = changed_where(words, pc.invert(pc.string_is_ascii(words)), lambda word: anyascii(word).lower())
+    starts, data = utf8(joined_with("", " ", spelled, " "))
+    counts = np.maximum(np.diff(starts)[:, None] - [2, 3], 0)
+    fours = np.ndarray(starts[-1], "<u4", np.append(data, np.zeros(4, np.uint8)), strides=(1,))  # a gram is a number
+    masks = np.repeat(np.tile(np.array([2**24 - 1, 2**32 - 1], "<u4"), len(words)), counts.ravel())
+    codes, distinct = pd.factorize(fours[ranges(np.repeat(starts[:-1], 2), counts.ravel())] & masks)
+    names = distinct.astype("<u4").view("S4").astype(str).astype(object)
+    return from_rows(starts_of(counts.sum(axis=1)), codes, len(names)), names
 
-    query_keys: sparse.csr_array
-    index_keys: sparse.csr_array
+
+def grams(*words: str) -> list[str]:
+    """Return the distinct character n-grams of some words."""
+    return list(gram_counts(arrow(words))[1])
 
 
-def build_fuzzy_index(vocabulary: np.ndarray) -> FuzzyTokenIndex:
-    """Build a vocabulary's fuzzy token index. Tokens one typo apart share a form with at most one letter deleted."""
-    words, size = arrow(vocabulary), len(vocabulary)
-    lengths = np.asarray(pc.utf8_length(words)) * ~np.asarray(pc.match_substring(words, "."))
-    empty = np.zeros(0, int), arrow([])
-    deletions, affixes = [empty], [empty]
-    for length in np.intersect1d(lengths, NEAR_LENGTH).tolist():
-        of_length = words.take(rows := np.flatnonzero(lengths == length))
-        deletions += [(rows, pc.utf8_replace_slice(of_length, at, at + 1, "")) for at in range(length + 1)]
-        for kept in range(max(NEAR_LENGTH.start, length // 2), length):
-            affixes += [(rows, pc.utf8_slice_codeunits(of_length, at, at + kept)) for at in (0, length - kept)]
-    (owner, shortened), (whole, part) = (
-        (np.concatenate([rows for rows, _ in made]), pa.concat_arrays([texts for _, texts in made]))
-        for made in (deletions, affixes)
-    )
-    group, groups = dictionary_encoded(shortened)
-    typos = present(incidence(owner, group, (size, len(groups))))
-    members, part = column_frequencies(typos), found_in(part, words)
-    typos = typos[:, np.flatnonzero((members > 1) & (members <= NEAR_GROUP))]
-    has_affix = present(incidence(whole[part >= 0], part[part >= 0], (size, size)))
-    affix_tokens = np.flatnonzero(column_frequencies(has_affix))
-    itself = incidence(affix_tokens, affix_tokens, (size, size))
-    query_keys = sparse.hstack([AFFIX * itself, AFFIX * has_affix, TYPO * typos], format="csr", dtype=np.int8)
-    return FuzzyTokenIndex(query_keys, sparse.hstack([has_affix, itself, typos], format="csr", dtype=np.int8))
+def kinds_of(words: pa.Array) -> np.ndarray:
+    """Return each token's index in KINDS: 0 for a word, 1 for a code and 2 for a number."""
+    number = matching(words, rf"^({DECIMAL.pattern}|\d{{1,{CODE_DIGITS - 1}}})$")
+    return np.where(pc.utf8_is_alpha(words), 0, 1 + number).astype(np.int8)

@@ -11,8 +11,9 @@ from scipy import sparse
 from em_dagster.blocking import dense, search
 from em_dagster.blocking.key_index import KeyIndex
 from em_dagster.blocking.lexical import bm25_weights
+from em_dagster.core.strings import arrow
 from em_dagster.encoders.embeddings import Embeddings
-from em_dagster.text.tokens import counted
+from em_dagster.text.tokens import token_counts
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -20,7 +21,7 @@ def test_bm25_has_the_scores_of_rank_bm25(seed):
     rng = random.Random(seed)
     texts = [rng.choices("aaaaaabbbcdefghijk", k=rng.randint(1, 12)) for _ in range(40)]
     documents, queries = texts[:30], [[*text, "unseen"] for text in texts[30:]]
-    counts = counted(documents + queries)[0]
+    counts = token_counts(arrow([*map(" ".join, documents + queries)]))[0]
     ours = (counts[30:] @ bm25_weights(counts[:30]).T).toarray()
     np.testing.assert_allclose(ours, [BM25Okapi(documents).get_scores(query) for query in queries], atol=1e-5)
 
@@ -31,6 +32,21 @@ def test_a_query_spends_its_budget_on_its_rarest_terms(monkeypatch):
     query, document = search.nearest(sparse.csr_array([[9.0, 1], [1, 0]]), documents, 3)
     assert list(document[query == 0]) == [42]
     assert len(document[query == 1]) == 3
+
+
+@pytest.mark.parametrize("budget", [0, 7, 30, 10_000])
+def test_top_products_are_the_largest_over_the_rarest_terms_that_fit(budget):
+    rng = np.random.default_rng(0)
+    a, b = (sparse.random_array(shape, density=0.2, format="csr", rng=rng) for shape in ((1200, 40), (40, 30)))
+    costs, rows = np.diff(b.indptr), np.arange(1, 1200)
+    order = np.argsort(costs, kind="stable")
+    queries = a.toarray()[rows][:, order]
+    fitting = np.cumsum((queries > 0) * costs[order], axis=1) <= budget
+    products = (queries * fitting) @ b.toarray()[order]
+    found = search.top_products(a, b, 4, budget, rows)
+    largest = np.sort(products)[:, :-5:-1]
+    np.testing.assert_allclose(found.data, largest[largest > 0], rtol=1e-5)
+    np.testing.assert_allclose(found.data, products[found.tocoo().coords], rtol=1e-5)
 
 
 @pytest.mark.parametrize("exact_size", [1000, 10])

@@ -21,3 +21,12 @@ def test_without_cycles_the_marginals_are_exact(cardinality, seed):
 
 def test_a_margin_is_over_the_entitys_best_other_pair():
     assert list(margin_over_best(np.array([0, 0, 0, 1]), np.array([5.0, 3, 1, 2]), -1)) == [2, -2, -4, 3]
+
+
+def test_negligible_pairs_change_no_marginal(monkeypatch):
+    rng = np.random.default_rng(0)
+    pairs = pd.DataFrame(rng.integers(300, size=(2000, 2)), columns=["left", "right"]).drop_duplicates()
+    log_odds = rng.normal(-8, 8, len(pairs))
+    skipping = marginals(pairs, log_odds, "one-to-one")
+    monkeypatch.setattr("em_dagster.scoring.competition.NEGLIGIBLE", 0)
+    np.testing.assert_allclose(skipping, marginals(pairs, log_odds, "one-to-one"), atol=1e-4)

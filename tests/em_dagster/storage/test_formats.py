@@ -30,7 +30,7 @@ def test_terms_are_the_same_after_loading(graph, tmp_path):
     terms = terms_of(graph, graph)
     loaded = round_trip(terms, Terms, tmp_path)
     assert list(loaded.vocabulary) == list(terms.vocabulary)
-    assert (loaded.left.token_variants != terms.left.token_variants).nnz == 0
+    assert (loaded.token_variants[0] != terms.token_variants[0]).nnz == 0
 
 
 def test_trees_score_the_same_after_loading(tmp_path):

@@ -1,9 +1,17 @@
-import numpy as np
+from collections import Counter
+from itertools import permutations
+
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from em_dagster.core.strings import arrow
+from em_dagster.text.fuzzy import AFFIX, TYPO, build_fuzzy_index
 from em_dagster.text.normal_forms import normal_cells
-from em_dagster.text.tokens import AFFIX, TYPO, build_fuzzy_index, respacings, tokens
+from em_dagster.text.tokens import grams, kinds_of, respacings, token_counts, tokens
+
+QUICK = settings(max_examples=100, deadline=None, derandomize=True)
 
 
 def texts(*values, column="c"):
@@ -51,13 +59,44 @@ def test_punctuation_splits_words_and_joins_codes():
 
 
 def test_respacings_are_the_tokens_that_a_text_would_have_if_spaced_differently():
-    words = np.array(["kx200", "kx", "200", "coolermaster", "coolerkx", "masterkx200"], object)
-    found = respacings(np.array(["cooler master kx 200", "cooler", "kx-200"], object), words).toarray() > 0
-    assert found.astype(int).tolist() == [[1, 1, 1, 1, 0, 1], [0] * 6, [1, 1, 1, 0, 0, 0]]
+    words = arrow(["kx200", "kx", "200", "coolermaster", "coolerkx", "masterkx200"])
+    found = respacings(arrow(["cooler master kx 200", "cooler", "kx-200", "k'x200"]), words).toarray() > 0
+    assert found.astype(int).tolist() == [[1, 1, 1, 1, 0, 1], [0] * 6, [1, 1, 1, 0, 0, 0], [1, 1, 1, 0, 0, 0]]
 
 
-def test_the_fuzzy_index_finds_typos_and_affixes_in_both_directions():
-    words = ["muller", "mueller", "books", "bookshop", "fern"]
-    near = build_fuzzy_index(np.array(words, object))
-    level = (near.query_keys.toarray()[:, None] * near.index_keys.toarray()).max(axis=2)
-    assert [level[0, 1], level[1, 0], level[3, 2], level[2, 3], level[0, 4]] == [TYPO, TYPO, AFFIX, AFFIX, 0]
+@QUICK
+@given(st.lists(st.text("ab1 -.'_王", max_size=12), max_size=8))
+def test_counting_tokens_chunk_by_chunk_gives_each_texts_tokens(values):
+    counts, vocabulary = token_counts(arrow(values))
+    found = [Counter(dict(zip(vocabulary.to_pylist(), row, strict=True))) for row in counts.toarray()]
+    assert found == [Counter(tokens(value)) for value in values]
+
+
+def test_grams_are_in_ascii_and_mark_the_ends_of_words():
+    assert grams("a", "王") == [" a ", " wa", "wan", "ang", "ng ", " wan", "wang", "ang "]
+
+
+def test_a_long_number_is_a_code():
+    assert list(kinds_of(arrow(["oak", "王", "kx200", "12345", "1234", "8.5mm"]))) == [0, 0, 1, 1, 2, 2]
+
+
+def nearness(a, b):
+    short, long = sorted((a, b), key=len)
+    if len(short) >= max(4, len(long) // 2) and (long.startswith(short) or long.endswith(short)):
+        return AFFIX
+    x, y = ({word[:at] + word[at + 1 :] for at in range(len(word) + 1)} for word in (a, b))
+    return TYPO * (len(short) >= 4 and bool(x & y))
+
+
+@QUICK
+@given(st.lists(st.text("ab", min_size=1, max_size=11), max_size=25, unique=True))
+def test_the_fuzzy_index_finds_typos_and_affixes_in_both_directions(words):
+    near = build_fuzzy_index(arrow(words))
+    level = (near.query_keys.toarray()[:, None] * (near.index_keys.toarray() > 0)).max(axis=2)
+    for a, b in permutations(range(len(words)), 2):
+        assert level[a, b] == nearness(words[a], words[b])
+
+
+def test_whether_two_tokens_are_near_does_not_depend_on_the_others():
+    near = build_fuzzy_index(arrow([f"part{chr(0x4E00 + number)}" for number in range(100)]))
+    assert (near.query_keys @ near.index_keys.T)[0, 1] == TYPO

@@ -79,7 +79,7 @@ def _best_products(
     hits: np.ndarray,
     best: np.ndarray,
 ) -> None:
-    """Write each query's best documents and their scores into its rows of `hits` and `best`, which have one to spare."""
+    """Write each query's best documents and scores into its rows of `hits` and `best`, which have a spare column."""
     starts, documents = postings
     k = best.shape[1] - 1
     for row, query in enumerate(queried):

@@ -19,6 +19,7 @@ from em_dagster.text.tokens import kinds_of
 WORD, CODE, NUMBER = range(3)  # the kinds of token, as `kinds_of` numbers them
 MAX_WORDS = 48  # words of a text that are compared, each with each of the other's
 LONGEST = 24  # a word with more characters is not checked for typos
+LONG_WORD = 8  # characters from which a word may have two typos
 RUN = 3  # the most words that may have been typed as one
 FUZZY = 0.85  # the credit of a word that is mistyped or clipped
 # Words come in phrases, so the rarest shared word counts in full, and each of the others for this share of its idf.
@@ -76,6 +77,9 @@ class Words:
         self._lists, self.filled = (spans, int32(codes)), np.any([each.filled for each in columns], axis=0)
         words, lengths = objects(vocabulary), np.asarray(pc.utf8_length(vocabulary))
         self._letters = int32(starts_of(lengths)), int32(np.frombuffer("".join(words).encode("utf-32-le"), np.int32))
+        # A bit for each of a word's letters. The last entry only keeps an empty word in bounds.
+        bits = np.append(1 << (self._letters[1] & 31).astype(np.int64), 0)
+        self._letter_sets = np.bitwise_or.reduceat(bits, self._letters[0])
         self._kinds = int32(kinds_of(vocabulary))
         counts = np.zeros(len(words), np.int64)
         _count_records(*self._lists, np.full(len(words), -1, np.int32), np.empty(MAX_WORDS, np.int32), counts)
@@ -91,7 +95,7 @@ class Words:
         """Align the words of each pair of records (a[i], b[i])."""
         (spans, words), out = self._lists, np.zeros((MEASURES, len(a)), np.float32)
         scratch = np.empty((2, MAX_WORDS), np.int32), np.empty((2, MAX_WORDS)), np.empty((3, LONGEST + 1), np.int32)
-        vocabulary = self._letters, self._kinds, self._idf, self._common, self._options
+        vocabulary = self._letters, self._letter_sets, self._kinds, self._idf, self._common, self._options
         _align_words(spans.take(a, 0), spans.take(b, 0), words, *vocabulary, *scratch, out)
         return Overlap(out[0:2], out[2:4], out[4:6], out[6:8], out[10:12], out[8] > 0, out[9])
 
@@ -123,6 +127,7 @@ def _align_words(
     second: np.ndarray,
     words: np.ndarray,
     letters: Rows,
+    letter_sets: np.ndarray,
     kinds: np.ndarray,
     idf: np.ndarray,
     common: np.ndarray,
@@ -133,7 +138,7 @@ def _align_words(
     out: np.ndarray,
 ) -> None:
     """Align the words of each pair of texts, and write the numbers that make an `Overlap` into its column of `out`."""
-    starts = letters[0]
+    starts, chars = letters
     for pair in range(len(first)):
         x, y = texts[0, : _text(first[pair], words, texts[0])], texts[1, : _text(second[pair], words, texts[1])]
         for i in range(max(len(x), len(y))):
@@ -145,8 +150,18 @@ def _align_words(
         _credit_runs(letters, kinds, x, y, credit[0], credit[1])
         _credit_runs(letters, kinds, y, x, credit[1], credit[0])
         for i in range(len(x)):
+            if credit[0, i] == 1:
+                continue
+            start, own_letters, is_word = starts[x[i]], letter_sets[x[i]], kinds[x[i]] == WORD
+            two_typos = starts[x[i] + 1] - start >= LONG_WORD
             for j in range(len(y)):
-                if credit[0, i] == 1 or credit[1, j] == 1:
+                # Words that start differently can only be typos, and each typo changes at most two of the letters.
+                unshared = own_letters ^ letter_sets[np.uint32(y[j])]
+                for _ in range(4 if two_typos else 2):
+                    unshared &= unshared - 1
+                if (unshared and is_word and kinds[y[j]] == WORD and chars[starts[y[j]]] != chars[start]) or credit[
+                    1, j
+                ] == 1:
                     continue
                 distinct_words = common[x[i]] and common[y[j]] and abs(idf[x[i]] - idf[y[j]]) < AS_COMMON
                 # Among options, a letter is no clipped word: I is not Introduction.
@@ -191,8 +206,8 @@ def _credit_runs(
     starts, chars = letters
     for i in range(len(x)):
         start, length = starts[x[i]], starts[x[i] + 1] - starts[x[i]]
-        for j in range(len(y) - 1):
-            if x_credit[i] > 0 or chars[starts[y[j]]] != chars[start]:
+        for j in range(len(y) - 1 if x_credit[i] == 0 else 0):
+            if chars[np.uint32(starts[np.uint32(y[j])])] != chars[np.uint32(start)] or x_credit[i] > 0:
                 continue
             done, last = 0, j
             while last < min(len(y), j + RUN) and done < length:
@@ -240,7 +255,7 @@ def _is_variant(letters: Rows, kinds: np.ndarray, x: int, y: int, rows: np.ndarr
                 done += done < m and chars[b + k] == chars[a + done]
             if done == m:
                 return True
-    allowed = 2 if m >= 8 else 1
+    allowed = 2 if m >= LONG_WORD else 1
     if n < 4 or n - m > allowed or n > LONGEST:
         return False
     only_x = 0  # letters of x that y lacks near their place. Each takes an edit, and most words have too many

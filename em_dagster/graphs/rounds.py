@@ -41,8 +41,8 @@ SIDES = ["left", "right"]
 
 def _differ(before: pd.DataFrame, after: pd.DataFrame, share: float) -> bool:
     """Return whether the pairs that came or went are more than this share of those `after`."""
-    keys = (pair_keys(*pair_indices(each)) for each in (before, after))
-    return len(np.setxor1d(*keys, assume_unique=True)) > share * len(after)
+    a, b = (pair_keys(*pair_indices(each)) for each in (before, after))
+    return len(np.setxor1d(a, b, assume_unique=True)) > share * len(after)
 
 
 class Anchored(NamedTuple):

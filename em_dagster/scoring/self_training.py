@@ -23,7 +23,7 @@ MAX_OVERLAP = 0.98  # an entity can always turn out to have no partner
 ENOUGH_LABELS = 20  # labelled matches that can show the prior to be wrong
 CONVERGED = 0.002  # tables are done when under this share of the likely pairs change. Going on would only drift
 NEARLY_CONVERGED = 0.01  # a fit that got below this share, and then changes more, is learning its own guesses
-# Many pairs are sampled in four strata: the unlikely, the losers with CONTENDING log-odds, those in DOUBT, and the sure.
+# Many pairs are sampled in four strata: the unlikely, losers with CONTENDING log-odds, those in DOUBT, and the sure.
 DOUBT, CONTENDING = 0.01, -4.0
 MAX_LABELLED = 0.5  # the largest share of the matches that labels are assumed to cover
 

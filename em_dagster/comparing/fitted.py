@@ -169,9 +169,9 @@ def _normal(schema: Schema, tables: Sequence[Table]) -> list[Table]:
 def _with_offsets(comparer: Comparer) -> list[Field]:
     """Return the fields with their offsets, learned from pairs that share a name or identifier unique on each side."""
     found = [np.zeros((2, 0), np.int64)]
-    for own in comparer.values:
+    for at, own in enumerate(comparer.values):
         if own.field.role == "identifier" or (own.field.role == "identity" and own.levels[0].likely):
-            key = pd.Series(own.keys()[0])
+            key = pd.Series(comparer.keys([at])[at][0])
             left, right = (
                 part[part != 0].drop_duplicates(keep=False)
                 for part in (key[: comparer.right_start], key[comparer.right_start :])

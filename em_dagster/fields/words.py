@@ -159,9 +159,8 @@ def _align_words(
                 unshared = own_letters ^ letter_sets[np.uint32(y[j])]
                 for _ in range(4 if two_typos else 2):
                     unshared &= unshared - 1
-                if (unshared and is_word and kinds[y[j]] == WORD and chars[starts[y[j]]] != chars[start]) or credit[
-                    1, j
-                ] == 1:
+                unlike = unshared and is_word and kinds[y[j]] == WORD and chars[starts[y[j]]] != chars[start]
+                if unlike or credit[1, j] == 1:
                     continue
                 distinct_words = common[x[i]] and common[y[j]] and abs(idf[x[i]] - idf[y[j]]) < AS_COMMON
                 # Among options, a letter is no clipped word: I is not Introduction.

@@ -114,7 +114,7 @@ class EntitySet:
         for entity, column, value in self.attributes[["entity", "column", "value"]].to_numpy(object).tolist():
             values[entity][column] = value
         return [
-            {name: own.get(self.aliases.get(name, name), "") for name in shape} if isinstance(shape, list) else shape
+            {name: own.get(self.aliases.get(name) or name, "") for name in shape} if isinstance(shape, list) else shape
             for shape, own in zip(map(json.loads, self.records["document"]), values, strict=True)
         ]
 

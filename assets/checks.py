@@ -25,8 +25,8 @@ def unique_ids(entities: EntitySet) -> dg.AssetCheckResult:
 def enough_rows(ledger: Path, source: str, sources: Collection[str]) -> Callable[[EntitySet], dg.AssetCheckResult]:
     def enough_rows(entities: EntitySet) -> dg.AssetCheckResult:
         """The source has not lost most of the records that it had in the last good run."""
-        counts = renamed(read_ledger(ledger), sources).query("present")["source"].value_counts()
-        before, now = int(counts.get(source, 0)), int(entities.wanted.sum())
+        known = renamed(read_ledger(ledger, ["source", "present"]), sources)
+        before, now = int(((known["source"] == source) & known["present"]).sum()), int(entities.wanted.sum())
         lost = (
             f"{entities.source} has {now:,} records, and had {before:,} in the last run, so the last results stay. "
             "If that is right, run the job once with --allow-shrinking."

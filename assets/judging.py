@@ -2,8 +2,9 @@
 
 import time
 
+from em_dagster.assets.job_run import JobRun
 from em_dagster.assets.registering import checkpoint_logger
-from em_dagster.assets.stage import JobAssets, JobRun
+from em_dagster.assets.stage import JobAssets
 from em_dagster.assets.value_types import CHECKPOINT, SEGMENTS, VERDICTS
 from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.config.encoders import FineTuning

@@ -144,8 +144,5 @@ def _add_candidate_index(assets: JobAssets, raw: list[dg.AssetKey]) -> None:
         encoder_checkpoint: Checkpoint | None = None,
     ) -> DenseNeighbours:
         """The entities' vectors, and the nearest of each that a FAISS index finds on the other side."""
-        if shards:
-            return search_vectors(*shards)
-        return search_vectors(
-            embed_sides(job, context, records, previous_model, corpora, candidates, encoder_checkpoint)
-        )
+        shards = shards or [embed_sides(job, context, records, previous_model, corpora, candidates, encoder_checkpoint)]
+        return search_vectors(*shards, known=previous_model.dense(records.left, records.right))

@@ -12,7 +12,9 @@ from typing import Any
 import dagster as dg
 import pandas as pd
 
+from em_dagster.assets.job_run import JobRun
 from em_dagster.config.job import Job
+from em_dagster.core.hashing import hashes
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.model.champion import is_worse
 from em_dagster.model.contents import Model, Origin, digest
@@ -20,7 +22,7 @@ from em_dagster.model.reuse import TUNED
 from em_dagster.resolving.clusters import Clusters
 from em_dagster.resources.models import query_columns
 from em_dagster.resources.registry import ALIAS, Registry
-from em_dagster.resources.tracking import TrackedRun, page_url
+from em_dagster.resources.tracked_run import TrackedRun, page_url
 from em_dagster.stages.context import Context
 from em_dagster.stages.model import build_model
 from em_dagster.stages.refitting import refitted
@@ -60,15 +62,15 @@ def register_checkpoint(
 
 
 def register_model(
-    registry: Registry, job: Job, context: Context, run: TrackedRun, outputs: StageOutputs, clusters: Clusters
+    registry: Registry, job: Job, context: Context, run: JobRun, outputs: StageOutputs, clusters: Clusters
 ) -> RegisteredModel:
     """Register the run's model, unless the champion is that model already, and prune the old versions."""
     key = _key(job, outputs.comparison.previous.origin, clusters.ledger, "run")
     served = number = registry.find(job.name, job.name, key)
     if not number or number != registry.aliases(job.name).get(ALIAS):
         model = build_model(outputs, clusters)
-        number = register_version(registry, job, run.id, model, "run")
-        served = _with_better_scorer(registry, job, context, run, model) or number
+        number = register_version(registry, job, run.tracked.id, model, "run", run.stored)
+        served = _with_better_scorer(registry, job, context, run.tracked, model) or number
         registry.promote(job.name, served)
     uri = f"models:/{job.name}/{number}"
     in_use = {name for each in [job, *saved_jobs(context.home)[0]] for name in each.models}
@@ -82,21 +84,29 @@ def model_links(run: TrackedRun, model: RegisteredModel) -> dict[str, Any]:
     return {"version in MLflow": page, "registered": model.uri, "champion": model.champion}
 
 
-def register_version(registry: Registry, job: Job, run: str, model: Model, made_by: str = "refit") -> str:
+def register_version(
+    registry: Registry,
+    job: Job,
+    run: str,
+    model: Model,
+    made_by: str = "refit",
+    stored: formats.StoredParts | None = None,
+) -> str:
     """Return the version that holds the model. It takes in an encoder from the home, which it may outlive."""
     tuned = model.checkpoint.folder if model.checkpoint else ""
-    encoder = Path(tuned or model.embeddings.model)
+    encoder = Path(tuned or model.dense.embeddings.model)
     inside = {TUNED: encoder} if encoder.is_dir() and (tuned or encoder.is_relative_to(registry.home.root)) else {}
     key = _key(job, model.origin, model.run.clusters, made_by)
     with tempfile.TemporaryDirectory(prefix=".", dir=registry.home.own("cache")) as scratch:
-        formats.save(model, folder := Path(scratch, "model"))
+        formats.save(model, folder := Path(scratch, "model"), stored)
         settings = {"kind": "matcher", "columns": query_columns(model)}
         return registry.register(run, job.name, key, {"": folder, **inside}, settings)
 
 
 def _key(job: Job, origin: Origin, ledger: pd.DataFrame, made_by: str) -> str:
     """Equal for two models that would answer every lookup alike."""
-    return digest(origin.key, job.segmenter, job.judge, ledger["cluster_id"][ledger["present"]].tolist(), made_by)
+    cluster_ids = hashes(ledger["cluster_id"])[ledger["present"].to_numpy()]
+    return digest(origin.key, job.segmenter, job.judge, cluster_ids, made_by)
 
 
 def _with_better_scorer(registry: Registry, job: Job, context: Context, run: TrackedRun, model: Model) -> str | None:

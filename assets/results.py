@@ -7,9 +7,10 @@ from pathlib import Path
 import dagster as dg
 import pandas as pd
 
+from em_dagster.assets.job_run import JobRun
 from em_dagster.assets.registering import RegisteredModel, model_links, register_model
 from em_dagster.assets.sources import source_prefixes
-from em_dagster.assets.stage import JobAssets, JobRun
+from em_dagster.assets.stage import JobAssets
 from em_dagster.assets.value_types import CLUSTERS, FILES, METRICS, MODEL
 from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.config.job import Job
@@ -24,7 +25,7 @@ from em_dagster.reporting.folder import check_free
 from em_dagster.reporting.result import Result
 from em_dagster.resolving.clusters import Clusters, read_ledger, write_ledger
 from em_dagster.resolving.matches import Resolution
-from em_dagster.resources.tracking import TrackedRun
+from em_dagster.resources.tracked_run import TrackedRun
 from em_dagster.stages.comparison import Comparison
 from em_dagster.stages.fields import Features
 from em_dagster.stages.matches import assign_cluster_ids
@@ -117,7 +118,7 @@ def add_results(assets: JobAssets) -> None:
         outputs = StageOutputs(
             comparison, scored_pairs, lambda: segmenter, matches, candidate_index, encoder_checkpoint
         )
-        return register_model(assets.registry, job, context, run.tracked, outputs, clusters)
+        return register_model(assets.registry, job, context, run, outputs, clusters)
 
 
 def _log_metrics(job: Job, run: TrackedRun, metrics: Metrics) -> None:

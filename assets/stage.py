@@ -9,33 +9,24 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import dagster as dg
 
+from em_dagster.assets.job_run import JobRun
 from em_dagster.assets.previews import ROWS, preview, with_ids
 from em_dagster.assets.value_types import ValueType
 from em_dagster.config.cluster import CPU, GPU, coordinator_queue
 from em_dagster.config.job import Job
 from em_dagster.core.errors import InputError
 from em_dagster.core.progress import working
-from em_dagster.judging.chat import Chat
 from em_dagster.resources.artifacts import ArtifactIOManager
 from em_dagster.resources.code_versions import code_version
 from em_dagster.resources.failures import as_failure
 from em_dagster.resources.registry import Registry
-from em_dagster.resources.tracking import TrackedRun
+from em_dagster.resources.tracked_run import TrackedRun
 from em_dagster.stages.context import Context
 
 T = TypeVar("T")
 Metadata = Mapping[str, Any]
 # A step runs at home if it needs the user's files, databases or keys, or the home's cluster ids.
 Placement = Literal["cpu", "gpu", "home"]
-
-
-@dataclass(frozen=True)
-class JobRun:
-    """What an asset gets of the run, by a parameter named `run`. `seconds` has the time of each stage upstream."""
-
-    tracked: TrackedRun
-    chat: Chat | None
-    seconds: dict[str, float]
 
 
 @dataclass
@@ -106,7 +97,7 @@ class JobAssets:
                 arguments |= {parameter: [values[each] for each in listed] for parameter, listed in lists.items()}
                 if "run" in parameters:
                     arguments["run"] = JobRun(
-                        tracked, resource(context, self.job.name, "judge"), artifacts.seconds(keys)
+                        tracked, resource(context, self.job.name, "judge"), artifacts.seconds(keys), artifacts.parts
                     )
                 with as_failure(), working(own.replace("_", " ")):
                     recipe = version, settings()

@@ -18,7 +18,8 @@ from em_dagster.assets.study_store import StudyStore, load
 from em_dagster.reading.parts import source_digest
 from em_dagster.resources.failures import as_failure
 from em_dagster.resources.instance import JobLock
-from em_dagster.resources.tracking import TrackedRun, Tracking
+from em_dagster.resources.tracked_run import TrackedRun
+from em_dagster.resources.tracking import Tracking
 from em_dagster.storage.home import Home
 from em_dagster.studies.catalogue import CATALOGUE, Dataset
 from em_dagster.studies.charts import chart

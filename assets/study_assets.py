@@ -19,7 +19,7 @@ from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.resources.code_versions import code_version
 from em_dagster.resources.failures import as_failure
 from em_dagster.resources.registry import Registry
-from em_dagster.resources.tracking import TrackedRun
+from em_dagster.resources.tracked_run import TrackedRun
 from em_dagster.storage.home import Home
 from em_dagster.studies.catalogue import CATALOGUE, Dataset
 from em_dagster.studies.partitions import CatalogueSet, Partition

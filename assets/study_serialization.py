@@ -3,7 +3,7 @@
 from em_dagster.assets.study_assets import Context, Frames, Sets, StudyAssets
 from em_dagster.assets.study_store import Stored, load
 from em_dagster.encoders.checkpoints import Checkpoint
-from em_dagster.resources.tracking import TrackedRun
+from em_dagster.resources.tracked_run import TrackedRun
 from em_dagster.studies import partitions as p
 from em_dagster.studies.cells import among_eleven_cell, pool_cell, timing_cell
 from em_dagster.studies.corpora import rank_by_bm25, write_corpus

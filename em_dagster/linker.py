@@ -17,7 +17,6 @@ import pyarrow as pa
 from em_dagster.config.job import named_sources
 from em_dagster.config.settings import Settings, Side
 from em_dagster.core.errors import InputError
-from em_dagster.model.contents import SETTINGS_FILE, settings_of, write_settings
 from em_dagster.model.explaining import explain
 from em_dagster.model.lookup import SHOWN, Lookup
 from em_dagster.model.parts import LazyModel
@@ -39,6 +38,7 @@ from em_dagster.stages.run import Stopwatch, run_stages
 from em_dagster.storage import formats
 from em_dagster.storage.checksums import seal, verify_checksums
 from em_dagster.storage.home import Home
+from em_dagster.storage.model_settings import SETTINGS_FILE, settings_of, write_settings
 
 Given: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowTable
 Sources: TypeAlias = Given | Sequence[Given] | Mapping[str, Given]
@@ -131,7 +131,7 @@ class Linker:
             raise InputError(f"{path} holds an encoder, and not a job's model.")
         verify_checksums(path)
         parts = migrated(path) if stored["format"] == 1 else LazyModel(path)
-        linker = cls(**parts.run.settings)
+        linker = cls(**parts.part("run/settings"))
         linker._run = _Run(lambda: parts, None, FrameIds({}))
         return linker
 

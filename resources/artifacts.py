@@ -41,6 +41,7 @@ class ArtifactIOManager(dg.IOManager):
         self._store = store
         self._manifests: dict[dg.AssetKey, Manifest] = {}
         self._values: dict[dg.AssetKey, Any] = {}
+        self.parts = formats.StoredParts()
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
         with as_failure():
@@ -53,11 +54,15 @@ class ArtifactIOManager(dg.IOManager):
     def save(self, key: dg.AssetKey, value: Any) -> None:
         """Store the value under the version that `versioned` gave it, and make that the latest."""
         self._values[key] = value
-        self._store.put(key.to_user_string(), self._manifests[key], partial(formats.save, value))
+        asset, manifest = key.to_user_string(), self._manifests[key]
+        if self._store.put(asset, manifest, partial(formats.save, value, stored=self.parts)):
+            self.parts.note(value, self._store.stem(asset, manifest.version))
 
     def load(self, key: dg.AssetKey, kind: type[T]) -> T:
         if key not in self._values:
-            self._values[key] = formats.load(kind, self._store.stem(key.to_user_string(), self._manifest(key).version))
+            stem = self._store.stem(key.to_user_string(), self._manifest(key).version)
+            self._values[key] = formats.load(kind, stem)
+            self.parts.note(self._values[key], stem)
         return self._values[key]
 
     def versioned(

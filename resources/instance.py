@@ -18,7 +18,7 @@ from sqlalchemy import make_url
 from em_dagster.config.cluster import Cluster
 from em_dagster.core.errors import InputError
 from em_dagster.resources.creation import creating
-from em_dagster.resources.sqlite import is_damaged
+from em_dagster.resources.sqlite import is_damaged, quick_sqlite
 from em_dagster.storage.atomic import write_atomically
 from em_dagster.storage.home import Home
 
@@ -112,6 +112,7 @@ class JobLock(dg.ConfigurableResource[None]):
         with job_lock(home, self.name), ExitStack() as watching:
             # On any other instance, runs may come from homes whose locks cannot be seen from here.
             if instance and run and Path(instance.root_directory).resolve() == instance_folder(home):
+                watching.enter_context(quick_sqlite(instance_folder(home)))
                 watching.enter_context(_watching(home, instance, run.run_id, self.name))
             yield
 

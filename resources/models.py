@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from em_dagster.encoders.choice import open_encoder
 from em_dagster.encoders.cross import CrossEncoder
 from em_dagster.linker import Linker
 from em_dagster.model.contents import Model as JobModel
-from em_dagster.model.contents import settings_of
+from em_dagster.storage.model_settings import settings_of
 
 NUMERIC = ("amount", "year", "birth_year", "birth_month", "birth_day", "latitude", "longitude", "house_number")
 
@@ -34,7 +34,8 @@ def query_columns(model: JobModel) -> dict[str, bool]:
     left, serving = model.run.left, model.serving
     kinds = {column.name: column.type for column in serving.fields.schema.columns if column.side == 0}
     cells, columns = left.attributes, {"id": False}
-    lists = set(cells["column"][cells.duplicated(["entity", "column"])].unique())
+    entity, code = cells["entity"].to_numpy(), cells["column"].array.codes  # a list's cells are next to each other
+    lists = set(cells["column"][1:][(entity[1:] == entity[:-1]) & (code[1:] == code[:-1])].unique())
     for header in dict.fromkeys([*left.columns, *left.aliases, *kinds]):
         column = serving.names.get(header.casefold(), "")
         columns[header] = bool(column) and column not in lists and kinds.get(column) not in NUMERIC
@@ -42,18 +43,6 @@ def query_columns(model: JobModel) -> dict[str, bool]:
             outer: False for at, mark in enumerate(header) if mark == "." and (outer := header[:at]) not in kinds
         }
     return columns
-
-
-def signature(columns: Mapping[str, bool]) -> Any:
-    """Return a signature with each column in its usual letter cases, since MLflow drops any that it lacks."""
-    from mlflow.models import ModelSignature
-    from mlflow.types.schema import AnyType, ColSpec, Schema
-
-    spelled = {
-        each: text for name, text in columns.items() for each in (name, name.lower(), name.upper(), name.title())
-    }
-    specs = [ColSpec("string" if text else AnyType(), name, required=False) for name, text in spelled.items() if name]
-    return ModelSignature(Schema(specs)) if specs else None
 
 
 def _is_one_record(given: object) -> bool:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import re
 import shutil
 import tempfile
 import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,15 +17,33 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from em_dagster.core.errors import InputError
-from em_dagster.model.contents import SETTINGS_FILE, settings_of, write_settings
-from em_dagster.resources import models
-from em_dagster.resources.tracking import open_client
+from em_dagster.resources.mlflow_client import open_client
+from em_dagster.resources.tracking_process import uses_mlflow
+from em_dagster.storage.atomic import linked
 from em_dagster.storage.checksums import CHECKSUMS, damaged_file, seal
 from em_dagster.storage.home import Home
+from em_dagster.storage.model_settings import SETTINGS_FILE, settings_of, write_settings
 
 MODEL_URI = re.compile(r"models:/(?P<name>\w+)(?:@(?P<alias>[\w-]+)|/(?P<version>\d+))")
 ALIAS = "champion"
 INSIDE = "data/model"  # where MLflow keeps the model's own files
+LOADER = "em_dagster.resources.models"  # by name, since it imports the whole engine
+
+
+@dataclass(frozen=True)
+class Version:
+    """The fields of MLflow's ModelVersion that are used here."""
+
+    name: str
+    version: str
+    source: str
+    run_id: str
+    tags: dict[str, str]
+    creation_timestamp: int
+
+    @classmethod
+    def of(cls, found: Any) -> Version:
+        return cls(found.name, str(found.version), found.source, found.run_id, found.tags, found.creation_timestamp)
 
 
 @dataclass(frozen=True)
@@ -45,19 +62,33 @@ class Registry:
     def client(self) -> Any:
         return open_client(self.home.folder("mlflow"), self.uri)
 
-    def versions(self, name: str) -> list[Any]:
-        """Return a model's versions, the newest first."""
-        return sorted(self.client.search_model_versions(f"name = '{name}'"), key=lambda found: -int(found.version))
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A registry travels to the tracking process without its client."""
+        return _registry, (self.home, self.uri)
 
+    @uses_mlflow
+    def open(self) -> None:
+        """Make or check the store, and load all that MLflow needs to use it."""
+        self.client.search_registered_models(max_results=1)
+
+    @uses_mlflow
+    def versions(self, name: str) -> list[Version]:
+        """Return a model's versions, the newest first."""
+        versions = map(Version.of, self.client.search_model_versions(f"name = '{name}'"))
+        return sorted(versions, key=lambda found: -int(found.version))
+
+    @uses_mlflow
     def aliases(self, name: str) -> dict[str, str]:
         found = self.client.search_registered_models(f"name = '{name}'")
         aliases = self.client.get_registered_model(name).aliases if found else {}
         return {alias: str(number) for alias, number in aliases.items()}
 
+    @uses_mlflow
     def champion(self, name: str) -> str:
         """Return the champion's folder, which may be damaged, or an empty string if there is none yet."""
         return str(self._folder(self._version(f"models:/{name}@{ALIAS}"))) if ALIAS in self.aliases(name) else ""
 
+    @uses_mlflow
     def promote(self, name: str, number: str) -> None:
         self.client.set_registered_model_alias(name, ALIAS, self._version(f"models:/{name}/{number}").version)
 
@@ -68,26 +99,32 @@ class Registry:
         settings_of(folder := self._folder(self._version(model)))
         return str(folder)
 
-    def owned(self, job: str, name: str) -> list[Any]:
+    @uses_mlflow
+    def owned(self, job: str, name: str) -> list[Version]:
         """Return the versions that the job's own runs registered, the newest first, without copies of them."""
         experiment = self.client.get_experiment_by_name(job)
         place = f"{experiment.artifact_location.rstrip('/')}/" if experiment else None
         return [each for each in self.versions(name) if place and each.source.startswith(place) and "key" in each.tags]
 
-    def copies(self, found: Any) -> list[str]:
+    @uses_mlflow
+    def copies(self, found: Version) -> list[str]:
         """Return the other versions, of any model, that have their files in this one's folder."""
         queries = f"run_id = '{found.run_id}'", f"source_path = '{found.source}'"
-        others = {(each.name, each.version) for query in queries for each in self.client.search_model_versions(query)}
+        others = {
+            (each.name, str(each.version)) for query in queries for each in self.client.search_model_versions(query)
+        }
         sharing = [both for both in others if self.client.get_model_version_download_uri(*both) == found.source]
         return sorted(f"models:/{name}/{number}" for name, number in {*sharing} - {(found.name, found.version)})
 
+    @uses_mlflow
     def find(self, job: str, name: str, key: str) -> str | None:
         """Return the job's undamaged version with this key, if it has one."""
         return next(
-            (str(each.version) for each in self.owned(job, name) if each.tags["key"] == key and self._is_whole(each)),
+            (each.version for each in self.owned(job, name) if each.tags["key"] == key and self._is_whole(each)),
             None,
         )
 
+    @uses_mlflow
     def register(self, run: str, name: str, key: str, folders: Mapping[str, Path], settings: dict[str, Any]) -> str:
         """Register the files of `folders`, each at its place, and return the version. A `key` is registered once."""
         client, info = self.client, self.client.get_run(run).info
@@ -101,18 +138,18 @@ class Registry:
 
         place = f"{name}-{key}" if any(known.run_id == run for known in owned) else name
         source, settings = f"{info.artifact_uri}/{place}", dict(settings)
-        signature = models.signature(settings.pop("columns", {}))
+        signature = _signature(settings.pop("columns", {}))
         with tempfile.TemporaryDirectory(prefix=".", dir=self.home.own("cache")) as scratch:
             data, saved = Path(scratch, "model"), _local(source) or Path(scratch, "saved")
             data.mkdir()
             write_settings(data, settings)
             needs = [f"em-dagster=={version('em-dagster')}"]
             with warnings.catch_warnings(action="ignore"):  # that it has no example, which would be a user's record
-                mlflow.pyfunc.save_model(saved, models.__name__, str(data), pip_requirements=needs, signature=signature)
+                mlflow.pyfunc.save_model(saved, LOADER, str(data), pip_requirements=needs, signature=signature)
             for inner, folder in folders.items():
                 skipped = shutil.ignore_patterns(SETTINGS_FILE, CHECKSUMS)
                 shutil.copytree(
-                    folder, saved / INSIDE / inner, ignore=skipped, copy_function=_linked, dirs_exist_ok=True
+                    folder, saved / INSIDE / inner, ignore=skipped, copy_function=linked, dirs_exist_ok=True
                 )
             seal(saved / INSIDE)
             if not _local(source):
@@ -121,15 +158,17 @@ class Registry:
             client.create_registered_model(name)
         return str(client.create_model_version(name, source, run, {"key": key, "kind": settings["kind"]}).version)
 
+    @uses_mlflow
     def prune(self, job: str, name: str, keep: int, in_use: Collection[str]) -> None:
         """Delete all but the job's newest versions. One with an alias or a copy, or named in `in_use`, stays."""
         aliased = self.aliases(name).values()
         for old in self.owned(job, name)[keep:]:
-            named = str(old.version) in aliased or f"models:/{name}/{old.version}" in in_use
+            named = old.version in aliased or f"models:/{name}/{old.version}" in in_use
             if not named and not self.copies(old):
                 self.delete(old)
 
-    def delete(self, found: Any) -> None:
+    @uses_mlflow
+    def delete(self, found: Version) -> None:
         """Delete a version with its files."""
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
@@ -140,7 +179,8 @@ class Registry:
             get_artifact_repository(found.source, self.client.tracking_uri).delete_artifacts()
             shutil.rmtree(self._download_folder(found.source), ignore_errors=True)
 
-    def _folder(self, found: Any) -> Path:
+    @uses_mlflow
+    def _folder(self, found: Version) -> Path:
         source = self.client.get_model_version_download_uri(found.name, found.version)
         saved = _local(source) or self._download_folder(source)
         if not saved.exists() and self.uri and not _local(source):
@@ -148,11 +188,12 @@ class Registry:
                 Path(self.client.download_artifacts(found.run_id, source.rpartition("/")[2], folder)).rename(saved)
         return saved / INSIDE
 
-    def _is_whole(self, found: Any) -> bool:
+    def _is_whole(self, found: Version) -> bool:
         folder = self._folder(found)
         return (folder / SETTINGS_FILE).is_file() and not damaged_file(folder)
 
-    def _version(self, model: str) -> Any:
+    @uses_mlflow
+    def _version(self, model: str) -> Version:
         client, uri = self.client, MODEL_URI.fullmatch(model)
         from mlflow.exceptions import MlflowException
 
@@ -160,8 +201,8 @@ class Registry:
             raise InputError(f"The model {model} should read models:/NAME@ALIAS or models:/NAME/VERSION.")
         try:
             if uri["alias"]:
-                return client.get_model_version_by_alias(uri["name"], uri["alias"])
-            return client.get_model_version(uri["name"], uri["version"])
+                return Version.of(client.get_model_version_by_alias(uri["name"], uri["alias"]))
+            return Version.of(client.get_model_version(uri["name"], uri["version"]))
         except MlflowException:
             names = ", ".join(known.name for known in client.search_registered_models()) or "no models"
             where = self.uri or self.home.root
@@ -171,12 +212,22 @@ class Registry:
         return self.home.own("cache") / hashlib.sha256(f"{self.uri} {source}".encode()).hexdigest()[:24]
 
 
-def _linked(source: str, target: str) -> None:
-    """Copy a file as a hard link where that is possible. A model's files are large, and never change."""
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
+@cache
+def _registry(home: Home, uri: str | None) -> Registry:
+    """Return the tracking process's own registry, which opens its store once."""
+    return Registry(home, uri)
+
+
+def _signature(columns: Mapping[str, bool]) -> Any:
+    """Return a signature with each column in its usual letter cases, since MLflow drops any that it lacks."""
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import AnyType, ColSpec, Schema
+
+    spelled = {
+        each: text for name, text in columns.items() for each in (name, name.lower(), name.upper(), name.title())
+    }
+    specs = [ColSpec("string" if text else AnyType(), name, required=False) for name, text in spelled.items() if name]
+    return ModelSignature(Schema(specs)) if specs else None
 
 
 def _local(uri: str) -> Path | None:

@@ -1,44 +1,62 @@
 """Dagster's and MLflow's SQLite files: sparing a run most of their waits for the disk, and finding damage."""
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import cache
+from itertools import chain
 from pathlib import Path
-
-from sqlalchemy import Engine, event
+from typing import Any
 
 from em_dagster.storage.caches import is_damage
 
 LOCK_SECONDS = 60  # to wait for another process
 
 
+class _Reusable(sqlite3.Connection):
+    """A connection that joins the `idle` ones when it is closed, for as long as there is such a list."""
+
+    idle: list[sqlite3.Connection] | None = None
+
+    def close(self) -> None:
+        if self.idle is None:
+            return super().close()
+        self.rollback()
+        self.idle.append(self)
+
+
 @contextmanager
-def quick_sqlite(*folders: Path) -> Iterator[None]:
+def quick_sqlite(folder: Path) -> Iterator[None]:
     """Dagster connects anew for each event, and the last connection to close rewrites and syncs the database.
 
-    So one connection to each database in `folders` stays open, and commits to its write-ahead log are not synced.
-    A power cut may then lose the last events, but cannot damage the file.
+    So connections to the databases in `folder` are kept and reused, and commits to their write-ahead logs are not
+    synced. A power cut may then lose the last events, but cannot damage a file.
     """
-    held: dict[str, sqlite3.Connection] = {}
+    from sqlalchemy import Engine, event
 
-    def connected(connection: object, _: object) -> None:
-        if not isinstance(connection, sqlite3.Connection):
-            return
-        path = connection.execute("PRAGMA database_list").fetchone()[2]
-        if any(map(Path(path).is_relative_to, folders)):
-            if path not in held:
-                held[path] = sqlite3.connect(path, timeout=LOCK_SECONDS, check_same_thread=False)
-                held[path].execute("PRAGMA journal_mode = WAL").fetchall()
-                held[path].execute("PRAGMA schema_version").fetchall()  # a connection counts once it has read
-            connection.execute("PRAGMA synchronous = NORMAL")
+    idle, made = defaultdict[str, list[sqlite3.Connection]](list), list[_Reusable]()
+    is_ours = cache(lambda path: Path(path).resolve().is_relative_to(folder))
 
-    event.listen(Engine, "connect", connected)
+    def connect(dialect: Any, _: object, arguments: list[str], __: object) -> sqlite3.Connection | None:
+        if dialect.name != "sqlite" or not is_ours(path := arguments[0]):
+            return None
+        with suppress(IndexError):
+            return idle[path].pop()
+        made.append(connection := sqlite3.connect(path, LOCK_SECONDS, check_same_thread=False, factory=_Reusable))
+        connection.idle = idle[path]
+        connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL;")
+        return connection
+
+    event.listen(Engine, "do_connect", connect)
     try:
         yield
     finally:
-        event.remove(Engine, "connect", connected)
-        for connection in held.values():
-            connection.close()
+        event.remove(Engine, "do_connect", connect)
+        for connection in made:
+            connection.idle = None
+        for each in chain(*idle.values()):
+            each.close()
 
 
 def is_damaged(path: Path) -> bool:

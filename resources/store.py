@@ -54,20 +54,21 @@ class Store:
         """Where a stored value is, for `formats.load`."""
         return self._root / asset / version / VALUE
 
-    def put(self, asset: str, manifest: Manifest, save: Callable[[Path], None]) -> None:
-        """Make the version the latest. If it is not stored yet, `save` is given the stem to write it to."""
+    def put(self, asset: str, manifest: Manifest, save: Callable[[Path], None]) -> bool:
+        """Make the version the latest, and return whether it is new. If so, `save` is given the stem to write it to."""
 
         def write(draft: Path) -> None:
             save(draft / VALUE)
             (draft / MANIFEST).write_text(json.dumps(asdict(manifest)))
 
         folder = self._root / asset / manifest.version
-        if not (folder / MANIFEST).exists():
+        if new := not (folder / MANIFEST).exists():
             self._create(folder, write)
         folder.touch()
         if self._mirror:
             self._mirror.publish(asset, folder, KEPT_VERSIONS)
         write_atomically(folder.parent / LATEST, manifest.version)
+        return new
 
     def _create(self, folder: Path, write: Callable[[Path], None]) -> None:
         """Write a version beside its place, rename it, and remove the oldest."""

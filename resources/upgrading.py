@@ -11,8 +11,6 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from sqlalchemy import URL
-
 from em_dagster.core.errors import DamagedError, InputError
 from em_dagster.resources.sqlite import LOCK_SECONDS, is_damaged
 
@@ -26,6 +24,8 @@ QUIET = {
 
 
 def database_uri(path: Path) -> str:
+    from sqlalchemy import URL
+
     return URL.create("sqlite", database=str(path)).render_as_string()
 
 

@@ -49,8 +49,8 @@ def _die(*_, **__):
 def kill_while_storing(step):
     save = formats.save
 
-    def saving(value, stem):
-        save(value, stem)
+    def saving(value, stem, stored=None):
+        save(value, stem, stored)
         if stem.is_relative_to(os.path.realpath(f"home/artifacts/people/{step}")):
             _die()
 

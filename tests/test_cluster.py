@@ -15,7 +15,7 @@ from em_dagster import dedupe, match
 from em_dagster.config.cluster import Cluster
 from em_dagster.config.job import Job
 from em_dagster.resources.instance import instance_folder, open_instance
-from em_dagster.resources.tracking import open_client
+from em_dagster.resources.mlflow_client import open_client
 from em_dagster.storage.home import Home
 from em_dagster.storage.saved_jobs import save_job
 from tests.cluster import ENVIRONMENT, SECRETS, services, worker

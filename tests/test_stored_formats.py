@@ -12,11 +12,11 @@ import pytest
 from em_dagster import InputError
 from em_dagster.cli.running import run_job
 from em_dagster.config.job import load_job
-from em_dagster.model.contents import FORMAT_VERSION, SETTINGS_FILE, settings_of
 from em_dagster.resolving.clusters import read_ledger
 from em_dagster.resources.registry import INSIDE, Registry
-from em_dagster.resources.tracking import TrackedRun
+from em_dagster.resources.tracked_run import TrackedRun
 from em_dagster.storage.home import Home
+from em_dagster.storage.model_settings import FORMAT_VERSION, SETTINGS_FILE, settings_of
 from tests.worlds import pairs, read
 
 

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 
 from em_dagster import match
 from em_dagster.resources.instance import open_instance
-from em_dagster.resources.tracking import store_uri
+from em_dagster.resources.mlflow_client import store_uri
 from em_dagster.resources.upgrading import QUIET
 from em_dagster.storage.home import Home
 from tests.servers import BIN, free_port, serving, wait_for

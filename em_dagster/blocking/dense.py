@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 
 from em_dagster.blocking.indexes import index_of, most_similar, placed
 from em_dagster.blocking.search import Found, pair_indices, union
+from em_dagster.core.arrays import positions_in
 from em_dagster.core.matrices import chunks
 from em_dagster.encoders.embeddings import Embeddings
 
@@ -28,18 +30,23 @@ class Indexes:
     right: Any
 
 
-def build_indexes(embeddings: Embeddings) -> Indexes:
-    """Index each side's embeddings, centred on that side's mean."""
-    return Indexes(index_of(_centred(embeddings.left_vectors)), index_of(_centred(embeddings.right_vectors)))
+def build_indexes(embeddings: Embeddings, centres: np.ndarray | None = None) -> Indexes:
+    """Index each side's embeddings, centred on that side's mean or on the given `centres`."""
+    return Indexes(*map(index_of, _centred_sides(embeddings, centres)))
+
+
+def _centred_sides(embeddings: Embeddings, centres: np.ndarray | None) -> Iterator[np.ndarray]:
+    sides = embeddings.left_vectors, embeddings.right_vectors
+    return map(_centred, sides, map(_centre, sides) if centres is None else centres)
 
 
 def _centre(vectors: np.ndarray) -> np.ndarray:
     return vectors.sum(axis=0) / (len(vectors) + CENTRE_SMOOTHING)
 
 
-def _centred(vectors: np.ndarray, centre: np.ndarray | None = None) -> np.ndarray:
+def _centred(vectors: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """Return unit vectors after subtracting the side's mean, which carries its language and house style."""
-    centred = np.ascontiguousarray(vectors - (_centre(vectors) if centre is None else centre), np.float32)
+    centred = np.ascontiguousarray(vectors - centre, np.float32)
     return centred / np.maximum(np.sqrt(np.einsum("ij,ij->i", centred, centred)), 1e-12)[:, None]
 
 
@@ -57,13 +64,32 @@ class DenseNeighbours:
     centres: np.ndarray
     size: int  # the number of entities that the job embedded
 
-    def of_one(self, vector: np.ndarray, index: Any) -> DenseNeighbours:
-        """Return the neighbours of one new record in the right side's `index`. It replaces the left side, at 0."""
-        (_, hits), hubness = _nearest(_centred(vector, self.centres[0]), index)
-        own = replace(self.embeddings, left=np.zeros(1, int), left_vectors=vector)
-        return replace(
-            self, pairs=pd.DataFrame({"left": 0, "right": own.right[hits]}), embeddings=own, left_hubness=hubness
-        )
+    def renumbered(self, left: np.ndarray, right: np.ndarray) -> DenseNeighbours:
+        """Return the vectors and the hubness for other entities, each given as its row here or -1. It has no pairs."""
+        own, (a, b) = self.embeddings, (np.flatnonzero(rows >= 0) for rows in (left, right))
+        vectors = {"left_vectors": own.left_vectors[left[a]], "right_vectors": own.right_vectors[right[b]]}
+        hubness = self.left_hubness[left[a]], self.right_hubness[right[b]]
+        embeddings = replace(own, left=a, right=b, **vectors)
+        return DenseNeighbours(self.pairs[:0], embeddings, *hubness, self.centres, self.size)
+
+    def in_keeping_with(self, known: DenseNeighbours) -> DenseNeighbours:
+        """Return these neighbours with the hubness of the `known` entities, so that their pairs keep their weights."""
+        hubness = {}
+        for side in ("left", "right"):
+            at = positions_in(getattr(known.embeddings, side), getattr(self.embeddings, side))
+            hubness[side] = getattr(self, f"{side}_hubness").copy()
+            hubness[side][at >= 0] = getattr(known, f"{side}_hubness")[at[at >= 0]]
+        return replace(self, left_hubness=hubness["left"], right_hubness=hubness["right"], size=known.size)
+
+    def right_index(self) -> Any:
+        return index_of(_centred(self.embeddings.right_vectors, self.centres[1]))
+
+    def of_queries(self, rows: np.ndarray, vectors: np.ndarray, index: Any) -> DenseNeighbours:
+        """Return the neighbours of some `vectors` in the `right_index`. Their `rows` replace the left side."""
+        (query, hits), hubness = _nearest(_centred(vectors, self.centres[0]), index)
+        own = replace(self.embeddings, left=rows, left_vectors=vectors)
+        pairs = pd.DataFrame({"left": rows[query], "right": own.right[hits]})
+        return replace(self, pairs=pairs, embeddings=own, left_hubness=hubness)
 
     def if_informative(self, settled: pd.DataFrame) -> DenseNeighbours:
         """Drop all pairs if the encoder misses even the `settled` ones: on names like Q42 its cosines are noise."""
@@ -92,12 +118,13 @@ class DenseNeighbours:
         return evidence
 
 
-def search_indexes(embeddings: Embeddings, indexes: Indexes) -> DenseNeighbours:
+def search_indexes(embeddings: Embeddings, indexes: Indexes, centres: np.ndarray | None = None) -> DenseNeighbours:
     """Find each embedded entity's nearest neighbours on the other side, in both directions."""
-    (a, b), left_hubness = _nearest(_centred(embeddings.left_vectors), placed(indexes.right))
-    (d, c), right_hubness = _nearest(_centred(embeddings.right_vectors), placed(indexes.left))
+    if centres is None:
+        centres = np.array([_centre(embeddings.left_vectors), _centre(embeddings.right_vectors)])
+    searched = map(placed, (indexes.right, indexes.left))
+    ((a, b), left_hubness), ((d, c), right_hubness) = map(_nearest, _centred_sides(embeddings, centres), searched)
     pairs = union((embeddings.left[a], embeddings.right[b]), (embeddings.left[c], embeddings.right[d]))
-    centres = np.array([_centre(embeddings.left_vectors), _centre(embeddings.right_vectors)])
     return DenseNeighbours(pairs, embeddings, left_hubness, right_hubness, centres, len(embeddings))
 
 

@@ -17,13 +17,14 @@ from em_dagster.assets.registering import register_version
 from em_dagster.cli.forgetting import check_no_copies, forget_runs, no_such_job, remove
 from em_dagster.config.job import Job
 from em_dagster.core.errors import InputError
+from em_dagster.core.strings import with_objects
 from em_dagster.model.contents import Run
 from em_dagster.model.reuse import unusable
 from em_dagster.resolving.clusters import RECORD, read_ledger, renamed, write_ledger
 from em_dagster.resources.code_versions import training_version
 from em_dagster.resources.instance import job_lock
 from em_dagster.resources.registry import Registry
-from em_dagster.resources.tracking import TrackedRun
+from em_dagster.resources.tracked_run import TrackedRun
 from em_dagster.stages.context import Context
 from em_dagster.stages.refitting import refitted, without
 from em_dagster.storage import formats
@@ -53,7 +54,7 @@ def erase(name: str, ids: Sequence[str], home: Home) -> str:
 
 
 def _ledger(job: Job, home: Home) -> pd.DataFrame:
-    return renamed(read_ledger(replace(home, job=job.name).ledger), list(job.inputs))
+    return with_objects(renamed(read_ledger(replace(home, job=job.name).ledger), list(job.inputs)))
 
 
 def _named(ledger: pd.DataFrame, ids: Sequence[str], job: str) -> pd.DataFrame:
@@ -98,7 +99,7 @@ def _erase(job: Job, records: pd.DataFrame, home: Home) -> str:
         number = register_version(registry, job, tracked.id, model)
         registry.promote(job.name, number)
         tracked.end(failed=False)
-        earlier = [found for found in earlier if str(found.version) != number]
+        earlier = [found for found in earlier if found.version != number]
     for found in earlier:
         registry.delete(found)
     forget_runs(job.name, home)

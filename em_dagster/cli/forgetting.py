@@ -12,8 +12,8 @@ from pathlib import Path
 from em_dagster.config.job import Job
 from em_dagster.core.errors import InputError
 from em_dagster.resources.instance import job_lock, open_instance
+from em_dagster.resources.mlflow_client import store_uri
 from em_dagster.resources.registry import Registry
-from em_dagster.resources.tracking import store_uri
 from em_dagster.resources.upgrading import run_mlflow
 from em_dagster.storage.home import Home
 

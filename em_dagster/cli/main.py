@@ -19,7 +19,6 @@ PATH = click.Path(path_type=Path)
 PORT = click.IntRange(1, 65535)
 SCHEMES = "auto, values, fixed, random, valid, plain, span, json or walks"
 CARDINALITIES = click.Choice(["auto", "one-to-one", "many-to-one", "one-to-many", "many-to-many"], case_sensitive=False)
-COLLECT_AFTER = 100_000  # new objects; at Python's 700, collections take a fifth of the time of the imports
 
 
 class Commands(click.Group):
@@ -136,19 +135,20 @@ def run(job: Path, **flags: Any) -> None:
 
 def _run(origin: str | Path, dry_run: bool | None = None, no_labels: bool | None = None, **flags: Any) -> None:
     """`origin` is a job file, or the command whose flags make the job."""
-    gc.set_threshold(COLLECT_AFTER)
-    atexit.register(gc.freeze)  # or the interpreter walks every module's objects again as it ends
+    _with_tracking_process()
     from em_dagster.config.job import Job, load_job
 
     given = {key: value for key, value in flags.items() if value is not None}
     once = {key: given.pop(key) for key in ("retrain", "allow_shrinking") if key in given}
     job = load_job(origin) if isinstance(origin, Path) else Job.checked(given, origin).anchored(Path.cwd())
-    from em_dagster.cli import running
     from em_dagster.storage.saved_jobs import under_earlier_name
 
     if no_labels and job.labels:
         raise InputError("Give either --labels or --no-labels.")
     job = under_earlier_name(job, home := Home.find())
+    _registry(job.name, job.tracking_uri)
+    from em_dagster.cli import running
+
     job = job if no_labels or isinstance(origin, Path) else running.with_earlier_labels(job, home)
     gc.freeze()  # so that no collection walks the modules
     click.echo((running.dry_run if dry_run else running.run_job)(job, home, **once))
@@ -161,9 +161,11 @@ def _run(origin: str | Path, dry_run: bool | None = None, no_labels: bool | None
 @TRACKING
 def lookup(model: str, fields: tuple[str, ...], top: int, tracking_uri: str | None) -> None:
     """Print, as JSON, the records of a job's model that one record is likeliest to be."""
+    _with_tracking_process()
+    registry = _registry(model.removeprefix("models:/"), tracking_uri)
     from em_dagster.cli.models import look_up
 
-    click.echo(look_up(_registry(model.removeprefix("models:/"), tracking_uri), model, fields, top))
+    click.echo(look_up(registry, model, fields, top))
 
 
 @main.command()
@@ -173,6 +175,7 @@ def lookup(model: str, fields: tuple[str, ...], top: int, tracking_uri: str | No
 @TRACKING
 def explain(job: str, left_id: str, right_id: str, tracking_uri: str | None) -> None:
     """Say why two records of a job do or do not match. JOB is its name, its file or one of its models."""
+    _with_tracking_process()
     from em_dagster.cli.models import explain_pair
     from em_dagster.config.job import load_job
     from em_dagster.storage.saved_jobs import under_earlier_name
@@ -195,9 +198,23 @@ def models(job: str, champion: int | None, tracking_uri: str | None) -> None:
 
 
 def _registry(name: str, uri: str | None) -> Any:
+    """Return the registry of a job or a model. The tracking process opens it while this one imports."""
     from em_dagster.resources.registry import Registry
+    from em_dagster.resources.tracking_process import in_advance
 
-    return Registry(Home(Home.find().root, re.split(r"\W", name)[0]), uri)
+    registry = Registry(Home(Home.find().root, re.split(r"\W", name)[0]), uri)
+    if not uri:  # a server that is down would be waited for twice
+        in_advance(registry.open)
+    return registry
+
+
+def _with_tracking_process() -> None:
+    """Start MLflow in a second process, for as long as the command runs. Call it before importing anything heavy."""
+    from em_dagster.resources.tracking_process import COLLECT_AFTER, tracking_process
+
+    gc.set_threshold(COLLECT_AFTER)
+    atexit.register(gc.freeze)  # or the interpreter walks every module's objects again as it ends
+    click.get_current_context().with_resource(tracking_process())
 
 
 @main.command()

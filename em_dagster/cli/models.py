@@ -6,12 +6,11 @@ import json
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from em_dagster.core.errors import InputError
 from em_dagster.linker import Linker
-from em_dagster.model.contents import settings_of
-from em_dagster.resources.registry import MODEL_URI, Registry
+from em_dagster.resources.registry import MODEL_URI, Registry, Version
+from em_dagster.storage.model_settings import settings_of
 
 
 def look_up(registry: Registry, uri: str, fields: Sequence[str], most: int) -> str:
@@ -39,7 +38,7 @@ def _linker(registry: Registry, uri: str) -> Linker:
     return Linker.load(folder)
 
 
-def _versions(registry: Registry, name: str) -> list[Any]:
+def _versions(registry: Registry, name: str) -> list[Version]:
     if not MODEL_URI.fullmatch(f"models:/{name}/1") or not (versions := registry.versions(name)):
         raise InputError(f"No model is registered as {name}. Give the name of a job that has run.")
     return versions
@@ -52,6 +51,6 @@ def list_versions(registry: Registry, name: str, champion: int | None) -> str:
     aliases = registry.aliases(name)
     return "\n".join(
         f"models:/{name}/{found.version}  {datetime.fromtimestamp(found.creation_timestamp / 1000):%Y-%m-%d %H:%M}"
-        + "".join(f"  @{alias}" for alias, number in aliases.items() if number == str(found.version))
+        + "".join(f"  @{alias}" for alias, number in aliases.items() if number == found.version)
         for found in versions
     )

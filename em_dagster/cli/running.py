@@ -19,8 +19,8 @@ from em_dagster.reporting.summary import summary
 from em_dagster.resources.artifacts import Artifacts
 from em_dagster.resources.failures import RunResult, cause_of, remedy_of
 from em_dagster.resources.instance import close_killed_runs, job_lock, open_instance, ui_tags
+from em_dagster.resources.registry import Registry
 from em_dagster.resources.sqlite import quick_sqlite
-from em_dagster.resources.tracking import open_client
 from em_dagster.stages.records import Records
 from em_dagster.stages.scored_pairs import ScoredPairs
 from em_dagster.stages.segmenter import Segments
@@ -108,11 +108,11 @@ def _materialized(job: Job, home: Home, once: dict[str, Any], last: str | None =
     if last:
         selection = dg.AssetSelection.assets([job.name, last]).upstream().materializable()
         keys = list(selection.resolve(definitions.resolve_asset_graph()))
-    with quick_sqlite(home.folder("dagster"), home.folder("mlflow")), open_instance(home, job.cluster) as instance:
+    with quick_sqlite(home.folder("dagster")), open_instance(home, job.cluster) as instance:
         if not last:  # a job that was only tried must not be run from the UI, or by its schedule
             save_job(job, home)
         if not job.tracking_uri:  # so that a fault of the store is told in its own words
-            open_client(home.folder("mlflow"))
+            Registry(home).open()
         close_killed_runs(home, instance, job.name if job.cluster else None)
         result = launch(job.but(**once), home, instance, keys, ui_tags(job.name))
     if not result.success:

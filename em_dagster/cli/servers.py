@@ -19,7 +19,8 @@ import psutil
 from em_dagster.config.cluster import Cluster
 from em_dagster.core.errors import InputError
 from em_dagster.resources.instance import close_killed_runs, dagster_home, open_instance
-from em_dagster.resources.tracking import latest_runs_page, open_client, page_url, store_uri
+from em_dagster.resources.mlflow_client import open_client, store_uri
+from em_dagster.resources.tracked_run import latest_runs_page, page_url
 from em_dagster.resources.upgrading import mlflow_environment
 from em_dagster.storage.home import MLFLOW_PORT_VARIABLE, Home
 

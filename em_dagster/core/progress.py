@@ -2,33 +2,41 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 T = TypeVar("T")
-_console = Console(stderr=True)
-_columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-_bars = Progress(*_columns, console=_console, transient=True, disable=not _console.is_terminal, refresh_per_second=4)
+
+
+@cache
+def _bars() -> Progress:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    return Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4)
 
 
 @contextmanager
 def working(what: str, total: int | None = None) -> Iterator[Callable[[], None]]:
     """Show a progress bar while the block runs, and yield the function that advances it."""
-    if _bars.disable:
+    if not (sys.stderr and sys.stderr.isatty()):
         yield lambda: None
         return
-    _bars.start()
-    task = _bars.add_task(what, total=total)
+    (bars := _bars()).start()
+    task = bars.add_task(what, total=total)
     try:
-        yield lambda: _bars.advance(task)
+        yield lambda: bars.advance(task)
     finally:
-        _bars.remove_task(task)
-        if not _bars.tasks:
-            _bars.stop()
+        bars.remove_task(task)
+        if not bars.tasks:
+            bars.stop()
 
 
 def progress(items: Sequence[T], what: str) -> Iterator[T]:

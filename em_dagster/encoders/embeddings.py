@@ -97,15 +97,14 @@ def embed_more(
     cache: Path | None,
 ) -> Embeddings:
     """Return `known` with vectors for the `fresh` records, if every other record has one. Otherwise it is unchanged."""
-    sides = [(corpus["text"].to_numpy(), new) for corpus, new in zip((left, right), fresh, strict=True)]
-    others = sum((texts != "").sum() - (texts[new] != "").sum() for texts, new in sides)
-    if known.model == "none" or len(known) < others:
+    corpora, embedded = [corpus["text"].to_numpy() for corpus in (left, right)], (known.left, known.right)
+    lacking = [np.setdiff1d(np.flatnonzero(texts != ""), old) for texts, old in zip(corpora, embedded, strict=True)]
+    if known.model == "none" or not all(np.isin(*both).all() for both in zip(lacking, fresh, strict=True)):
         return known
     encoder, parts = open_encoder(spec.but(encoder=known.model)), []
-    for (texts, new), old, vectors in zip(
-        sides, (known.left, known.right), (known.left_vectors, known.right_vectors), strict=True
+    for texts, new, old, vectors in zip(
+        corpora, lacking, embedded, (known.left_vectors, known.right_vectors), strict=True
     ):
-        new = new[texts[new] != ""]
         order = np.argsort(both := np.r_[old, new])
         added = cached_vectors(encoder, list(texts[new]), cache).reshape(len(new), vectors.shape[1])
         parts.append((both[order], np.concatenate([vectors, added])[order]))

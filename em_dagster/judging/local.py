@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from jinja2 import TemplateError
-
 from em_dagster.encoders.devices import device, inferred, precision
 from em_dagster.encoders.loading import fingerprint, from_pretrained, without_control_tokens
 from em_dagster.judging.chat import Reply
@@ -48,6 +46,8 @@ class LocalModel:
 
     def _framed(self, question: Question) -> str:
         """Return the question as one prompt, in the model's chat template if it has one."""
+        from jinja2 import TemplateError
+
         system, user = question.system, without_control_tokens(self.tokenizer, question.user)
         if not self.tokenizer.chat_template:
             return f"{system}\n{user}\n{question.lead}"

@@ -3,29 +3,22 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.blocking.key_index import KeyIndex
 from em_dagster.comparing.fitted import Fields
 from em_dagster.config.settings import Cardinality
-from em_dagster.core.errors import DamagedError, InputError
 from em_dagster.encoders.checkpoints import Checkpoint
-from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.judging.segmenter import Segmenter
 from em_dagster.reading.entities import EntitySet
 from em_dagster.scoring.scorer import Scorer, Training
-from em_dagster.storage.checksums import damaged
 from em_dagster.text.terms import Vocabulary
-
-FORMAT_VERSION = 2
-SETTINGS_FILE = "em-dagster.json"  # beside a model's own files: the format, the kind, and how to open it
 
 
 @dataclass(frozen=True)
@@ -119,29 +112,11 @@ class Model:
     origin: Origin
     outcome: Outcome
     training: Training
-    embeddings: Embeddings
+    dense: DenseNeighbours
     checkpoint: Checkpoint | None
     serving: Serving
     index: Index
     run: Run
-
-
-def settings_of(folder: Path) -> dict[str, Any]:
-    """Read the settings file of a model's folder. A missing, damaged or newer one is an error."""
-    try:
-        settings = json.loads((folder / SETTINGS_FILE).read_bytes())
-        newer = settings["format"] > FORMAT_VERSION
-    except (FileNotFoundError, NotADirectoryError):
-        raise DamagedError(f"{folder} holds no em-dagster model. Restore it, or name another version.") from None
-    except (ValueError, LookupError, TypeError):
-        raise damaged(folder / SETTINGS_FILE) from None
-    if newer:
-        raise InputError(f"The model in {folder} was saved by a newer release. Upgrade em-dagster.")
-    return dict(settings)
-
-
-def write_settings(folder: Path, settings: dict[str, Any]) -> None:
-    (folder / SETTINGS_FILE).write_text(json.dumps({"format": FORMAT_VERSION, **settings}))
 
 
 def digest(*parts: object) -> str:

@@ -24,7 +24,7 @@ def explain(parts: LazyModel, left_id: str, right_id: str) -> Explanation:
     if parts.within and a == b:
         raise InputError(f"'{left_id}' and '{right_id}' are one record. Give two.")
     records = left.take(np.array([a])), right.take(np.array([b]))
-    compared = Compared(parts, *(records[::-1] if parts.within and a > b else records))
+    compared = Compared(parts, *(records[::-1] if parts.within and a > b else records), *np.zeros((2, 1), int))
     pair = pd.DataFrame([sorted([a, b]) if parts.within else [a, b]], columns=["left", "right"])
     scored = parts.run.scored
     found = scored[(scored["left"] == pair["left"][0]) & (scored["right"] == pair["right"][0])]
@@ -62,7 +62,7 @@ def explain(parts: LazyModel, left_id: str, right_id: str) -> Explanation:
 
 def _position(records: EntitySet, key: str) -> int:
     """Return the position of the record with this id. Where several sources have an id, it is written SOURCE:ID."""
-    places = np.flatnonzero(records.ids == str(key))
+    places = np.flatnonzero(records.records["id"] == str(key))
     if len(places) == 1:
         return int(places[0])
     if (place := found_in([str(key)], records.shown_ids)[0]) >= 0:
@@ -77,7 +77,7 @@ def _position(records: EntitySet, key: str) -> int:
 def _evidence(parts: LazyModel, compared: Compared, pair: pd.DataFrame) -> pd.DataFrame:
     names, more = parts.serving.evidence, []
     if "meaning" in names:
-        more.append(parts.dense[0].evidence(pair))
+        more.append(parts.dense.evidence(pair))
     if "facts" in names and (right := parts.run.right) is not None:
         left = parts.run.left
         matcher = GraphMatcher(left, right, terms_of(left, right), None, compared.typed, "one-to-one")

@@ -1,11 +1,13 @@
-"""Looking up one record in a fitted model, with the job's own evidence and scorer, and with no source files."""
+"""Looking up records in a fitted model, with the job's own evidence and scorer, and with no source files."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +18,18 @@ from scipy import sparse
 from em_dagster.blocking.candidates import BY_KEYS
 from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.blocking.lexical import BY_GRAMS, BY_WORDS
-from em_dagster.blocking.search import search
+from em_dagster.blocking.search import Found, pair_indices, search, union
 from em_dagster.config.encoders import Embedding
+from em_dagster.core.arrays import starts_of
+from em_dagster.core.compiled import parts
 from em_dagster.core.errors import InputError
+from em_dagster.core.strings import arrow, column_of, objects
 from em_dagster.encoders.choice import open_encoder
 from em_dagster.graphs.neighbours import NO_NEIGHBOURS
 from em_dagster.judging.distances import by_ranking
 from em_dagster.judging.hard_cases import is_hard
 from em_dagster.model.parts import Compared, LazyModel
-from em_dagster.model.reuse import TUNED
+from em_dagster.model.reuse import TUNED, first_equal
 from em_dagster.reading.cells import flattened
 from em_dagster.reading.entities import EntitySet
 from em_dagster.resolving.reasons import column_reasons, field_reasons
@@ -33,10 +38,11 @@ from em_dagster.text.tokens import grams, tokens
 
 COLUMNS = ["row", "rank", "id", "source", "cluster_id", "weight", "probability", "match", "hard", "reason", "record"]
 SHOWN = 5  # candidates for each row, by default
+BATCH = 1000  # rows that are searched for and compared together
 
 
 class Lookup:
-    """Finds and scores a new record's candidates among a model's records."""
+    """Finds and scores new records' candidates among a model's records."""
 
     def __init__(self, parts: LazyModel) -> None:
         self._parts, self._model, self._index = parts, parts.serving, parts.index
@@ -44,93 +50,135 @@ class Lookup:
             pd.Index(terms, dtype=object) for terms in (self._index.words, self._index.grams["term"])
         )
 
-    def predict(self, rows: Iterable[Mapping[str, Any]], most: int = SHOWN) -> pd.DataFrame:
+    def predict(self, rows: Sequence[Mapping[str, Any]], most: int = SHOWN) -> pd.DataFrame:
         """Return the likeliest partners of each row, with rows counted from 0. A row like no record has none."""
-        found = [self._ranked(self._record(row), most).assign(row=number) for number, row in enumerate(rows)]
-        found = [ranked for ranked in found if len(ranked)]
-        return pd.concat(found, ignore_index=True)[COLUMNS] if found else pd.DataFrame(columns=COLUMNS)
+        batches = (self._ranked(self._records(rows[part]), part.start, most) for part in parts(len(rows), BATCH))
+        found = [ranked for ranked in batches if ranked is not None] if rows else []
+        return pd.concat(found, ignore_index=True) if found else pd.DataFrame(columns=COLUMNS)
 
-    def _ranked(self, record: EntitySet, most: int) -> pd.DataFrame:
-        model, listed = self._model, self._index.records
-        dense = self._dense_neighbours(record) if model.embedding and len(record.attributes) else None
-        near = np.unique(np.concatenate([*self._candidates(record), dense.pairs["right"] if dense else []])).astype(int)
-        near = near[listed["cluster_id"].iloc[near].notna()]  # outside the job's type, an entity has none
-        if not len(near):
-            return pd.DataFrame()
+    def _ranked(self, records: EntitySet, first_row: int, most: int) -> pd.DataFrame | None:
+        model, listed, dense = self._model, self._index.records, self._dense_neighbours(records)
+        row, record = pair_indices(union(*self._candidates(records), *[pair_indices(dense.pairs)] if dense else []))
+        wanted = self._parts.sides[1].wanted[record]
+        if not wanted.any():
+            return None
+        row, record = row[wanted], record[wanted]
+        near, other = np.unique(record, return_inverse=True)
         others = self._parts.sides[1].take(near)
-        compared = Compared(self._parts, record, others)
-        pairs, base, segmenter = compared.pairs, model.scorer.base, model.segmenter
-        evidence = pd.concat([compared.evidence, dense.evidence(pairs.assign(right=near)) if dense else None], axis=1)
+        compared = Compared(self._parts, records, others, row, other)
+        evidence, base, segmenter = compared.evidence, model.scorer.base, model.segmenter
+        if dense:
+            evidence = pd.concat([evidence, dense.evidence(pd.DataFrame({"left": row, "right": record}))], axis=1)
         if "facts" in model.evidence:
             evidence = evidence.assign(**dict.fromkeys(NO_NEIGHBOURS, np.float32(0)))
 
-        # Trees are left out: they read a pair's competitors on the other side, which one row does not have.
+        # Rows do not compete for a record. So trees are left out too: they read a pair's competitors on that side.
+        apart = pd.DataFrame({"left": row, "right": np.arange(len(row))})
         weight = base.linear.log_odds(evidence.reindex(columns=model.evidence))
-        probability = base.probability(pairs, weight, compared.rules.decided(pairs), model.cardinality)
-        scored, best = pairs.assign(probability=probability), np.lexsort((-weight, -probability))[:most]
+        probability = base.probability(apart, weight, compared.rules.decided(compared.pairs), model.cardinality)
+        apart["probability"] = probability
+        nearest = by_ranking(apart, len(segmenter.weights))
+        order, rank = np.lexsort((-weight, -probability, row)), np.arange(len(row)) - np.searchsorted(row, row)
+        best = order[rank < most]
         if model.fields.graphs:
-            reasons = column_reasons(compared.terms, model.aligned, pairs.iloc[best])
+            reasons = column_reasons(compared.terms, model.aligned, compared.pairs.take(best))
         else:
-            reasons = field_reasons(compared.typed, compared.terms, pairs.iloc[best])
+            reasons = field_reasons(compared.typed, compared.terms, compared.pairs.take(best))
         return pd.DataFrame(
             {
-                "rank": np.arange(1, len(best) + 1),
-                **{name: listed[name].to_numpy()[near[best]] for name in ("id", "source", "cluster_id")},
+                "row": first_row + row[best].astype(int),
+                "rank": rank[rank < most] + 1,
+                **{name: objects(arrow(listed[name].array.take(record[best]))) for name in listed},
                 "weight": weight[best],
                 "probability": probability[best],
                 "match": probability[best] > model.cut,
-                "hard": is_hard(segmenter, by_ranking(scored, len(segmenter.weights)), scored)[0],
-                "reason": reasons.to_pylist(),
-                "record": _documents(others)[best],
+                "hard": is_hard(segmenter, nearest, apart)[np.searchsorted(nearest.left, row[best])],
+                "reason": objects(reasons),
+                "record": _documents(others)[other[best]],
             }
         )
 
-    def _record(self, row: Mapping[str, Any]) -> EntitySet:
-        """Return the row as an entity. The id and ignored columns are skipped, and an unknown one is refused."""
+    def _records(self, rows: Sequence[Mapping[str, Any]]) -> EntitySet:
+        """Return the rows as entities. The id and ignored columns are skipped, and an unknown one is refused."""
         names, values = self._model.names, set()
-        for header, value in flattened(row, "the row"):
-            if value and header.casefold() not in {*names, "id"}:
-                known = ", ".join(name for name, column in names.items() if column)
-                raise InputError(f"The model knows no column '{header}'. It has {known}.")
-            if value and names.get(header.casefold()):
-                values.add((0, names[header.casefold()], value, ""))
+        for entity, row in enumerate(rows):
+            for header, value in flattened(row, "the row"):
+                if value and header.casefold() not in {*names, "id"}:
+                    known = ", ".join(name for name, column in names.items() if column)
+                    raise InputError(f"The model knows no column '{header}'. It has {known}.")
+                if value and names.get(header.casefold()):
+                    values.add((entity, names[header.casefold()], value, ""))
         cells = pd.DataFrame(sorted(values), columns=["entity", "column", "value", "language"]).astype({"entity": int})
-        return replace(self._blank, attributes=cells)
+        ids = pd.DataFrame({"id": column_of([""] * len(rows)), "wanted": True})
+        return replace(self._blank, records=ids, attributes=cells)
 
     @cached_property
     def _blank(self) -> EntitySet:
-        empty = self._parts.sides[0].take(np.zeros(0, int))
-        return replace(empty, records=pd.DataFrame({"id": [""], "wanted": True}))
+        return self._parts.sides[0].take(np.zeros(0, int))
 
-    def _candidates(self, record: EntitySet) -> list[np.ndarray]:
-        """Search by keys, words and n-grams. It keeps twice a batch's hits, as a batch also searches in reverse."""
-        fields, index, worded = self._model.fields, self._index, self._model.fields.respelled(record)
-        alone = fields.comparer(record) if self._parts.within else fields.comparer(record, self._blank)
-        found = [index.by_key.nearest(fields.blocks(alone)[:1], 2 * BY_KEYS)[1]]
+    def _candidates(self, records: EntitySet) -> list[Found]:
+        """Search by keys, words and n-grams. It keeps twice a run's hits, as a run also searches in reverse."""
+        fields, index = self._model.fields, self._index
+        alone = fields.comparer(records) if self._parts.within else fields.comparer(records, self._blank)
+        found = [index.by_key.nearest(fields.blocks(alone), 2 * BY_KEYS)]
+        if not fields.uses_words:
+            return found
+        worded = fields.respelled(records)
         cells = described_cells(worded, worded, self._model.vocabulary.left)
-        texts = list(zip(cells["text"], cells["short"], strict=True))
-        words = self._words.get_indexer(pd.unique(np.array([w for text, _ in texts for w in tokens(text)], object)))
-        pieces = self._grams.get_indexer(
-            pd.unique(np.array([g for text, short in texts if short for w in tokens(text) for g in grams(w)], object))
-        )
-        for own, weights, postings, k in (
-            (words[words >= 0], None, index.by_word, BY_WORDS),
-            (pieces[pieces >= 0], index.grams["idf"].to_numpy(), index.by_gram, BY_GRAMS),
-        ):
-            query = np.ones(len(own), np.float32) if weights is None else weights[own]
-            found.append(search(sparse.csr_array(query[None]), postings[own], 2 * k)[1])
-        return found
+        texts = zip(cells["entity"], cells["text"], cells["short"], strict=True)
+        words = [(entity, word, short) for entity, text, short in texts for word in tokens(text)]
+        pieces = [(entity, gram) for entity, word, short in words if short for gram in grams(word)]
+        return [
+            *found,
+            _searched([each[:2] for each in words], self._words, None, index.by_word, 2 * BY_WORDS),
+            _searched(pieces, self._grams, index.grams["idf"].to_numpy(), index.by_gram, 2 * BY_GRAMS),
+        ]
+
+    def _dense_neighbours(self, records: EntitySet) -> DenseNeighbours | None:
+        """Give a row the vector of an embedded left record that it equals or, if all were embedded, a new one."""
+        if not (self._model.embedding or "meaning" in self._model.evidence):
+            return None
+        stored = self._parts.dense
+        equal = first_equal(records.digests, self._embedded_digests)
+        known = stored.renumbered(equal, equal[:0])
+        rows, vectors = known.embeddings.left, known.embeddings.left_vectors
+        if self._model.embedding and (texts := self._texts(records, equal < 0)):
+            rows, vectors = np.r_[rows, list(texts)], np.r_[vectors, self._encoder.encode([*texts.values()])]
+        if not len(rows) or not len(stored.embeddings.right):
+            return None
+        return stored.of_queries(rows, vectors, self._vector_index).in_keeping_with(known)
+
+    def _texts(self, records: EntitySet, wanted: np.ndarray) -> dict[int, str]:
+        """Return the text of each wanted row that has any, as the scheme `values` writes it."""
+        order, cells = list(self._model.embedding["order"]), records.attributes[["entity", "column", "value"]]
+        listed = [cell for cell in cells.to_numpy(object) if wanted[cell[0]] and cell[1] in order]
+        listed.sort(key=lambda cell: (cell[0], order.index(cell[1])))
+        return {row: " ".join(dict.fromkeys(cell[2] for cell in own)) for row, own in groupby(listed, itemgetter(0))}
+
+    @cached_property
+    def _embedded_digests(self) -> np.ndarray:
+        return self._parts.part("run/left").digests[self._parts.dense.embeddings.left]
+
+    @cached_property
+    def _vector_index(self) -> Any:
+        return self._parts.dense.right_index()
 
     @cached_property
     def _encoder(self) -> Any:
         spec, tuned = Embedding.model_validate(self._model.embedding["spec"]), Path(self._parts.folder or "", TUNED)
         return open_encoder(spec.but(encoder=str(tuned)) if self._parts.folder and tuned.is_dir() else spec)
 
-    def _dense_neighbours(self, record: EntitySet) -> DenseNeighbours:
-        (dense, indexes), order = self._parts.dense, list(self._model.embedding["order"])
-        cells = [cell for cell in record.attributes[["column", "value"]].to_numpy() if cell[0] in order]
-        text = " ".join(dict.fromkeys(value for _, value in sorted(cells, key=lambda cell: order.index(cell[0]))))
-        return dense.of_one(self._encoder.encode([text]), indexes.right)
+
+def _searched(
+    held: Sequence[tuple[int, str]], terms: pd.Index, weights: np.ndarray | None, postings: sparse.csr_array, k: int
+) -> Found:
+    """Search the postings for the terms that each row has. Only those terms' lists are read."""
+    distinct = list(dict.fromkeys(held))
+    row, term = np.array([row for row, _ in distinct], int), terms.get_indexer([term for _, term in distinct])
+    row, term = row[term >= 0], term[term >= 0]
+    (place, used), starts = pd.factorize(term), starts_of(np.bincount(row))
+    values = np.ones(len(term), np.float32) if weights is None else weights[term]
+    return search(sparse.csr_array((values, place, starts), shape=(len(starts) - 1, len(used))), postings[used], k)
 
 
 def _documents(entities: EntitySet) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any, get_type_hints
 import numpy as np
 import pandas as pd
 
-from em_dagster.blocking.dense import DenseNeighbours, Indexes, build_indexes, search_indexes
+from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.config.matching import Rules
 from em_dagster.model.contents import Index, Model, Run, Serving
 from em_dagster.reading.entities import EntitySet, stacked_records
@@ -26,11 +26,15 @@ class LazyModel:
     def __init__(self, folder: Path | None, **known: Any) -> None:
         self.folder, self._known = folder, known
 
-    def part(self, name: str) -> Any:
-        """Return the field of `Model` with this name."""
-        if name not in self._known and self.folder:
-            self._known[name] = formats.load(get_type_hints(Model)[name], self.folder / name)
-        return self._known[name]
+    def part(self, path: str) -> Any:
+        """Return a field of `Model`, such as run, or a field of that, such as run/left."""
+        outer, _, inner = path.partition("/")
+        if inner and outer in self._known:
+            return getattr(self._known[outer], inner)
+        if path not in self._known and self.folder:
+            kind = get_type_hints(Model)[outer]
+            self._known[path] = formats.load(get_type_hints(kind)[inner] if inner else kind, self.folder / path)
+        return self._known[path]
 
     def whole(self) -> Model:
         """Read every part, and return the model."""
@@ -51,27 +55,32 @@ class LazyModel:
     @property
     def within(self) -> bool:
         """Whether the model is a dedupe job's."""
-        return self.run.right is None
+        return self.part("run/right") is None
 
     @cached_property
     def sides(self) -> tuple[EntitySet, EntitySet]:
-        """The left and the right records, each with the cells that the other could have too."""
-        left, right = self.run.left, self.run.right
-        return (left, left) if right is None else (comparable(left, right), comparable(right, left))
+        left = self.part("run/left")
+        return comparable_sides(left, left if self.within else self.part("run/right"))
 
-    @cached_property
-    def dense(self) -> tuple[DenseNeighbours, Indexes]:
-        indexes = build_indexes(self.part("embeddings"))
-        return search_indexes(self.part("embeddings"), indexes), indexes
+    @property
+    def dense(self) -> DenseNeighbours:
+        return self.part("dense")
+
+
+def comparable_sides(left: EntitySet, right: EntitySet) -> tuple[EntitySet, EntitySet]:
+    """Return each side with the cells that the other could have too. Only a graph has edges and languages to adapt."""
+    adapted = left is not right and (left.is_graph or right.is_graph)
+    return (comparable(left, right), comparable(right, left)) if adapted else (left, right)
 
 
 class Compared:
-    """The evidence of one record against a few others, from the same functions and statistics as the job's pairs."""
+    """The evidence of some records against a few others, from the same functions and statistics as the job's pairs."""
 
-    def __init__(self, parts: LazyModel, record: EntitySet, others: EntitySet) -> None:
-        model, count = parts.serving, len(others)
-        sides = [stacked_records(record, others)] if parts.within else [record, others]
-        self.pairs = pd.DataFrame({"left": np.zeros(count, int), "right": np.arange(count) + parts.within})
+    def __init__(self, parts: LazyModel, records: EntitySet, others: EntitySet, a: np.ndarray, b: np.ndarray) -> None:
+        """Each pair has the record at a position in `a` and the other at that in `b`."""
+        model = parts.serving
+        sides = [stacked_records(records, others)] if parts.within else [records, others]
+        self.pairs = pd.DataFrame({"left": a, "right": b + parts.within * len(records)})
         self.typed = FieldEvidence(model.fields.comparer(*sides), model.scorer.weights, not model.fields.graphs)
         left, *right = (model.fields.respelled(side, at) for at, side in enumerate(sides))
         self.terms = model.vocabulary.terms(left, right[0] if right else None)

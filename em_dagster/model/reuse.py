@@ -11,15 +11,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.blocking.search import pair_indices, pair_keys, union
+from em_dagster.core.arrays import positions_in
 from em_dagster.core.errors import DamagedError, InputError
 from em_dagster.encoders.checkpoints import Checkpoint
-from em_dagster.encoders.embeddings import Embeddings
-from em_dagster.model.contents import FORMAT_VERSION, Origin, settings_of
+from em_dagster.model.contents import Origin
 from em_dagster.reading.entities import EntitySet
 from em_dagster.scoring.scorer import Training
 from em_dagster.storage import formats
 from em_dagster.storage.checksums import verify_checksums
+from em_dagster.storage.model_settings import FORMAT_VERSION, settings_of
 
 OUTGROWN = 0.4  # the share of a side that may have come or gone before the scorer is trained again
 TUNED = "encoder"  # the folder of a tuned encoder within a model's
@@ -69,15 +71,22 @@ class PreviousModel:
         a, b = self.fresh
         return pairs[pairs["left"].isin(a) | pairs["right"].isin(b)]
 
-    def embedded(self) -> Embeddings:
-        """Return the model's embeddings of the records that are still there."""
-        own = self.stored(Embeddings, "embeddings")
-        a, b, tuned = self.left[own.left], self.right[own.right], Path(self.folder, TUNED)
-        x, y = (np.argsort(at)[(at < 0).sum() :] for at in (a, b))
-        name = str(tuned) if tuned.is_dir() else own.model
-        return replace(
-            own, model=name, left=a[x], right=b[y], left_vectors=own.left_vectors[x], right_vectors=own.right_vectors[y]
-        )
+    def dense(self, left: EntitySet, right: EntitySet) -> DenseNeighbours | None:
+        """Return the model's vectors for today's records, if there is a model.
+
+        A new record that equals an embedded one has that one's vector, as it does in a lookup.
+        """
+        if not self.folder:
+            return None
+        own, tuned, rows = self.stored(DenseNeighbours, "dense"), Path(self.folder, TUNED), []
+        for side, today, fresh in zip(("left", "right"), (left, right), self.fresh, strict=True):
+            embedded, row = getattr(own.embeddings, side), np.full(len(today) + 1, -1)
+            row[getattr(self, side)[embedded]] = np.arange(len(embedded))  # the last place takes those that are gone
+            if len(embedded) and len(fresh):
+                row[fresh] = first_equal(today.digests[fresh], self.stored(EntitySet, f"run/{side}").digests[embedded])
+            rows.append(row[:-1])
+        name = str(tuned) if tuned.is_dir() else own.embeddings.model
+        return replace(own, embeddings=replace(own.embeddings, model=name)).renumbered(*rows)
 
     def checkpoint(self) -> Checkpoint | None:
         own = self.stored(Checkpoint, "checkpoint")
@@ -112,6 +121,12 @@ class PreviousModel:
             whole = ~np.isin(groups, groups[self.left < 0])
             cluster[self.left[whole]] = groups[whole]
         return cluster
+
+
+def first_equal(hashes: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Return the index of each hash's first occurrence in `among`, or -1."""
+    distinct, first = np.unique(among, return_index=True)
+    return np.append(first, -1)[positions_in(distinct, hashes)]
 
 
 def load_previous_model(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from em_dagster.core.strings import with_objects
 from em_dagster.fields.base import Field
 from em_dagster.reading.entities import EntitySet
 
@@ -27,6 +28,7 @@ def wide(entities: EntitySet) -> pd.DataFrame:
 
 def joined_matches(matches: pd.DataFrame, left: EntitySet, right: EntitySet) -> pd.DataFrame:
     """Return the matches with both records' columns, prefixed left_ and right_."""
+    matches = with_objects(matches)
     for side, entities in (("left", left), ("right", right)):
         matches = matches.join(wide(entities).add_prefix(f"{side}_"), on=f"{side}_id", rsuffix="_original")
     return matches
@@ -35,7 +37,7 @@ def joined_matches(matches: pd.DataFrame, left: EntitySet, right: EntitySet) -> 
 def joined_clusters(clusters: pd.DataFrame, sources: dict[str, EntitySet]) -> pd.DataFrame:
     """Return the cluster table with each record's own columns, sorted by cluster."""
     rows = pd.concat({name: wide(entities) for name, entities in sources.items()}).fillna("")
-    table = clusters.join(rows, on=["source", "id"], rsuffix="_original")
+    table = with_objects(clusters).join(rows, on=["source", "id"], rsuffix="_original")
     return table.sort_values(["cluster_id", "source", "id"], ignore_index=True)
 
 
@@ -44,7 +46,8 @@ def merged(clusters: pd.DataFrame, records: EntitySet, fields: Sequence[Field]) 
 
     The columns of an address, a location or a birth date all come from one record, the one that fills most of them.
     """
-    cluster = records.records[["source", "id"]].merge(clusters, how="left")["cluster_id"].to_numpy()
+    clusters = with_objects(clusters)
+    cluster = with_objects(records.records[["source", "id"]]).merge(clusters, how="left")["cluster_id"].to_numpy()
     cells = wide(records).set_axis(pd.Index(cluster, name=CLUSTER))
     together = [[name for names in each.left.values() for name in names] for each in fields if each.type in INDIVISIBLE]
     alone = [[name] for name in cells if not any(name in names for names in together)]

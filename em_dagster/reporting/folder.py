@@ -11,6 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from em_dagster.core.compiled import in_threads
 from em_dagster.core.errors import InputError
 from em_dagster.core.files import content_digest
 from em_dagster.storage.atomic import move_into_place
@@ -27,7 +28,12 @@ def _ours(out: Path) -> dict[str, str]:
     """Return the name and hash of each file that is still as em-dagster wrote it."""
     written = LINE.findall(_receipt(out))
     present = {path.name: path for path in out.iterdir() if path.is_file()} if written else {}
-    return {name: hashed for hashed, name in written if name in present and content_digest(present[name]) == hashed}
+    found = _digests({present[name] for _, name in written if name in present})
+    return {name: hashed for hashed, name in written if found.get(name) == hashed}
+
+
+def _digests(paths: Collection[Path]) -> dict[str, str]:
+    return dict(in_threads(lambda path: (path.name, content_digest(path)), paths))
 
 
 def check_free(out: Path, names: Collection[str]) -> dict[str, str]:
@@ -60,7 +66,7 @@ def staged(out: Path, beside: Mapping[Path, Path]) -> Iterator[Path]:
             stage.mkdir()
             cleanup.callback(shutil.rmtree, stage, ignore_errors=True)
             yield stage
-            new = {path.name: content_digest(path) for path in stage.iterdir()}
+            new = _digests([*stage.iterdir()])
             old = check_free(out, new)
             # The receipt covers both runs, so that a crash among the renames leaves no file unclaimed.
             (stage / RECEIPT).write_text("".join(f"{h}  {n}\n" for n, h in sorted({*old.items(), *new.items()})))

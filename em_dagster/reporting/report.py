@@ -9,9 +9,8 @@ from importlib.resources import files
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, PackageLoader
 
-from em_dagster.core.strings import coded
+from em_dagster.core.strings import encoded
 from em_dagster.evaluation.metrics import Metrics, flat_numbers
 from em_dagster.reporting.review import Review
 from em_dagster.reporting.summary import summary
@@ -30,9 +29,14 @@ def report_html(
     metrics: Metrics,
     shown: Review,
 ) -> str:
+    from jinja2 import Environment, PackageLoader
+
     script = (files(__package__) / "review.js").read_text("utf-8")
     sizes = (
-        pd.Series(np.bincount(coded(tables["clusters"]["cluster_id"])[0])).clip(upper=LARGE).value_counts().sort_index()
+        pd.Series(np.bincount(encoded(tables["clusters"]["cluster_id"])[0]))
+        .clip(upper=LARGE)
+        .value_counts()
+        .sort_index()
     )
     ids = [card["ids"] for card in shown.doubtful]
     environment = Environment(loader=PackageLoader("em_dagster.reporting", "."), autoescape=True)

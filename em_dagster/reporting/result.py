@@ -5,12 +5,15 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from operator import call
 from os import PathLike
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 
+from em_dagster.core.compiled import in_threads
 from em_dagster.core.errors import InputError
 from em_dagster.core.spreadsheets import write_csv
 from em_dagster.evaluation.metrics import Metrics
@@ -21,6 +24,7 @@ from em_dagster.reporting.report import report_html
 from em_dagster.reporting.review import Review, write_workbook
 from em_dagster.reporting.summary import summary
 from em_dagster.scoring.explanation import Explanation
+from em_dagster.storage.frames import plain_table
 
 ALWAYS_WRITTEN = (
     "matches.csv",
@@ -92,17 +96,19 @@ class Result:
     def write(self, out: str | PathLike[str], beside: Mapping[Path, Path] | None = None) -> list[Path]:
         """Write the output files to a folder, and return their paths. `beside` has drafts to move with them."""
         with staged(Path(out), beside or {}) as stage:
-            for name, table in self.tables.items():
-                write_csv(table, stage / f"{name}.csv")
-            self.ranking.to_parquet(
-                stage / "candidates.parquet", index=False, use_dictionary=["left_id"], write_statistics=False
-            )
-            (stage / "metrics.json").write_text(json.dumps(self.metrics, indent=2) + "\n")
-            page = report_html(self.sources, self.tables, self.ranking, self.columns, self.metrics, self.review)
-            (stage / "report.html").write_text(page, "utf-8")
-            write_workbook(self.review, stage / "review.xlsx")
+            writers = [partial(write_csv, table, stage / f"{name}.csv") for name, table in self.tables.items()]
+            in_threads(call, [partial(self._write_evidence, stage), *writers])
             if "relations" in self.tables:  # one side is a graph
                 write_same_as(matches := self.tables["matches"], stage / "matches.nt")
                 write_sssom(matches, stage / "matches.sssom.tsv")
                 write_alignment(matches, self.metrics["cardinality"], stage / "alignment.rdf")
             return [Path(out, path.name) for path in sorted(stage.iterdir())]
+
+    def _write_evidence(self, folder: Path) -> None:
+        """Write the candidates, the metrics, the report and the review list."""
+        table = plain_table(self.ranking)
+        pq.write_table(table, folder / "candidates.parquet", use_dictionary=False, write_statistics=False)
+        (folder / "metrics.json").write_text(json.dumps(self.metrics, indent=2) + "\n")
+        page = report_html(self.sources, self.tables, self.ranking, self.columns, self.metrics, self.review)
+        (folder / "report.html").write_text(page, "utf-8")
+        write_workbook(self.review, folder / "review.xlsx")

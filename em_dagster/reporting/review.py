@@ -13,6 +13,7 @@ import pandas as pd
 
 from em_dagster.blocking.search import pair_indices, pair_keys
 from em_dagster.comparing.fitted import Fields
+from em_dagster.core.strings import with_objects
 from em_dagster.graphs.neighbours import NO_NEIGHBOURS
 from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.labels import Labels
@@ -90,7 +91,9 @@ def _fields(entities: EntitySet, positions: pd.Series) -> list[dict[str, str]]:
     cells = entities.attributes[entities.attributes["entity"].isin(positions)].groupby("entity").head(FIELDS)
     fields: dict[int, dict[str, str]] = {position: {} for position in positions}
     order = {name: at for at, name in enumerate(entities.columns)}
-    for entity, column, value, _ in sorted(cells.itertuples(index=False), key=lambda cell: order.get(cell.column, 0)):
+    for entity, column, value, _ in sorted(
+        with_objects(cells).itertuples(index=False), key=lambda cell: order.get(cell.column, 0)
+    ):
         own = fields[entity]
         own[column] = (f"{own[column]}; {value}" if column in own else value)[:CHARACTERS]
     return [fields[position] for position in positions]

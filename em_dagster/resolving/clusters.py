@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import json
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,16 +11,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from em_dagster.blocking.search import pair_keys
 from em_dagster.core.errors import InputError
 from em_dagster.core.hashing import hashes
 from em_dagster.core.strings import arrow, column_of, encoded, found_in, joined_with, objects, sort_ranks
 from em_dagster.reading.entities import EntitySet
+from em_dagster.storage.frames import plain_table
 from em_dagster.storage.saved_jobs import undated
 
 FORMAT_VERSION = 1
 RECORD = ["source", "id"]
+TEXTS = [*RECORD, "cluster_id"]
+ATTRIBUTES = b"PANDAS_ATTRS"  # the key in a Parquet file's metadata under which pandas keeps a frame's `attrs`
 
 
 @dataclass(frozen=True)
@@ -27,12 +32,14 @@ class Clusters:
     """Every record's cluster id, and what changed since the last run.
 
     `table` has source, id and cluster_id, and `changes` has change, cluster_id and earlier_id. `ledger` is what the
-    next run needs: the table, with `present`, and the last cluster of each record that has left.
+    next run needs: the table, with `present`, and the last cluster of each record that has left. `rows` has the
+    table's row of each left record and then of each right, or -1 if it is outside the job's type.
     """
 
     table: pd.DataFrame
     changes: pd.DataFrame
     ledger: pd.DataFrame
+    rows: np.ndarray
 
 
 def listed(*sides: EntitySet) -> pd.DataFrame:
@@ -50,6 +57,7 @@ def name_clusters(records: pd.DataFrame, groups: np.ndarray, ledger: pd.DataFram
 
     A previous id goes to the cluster with most of its records, and a cluster takes the id that brings it most.
     """
+    rows, wanted = np.full(len(records), -1, np.int32), np.flatnonzero(records["wanted"])
     records = records.assign(group=groups)[records["wanted"]]
     source, sources = encoded(records["source"])
     ledger, order = (
@@ -78,7 +86,15 @@ def name_clusters(records: pd.DataFrame, groups: np.ndarray, ledger: pd.DataFram
     kept = pd.concat([table.assign(present=True), gone.astype(dict(table.dtypes))], ignore_index=True)
     if row.any():
         table["row"] = pd.arrays.IntegerArray(row.astype(np.int64), row == 0)
-    return Clusters(table, changes, kept)
+    rows[wanted[order]] = np.arange(len(order))
+    return Clusters(table, changes, kept, rows)
+
+
+def kept_clusters(records: pd.DataFrame, ledger: pd.DataFrame) -> Clusters:
+    """Return the clusters that the ledger has for the `listed` records."""
+    table = ledger[ledger["present"]]
+    rows = found_in(*(joined_with("\0", each["source"], each["id"]) for each in (records, table)))
+    return Clusters(table, pd.DataFrame(), ledger, rows)
 
 
 def renamed(ledger: pd.DataFrame, sources: Collection[str]) -> pd.DataFrame:
@@ -141,23 +157,23 @@ def _changes(moved: pd.DataFrame, names: pa.Array, former_ids: pa.Array, before:
     return pd.concat(parts)[columns].astype(object).sort_values(columns, ignore_index=True)
 
 
-def read_ledger(path: Path | None) -> pd.DataFrame:
+def read_ledger(path: Path | None, columns: Sequence[str] | None = None) -> pd.DataFrame:
     """Return the cluster ids that the last run saved, or an empty ledger if there are none."""
     if not path or not path.exists():
-        return pd.DataFrame(columns=[*RECORD, "cluster_id", "present"]).astype({"present": bool})
+        return pd.DataFrame(dict.fromkeys(TEXTS, column_of([])) | {"present": np.zeros(0, bool)})
     try:
-        ledger = pd.read_parquet(path, page_checksum_verification=True)
-        version = ledger.attrs.pop("version")
-    except (OSError, pa.ArrowException, KeyError, ValueError):
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            if json.loads(file.schema_arrow.metadata[ATTRIBUTES])["version"] > FORMAT_VERSION:
+                raise InputError(f"{path} was saved by a newer release. Upgrade em-dagster.")
+            table = file.read(columns or [*TEXTS, "present"])
+        texts = {name: column_of(table[name]) for name in TEXTS if name in table.column_names}
+        return pd.DataFrame(texts | {"present": table["present"].to_numpy()}, copy=False)
+    except (OSError, pa.ArrowException, KeyError, TypeError, ValueError):
         raise InputError(
             f"{path} holds the job's cluster ids, and is damaged. Restore it, or delete it to start anew."
         ) from None
-    if version > FORMAT_VERSION:
-        raise InputError(f"{path} was saved by a newer release. Upgrade em-dagster.")
-    return ledger
 
 
 def write_ledger(ledger: pd.DataFrame, path: Path) -> None:
-    versioned = ledger.copy(deep=False)
-    versioned.attrs["version"] = FORMAT_VERSION
-    versioned.to_parquet(path, write_page_checksum=True)
+    table = plain_table(ledger).replace_schema_metadata({ATTRIBUTES: json.dumps({"version": FORMAT_VERSION})})
+    pq.write_table(table, path, use_dictionary=["source"], write_statistics=False, write_page_checksum=True)

@@ -11,6 +11,8 @@ from scipy.sparse.csgraph import connected_components
 from em_dagster.blocking.search import pair_indices, pair_keys
 from em_dagster.config.matching import Threshold
 from em_dagster.config.settings import Cardinality
+from em_dagster.core.arrays import starts_of
+from em_dagster.core.compiled import in_threads
 from em_dagster.core.matrices import incidence
 from em_dagster.core.strings import arrow, column_of, joined_with
 from em_dagster.reading.entities import EntitySet
@@ -18,7 +20,7 @@ from em_dagster.reading.labels import Labels
 from em_dagster.resolving.assignment import assign, best_threshold, pooled, threshold_for_precision
 from em_dagster.resolving.reasons import Reasons
 from em_dagster.scoring.cardinality import cardinality_of_labels
-from em_dagster.scoring.competition import looser
+from em_dagster.scoring.competition import looser, places
 from em_dagster.scoring.duplicates import SURE
 from em_dagster.scoring.scorer import Training
 
@@ -110,13 +112,17 @@ def described_matches(
 def ranking(left: EntitySet, right: EntitySet, training: Training, scored: pd.DataFrame) -> pd.DataFrame:
     """Return every candidate as left_id, right_id, rank, probability and evidence. Ties share the better rank."""
     rows = np.flatnonzero(left.wanted[scored["left"]] & right.wanted[scored["right"]])
-    pairs = scored.iloc[rows]
-    rank = pairs.groupby("left")["probability"].rank(method="min", ascending=False).to_numpy("int64")
-    order = np.lexsort((right.id_order[pairs["right"]], rank, left.id_order[pairs["left"]]))
-    table = by_id(left, right, pairs.iloc[order])
-    table.insert(2, "rank", rank[order])
-    table.insert(3, "probability", pairs["probability"].to_numpy()[order])
-    return pd.concat([table, training.evidence.take(rows[order]).reset_index(drop=True)], axis=1)
+    (a, b), probability = pair_indices(scored), scored["probability"].to_numpy()
+    rows = rows[np.argsort(pair_keys(left.id_order[a[rows]], right.id_order[b[rows]]))]
+    owner = left.id_order[a[rows]]
+    first = starts_of(np.bincount(owner))[owner]
+    rows[first + places(owner, probability[rows])] = rows.copy()
+    at, probability = np.arange(len(rows)), probability[rows]
+    rank = np.maximum.accumulate(at * ((at == first) | (np.diff(probability, prepend=np.nan) != 0))) - first + 1
+    named = dict(by_id(left, right, pd.DataFrame({"left": a[rows], "right": b[rows]})).items())
+    leading = {name: named.pop(name) for name in ("left_id", "right_id")} | {"rank": rank, "probability": probability}
+    evidence = in_threads(lambda name: (name, training.evidence[name].to_numpy()[rows]), training.evidence)
+    return pd.DataFrame(leading | named | dict(evidence), copy=False)
 
 
 def by_id(left: EntitySet, right: EntitySet, pairs: pd.DataFrame) -> pd.DataFrame:

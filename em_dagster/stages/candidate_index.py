@@ -61,8 +61,8 @@ def embed_sides(
         return _embed_by_sdea(job.sdea, context, records, corpora, first, tuned)
     encoder, cache = encoder_of(job, context), context.home.vectors
     encoder = tuned.applied_to(encoder) if tuned else encoder
-    if previous.folder:
-        return embed_more(corpora.left, corpora.right, previous.embedded(), previous.fresh, encoder, cache)
+    if known := previous.dense(records.left, records.right):
+        return embed_more(corpora.left, corpora.right, known.embeddings, previous.fresh, encoder, cache)
     return embed_chosen(corpora.left, corpora.right, _chosen(encoder, records, corpora, first), encoder, cache, shard)
 
 
@@ -86,10 +86,15 @@ def embed_within(job: Settings, context: Context, corpora: Corpora, shard: slice
     return embed_chosen(corpora.left, corpora.right, everyone, encoder_of(job, context), context.home.vectors, shard)
 
 
-def search_vectors(*shards: Embeddings) -> DenseNeighbours:
-    """Index each side's vectors, and find each entity's nearest on the other side. With no vectors, there are none."""
+def search_vectors(*shards: Embeddings, known: DenseNeighbours | None = None) -> DenseNeighbours:
+    """Index each side's vectors, and find each entity's nearest on the other side. With no vectors, there are none.
+
+    The statistics that a reused model has, `known`, are kept.
+    """
     embeddings = Embeddings.of_shards(shards)
-    return search_indexes(embeddings, build_indexes(embeddings))
+    if not (known and len(embeddings)):
+        return search_indexes(embeddings, build_indexes(embeddings))
+    return search_indexes(embeddings, build_indexes(embeddings, known.centres), known.centres).in_keeping_with(known)
 
 
 def _embed_by_sdea(

@@ -15,6 +15,7 @@ import pandas as pd
 
 from em_dagster.config.matching import Rules
 from em_dagster.config.settings import Settings
+from em_dagster.core.arrays import positions_in
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.model.contents import Outcome
 from em_dagster.model.parts import LazyModel
@@ -23,6 +24,7 @@ from em_dagster.resolving.clusters import read_ledger
 from em_dagster.scoring.mixture import MATCH
 from em_dagster.scoring.self_training import overlaps
 from em_dagster.scoring.tables import ACROSS_SCRIPTS
+from em_dagster.stages.candidate_index import search_vectors
 from em_dagster.stages.context import Context
 from em_dagster.stages.matches import assign_cluster_ids
 from em_dagster.stages.model import build_model
@@ -71,12 +73,14 @@ def migrated(folder: Path) -> LazyModel:
         base = replace(scorer.base, bulk_cardinality=serving.cardinality, overlap=overlaps(len(outcome.matches), sizes))
         serving = replace(serving, scorer=replace(scorer, weights=weights, base=base))
     groups = pd.factorize(listed["cluster_id"])[0]
+    dense = search_vectors(stored("embeddings", Embeddings))
+    rows = positions_in(dense.embeddings.right, np.arange(len(records)))
     kept = {
         "serving": serving,
         "index": replace(model.index, records=listed[["id", "source", "cluster_id"]]),
         "outcome": replace(model.outcome, groups=groups),
         "run": replace(model.run, clusters=listed[["source", "id", "cluster_id"]].dropna().assign(present=True)),
-        "embeddings": stored("embeddings", Embeddings),
+        "dense": dense if within else dense.renumbered(np.zeros(0, int), rows),  # its left records are not there
     }
     return LazyModel(folder, **(vars(model) | kept))
 

@@ -92,7 +92,8 @@ def _match(job: Settings, context: Context, comparison: Comparison, timed: Stopw
             checkpoint = tune_encoder(job, context, records, previous, features, corpora, first)
     if corpora or job.left_vectors:
         with timed("candidate_index"):
-            dense = search_vectors(embed_sides(job, context, records, previous, corpora, first, checkpoint))
+            embeddings = embed_sides(job, context, records, previous, corpora, first, checkpoint)
+            dense = search_vectors(embeddings, known=previous.dense(records.left, records.right))
     with timed("scored_pairs"):
         scored = score_across(comparison, first, dense)
     segments = cache(timed("segmenter")(partial(find_hard_cases, job.segmenter, records, dense, scored)))

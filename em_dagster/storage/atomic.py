@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +14,14 @@ def write_atomically(path: Path, text: str) -> None:
     with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
         Path(folder, path.name).write_text(text, "utf-8")
         Path(folder, path.name).replace(path)
+
+
+def linked(source: str | Path, target: str | Path) -> None:
+    """Copy a file as a hard link where that is possible. Stored files are large, and never change."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)
 
 
 def move_into_place(moves: Mapping[Path, Path]) -> None:

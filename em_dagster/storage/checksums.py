@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import json
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from em_dagster.core.errors import DamagedError
 
 CHECKSUMS = "checksums.json"
-BLOCK = 2**22  # bytes that are read at once
+BLOCK = 2**18  # bytes that are read at once, which stay in the processor's cache
+READERS = 4  # files that are read at once
 
 
 def seal(folder: Path) -> None:
     """Write the checksum of each of the folder's files into the folder."""
     files = [path for path in folder.rglob("*") if path.is_file() and path != folder / CHECKSUMS]
-    (folder / CHECKSUMS).write_text(json.dumps({path.relative_to(folder).as_posix(): _crc(path) for path in files}))
+    (folder / CHECKSUMS).write_text(json.dumps(_crcs(folder, [path.relative_to(folder).as_posix() for path in files])))
 
 
 def damaged_file(folder: Path) -> Path | None:
@@ -26,8 +28,8 @@ def damaged_file(folder: Path) -> Path | None:
         return None
     except (ValueError, TypeError):
         return folder / CHECKSUMS
-    changed = (name for name in sums if not (folder / name).is_file() or _crc(folder / name) != sums[name])
-    return next((folder / name for name in changed), None)
+    found = _crcs(folder, [name for name in sums if (folder / name).is_file()])
+    return next((folder / name for name in sums if name not in found or found[name] != sums[name]), None)
 
 
 def verify_checksums(folder: Path) -> None:
@@ -39,6 +41,11 @@ def verify_checksums(folder: Path) -> None:
 def damaged(path: Path) -> DamagedError:
     """Return the error for a stored file that is missing or damaged."""
     return DamagedError(f"{path} is missing or damaged. Restore it, or run the job again to make its model anew.")
+
+
+def _crcs(folder: Path, names: list[str]) -> dict[str, int]:
+    with ThreadPoolExecutor(READERS) as pool:
+        return dict(zip(names, pool.map(_crc, [folder / name for name in names]), strict=True))
 
 
 def _crc(path: Path) -> int:

@@ -1,8 +1,11 @@
-"""The engine's values as a folder of Parquet, NumPy, skops and JSON files. Nothing is pickled."""
+"""The engine's values as a folder of Arrow, Parquet, NumPy, skops and JSON files. Nothing is pickled."""
 
 from __future__ import annotations
 
 import json
+import shutil
+import weakref
+from collections.abc import Iterator
 from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from types import NoneType, UnionType
@@ -11,12 +14,14 @@ from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from scipy import sparse
 
+from em_dagster.core.compiled import in_threads
+from em_dagster.storage.atomic import linked
 from em_dagster.storage.checksums import damaged
+from em_dagster.storage.frames import CAN_MAP, is_data_set, read_frame, write_data_set, write_frame
 
-PART_ROWS = 1_000_000  # rows in each file of a Parquet data set: some tens of megabytes of pairs
+MAPPED_BYTES = 2**22  # a smaller array is read whole, since each mapped one keeps its file open
 # The types in a fitted HistGradientBoostingClassifier that skops does not trust by default.
 TRUSTED = [
     "functools.partial",
@@ -29,47 +34,78 @@ TRUSTED = [
 ]
 
 
-def save(value: Any, stem: Path) -> None:
+class StoredParts:
+    """The files that hold the arrays and frames that are in memory. A value with the same ones links to those."""
+
+    def __init__(self) -> None:
+        self._files: dict[int, tuple[weakref.ref[Any], Path]] = {}
+
+    def note(self, value: Any, stem: Path) -> None:
+        """Note that the value is stored at `stem`."""
+        for part, own in _parts(value, stem):
+            if isinstance(part, pd.DataFrame | np.ndarray) or sparse.issparse(part):
+                self._files[id(part)] = weakref.ref(part), own.with_suffix(_suffix(part))
+
+    def link(self, part: Any, path: Path) -> bool:
+        """Give the part's file the further name `path`, and return whether it has one."""
+        held, file = self._files.get(id(part), (None, path))
+        if not held or held() is not part or not file.exists():
+            return False
+        shutil.copytree(file, path, copy_function=linked) if file.is_dir() else linked(file, path)
+        return True
+
+
+def save(value: Any, stem: Path, stored: StoredParts | None = None) -> None:
     """Write a value to `stem` plus its format's extension. A dataclass becomes a folder of its fields."""
-    if is_dataclass(value):
-        stem.mkdir()
-        for field in fields(value):
-            save(getattr(value, field.name), stem / field.name)
-    elif isinstance(value, pd.DataFrame):
-        _save_frame(value, stem.with_suffix(".parquet"))
-    elif isinstance(value, np.ndarray) and value.dtype != object:
-        np.save(stem.with_suffix(".npy"), value, allow_pickle=False)
-    elif isinstance(value, np.ndarray):
-        pd.DataFrame({"text": value}).to_parquet(stem.with_suffix(".strings"), use_dictionary=False)
-    elif sparse.issparse(value):
-        with stem.with_suffix(".csr").open("wb") as file:  # four arrays in a row; a .npz spends its time on checksums
-            for array in (value.data, value.indices, value.indptr, value.shape):
-                np.save(file, array, allow_pickle=False)
-    elif type(value).__module__.startswith("sklearn."):  # without importing it, which takes half a second
-        import skops.io
 
-        skops.io.dump(value, stem.with_suffix(".skops"))
-    else:
-        stem.with_suffix(".json").write_text(json.dumps(value, indent=1, default=asdict))
+    def write(placed: tuple[Any, Path]) -> None:
+        part, path = placed[0], placed[1].with_suffix(_suffix(placed[0]))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not (stored and stored.link(part, path)):
+            _write(part, path)
+
+    in_threads(write, _parts(value, stem))
 
 
-def _save_frame(frame: pd.DataFrame, path: Path) -> None:
-    """Write a frame as Parquet. A long one becomes a folder of ordered parts that any engine can read one by one.
-
-    A frame with categoricals stays one file and one row group, since each part would repeat their values.
-    """
-    categoricals = [*frame.select_dtypes("category")]
-    options = {"use_dictionary": categoricals, "write_statistics": False}  # trying a dictionary on the rest costs time
-    if categoricals or len(frame) <= PART_ROWS:
-        frame.to_parquet(path, row_group_size=max(len(frame), 1), **options)
+def _parts(value: Any, stem: Path) -> Iterator[tuple[Any, Path]]:
+    """Yield each part of a value that is stored as one file or data set, with its stem."""
+    if not is_dataclass(value):
+        yield value, stem
         return
-    path.mkdir()
-    indexed = not frame.index.equals(pd.RangeIndex(len(frame)))
-    schema = pa.Schema.from_pandas(frame, preserve_index=indexed)  # or an all-blank part would get another schema
-    for at, start in enumerate(range(0, len(frame), PART_ROWS)):
-        frame[start : start + PART_ROWS].to_parquet(
-            path / f"part-{at:05}.parquet", index=indexed, schema=schema, **options
-        )
+    for field in fields(value):
+        yield from _parts(getattr(value, field.name), stem / field.name)
+
+
+def _suffix(part: Any) -> str:
+    if isinstance(part, pd.DataFrame):
+        return ".parquet" if is_data_set(part) else ".arrow"
+    if isinstance(part, np.ndarray):
+        return ".texts" if part.dtype == object else ".npy"
+    if sparse.issparse(part):
+        return ".csr"
+    return ".skops" if type(part).__module__.startswith("sklearn.") else ".json"  # importing it takes half a second
+
+
+def _write(part: Any, path: Path) -> None:
+    match path.suffix:
+        case ".arrow":
+            write_frame(part, path)
+        case ".texts":
+            write_frame(pd.DataFrame({"text": part}), path)
+        case ".parquet":
+            write_data_set(part, path)
+        case ".npy":
+            np.save(path, part, allow_pickle=False)
+        case ".csr":
+            with path.open("wb") as file:  # four arrays in a row; a .npz spends its time on checksums
+                for array in (part.data, part.indices, part.indptr, part.shape):
+                    np.save(file, array, allow_pickle=False)
+        case ".skops":
+            import skops.io
+
+            skops.io.dump(part, path)
+        case _:
+            path.write_text(json.dumps(part, indent=1, default=asdict))
 
 
 def load(kind: Any, stem: Path) -> Any:
@@ -87,11 +123,16 @@ def load(kind: Any, stem: Path) -> Any:
 
 def _read(kind: Any, path: Path) -> Any:
     match path.suffix:
+        case ".arrow":
+            return read_frame(path)
+        case ".texts":
+            return read_frame(path)["text"].to_numpy(object)
         case ".parquet":
             return pd.read_parquet(path)
         case ".npy":
-            return np.load(path, allow_pickle=False)
-        case ".strings":
+            mapped = CAN_MAP and path.stat().st_size > MAPPED_BYTES  # privately, so the array can be written to
+            return np.asarray(np.load(path, "c" if mapped else None, allow_pickle=False))
+        case ".strings":  # of format version 1
             return pd.read_parquet(path)["text"].to_numpy(object)
         case ".csr":
             with path.open("rb") as file:

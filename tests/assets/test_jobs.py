@@ -13,7 +13,7 @@ from em_dagster.config.job import Job
 from em_dagster.definitions import defs
 from em_dagster.resolving.matches import Resolution
 from em_dagster.resources.instance import LOCK_TAG, close_killed_runs, open_instance
-from em_dagster.resources.tracking import open_client
+from em_dagster.resources.mlflow_client import open_client
 from em_dagster.storage.home import Home
 from tests.worlds import SMALL_MODEL, as_labels, two_tables
 

@@ -16,8 +16,8 @@ from em_dagster.assets.study_store import KEPT_VALUES, StudyIOManager
 from em_dagster.cli.studies import run_studies
 from em_dagster.definitions import defs
 from em_dagster.resources.instance import open_instance, ui_tags
+from em_dagster.resources.mlflow_client import open_client
 from em_dagster.resources.store import Store
-from em_dagster.resources.tracking import open_client
 from em_dagster.storage.home import Home
 from tests.worlds import CROSS_ENCODER, DECODER, EXAMPLES, SMALL_MODEL, deepmatcher_folder, openea_folder
 

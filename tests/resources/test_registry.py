@@ -8,8 +8,8 @@ from em_dagster import InputError
 from em_dagster.cli.running import run_job
 from em_dagster.config.job import Job
 from em_dagster.encoders.pretrained import BiEncoder
+from em_dagster.resources.mlflow_client import open_client, store_uri
 from em_dagster.resources.registry import Registry
-from em_dagster.resources.tracking import open_client, store_uri
 from em_dagster.storage.home import Home
 from tests.worlds import SMALL_MODEL, as_labels, code_book
 

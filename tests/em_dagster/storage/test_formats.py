@@ -7,7 +7,7 @@ from em_dagster.config.matching import Reading
 from em_dagster.reading.sources import read_source
 from em_dagster.scoring.boosted import Boosted
 from em_dagster.scoring.linear import Linear
-from em_dagster.storage import formats
+from em_dagster.storage import formats, frames
 from em_dagster.text.terms import Terms, terms_of
 from tests.worlds import two_graphs
 
@@ -43,7 +43,7 @@ def test_trees_score_the_same_after_loading(tmp_path):
 
 @pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
 def test_a_long_frame_is_a_parquet_data_set_that_keeps_its_order_and_index(order, tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "PART_ROWS", 4)
+    monkeypatch.setattr(frames, "PART_ROWS", 4)
     frame = pd.DataFrame({"left": np.arange(45, dtype=np.int32), "id": [None] * 5 + ["a"] * 40})[order]
     pd.testing.assert_frame_equal(round_trip(frame, pd.DataFrame, tmp_path), frame)
     assert len(list((tmp_path / "value.parquet").glob("part-*.parquet"))) == 12

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import dagster as dg
+import pyarrow as pa
 
 from em_dagster.config.cluster import Cluster
 from em_dagster.core.errors import InputError
@@ -46,6 +47,7 @@ class ArtifactIOManager(dg.IOManager):
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
         with as_failure():
             self.save(context.asset_key, obj)
+        pa.default_memory_pool().release_unused()  # Arrow keeps what a step has freed, where NumPy cannot use it
 
     def load_input(self, context: dg.InputContext) -> Any:
         with as_failure():

@@ -73,7 +73,7 @@ def kill_before_replacing(name):
 
 def kill_at_table(number):
     """While Dagster or MLflow makes its databases."""
-    made = count(1)
+    made, os.environ["XDG_CACHE_HOME"] = count(1), os.path.realpath("cache")  # which has no template yet
 
     @event.listens_for(Engine, "after_cursor_execute")
     def executed(_connection, _cursor, statement, *_):

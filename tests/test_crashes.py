@@ -37,7 +37,7 @@ def tables(out):
 def left_records(folder):
     """As every output and the cluster ids have them. They must all be of one run."""
     out, ledger = folder / "out", read_ledger(folder / "home/ids/people.parquet")
-    pd.testing.assert_frame_equal(ledger.drop(columns="present"), read(out / "clusters.csv"))
+    pd.testing.assert_frame_equal(ledger.drop(columns="present").astype(object), read(out / "clusters.csv"))
     counts = json.loads((out / "metrics.json").read_text())["counts"]
     assert len(read(out / "matches.csv")) == counts["matches"] and len(ledger) == counts["left"] + counts["right"]
     assert len(pd.read_parquet(out / "candidates.parquet")) == counts["candidates"]
@@ -78,7 +78,7 @@ def test_a_kill_at_each_stage(second_day, undisturbed, tmp_path):
     assert left_records(second_day) == 60 and tables(second_day / "out") == undisturbed[60]
     assert not list((second_day / "out").glob("*/"))
     assert exit_code(started(second_day, "prune", "--days", "0")) == 0
-    assert not list((second_day / "home/artifacts").rglob("*.parquet"))
+    assert not list((second_day / "home/artifacts").rglob("*.arrow"))
     assert exit_code(started(second_day, "lookup", "models:/people@champion", f"name={LEFT['name'][59]}")) == 0
 
 

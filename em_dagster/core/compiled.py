@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numba
@@ -22,6 +23,7 @@ SECOND_OPENMP = sys.platform != "darwin"
 PART = 50_000  # rows or pairs that one thread takes at a time: their arrays stay small, and the calls few
 WHOLE = slice(0, None, 1)  # the shard that covers everything, for a step that is not split
 Rows = tuple[np.ndarray, np.ndarray]  # a CSR matrix's indptr and indices, in the form that kernels take
+_threaded = ContextVar("threaded", default=True)
 
 
 def kernel(function: Callable[..., T], allocates: bool = True) -> Callable[..., T]:
@@ -59,10 +61,20 @@ def parts(count: int, size: int = PART) -> list[slice]:
     return [slice(start, start + size) for start in range(0, max(count, 1), size)]
 
 
+@contextmanager
+def threads_if(worthwhile: bool) -> Iterator[None]:
+    """Within the block, `in_threads` starts threads only if that is `worthwhile`. On a few rows they cost more."""
+    before = _threaded.set(worthwhile)
+    try:
+        yield
+    finally:
+        _threaded.reset(before)
+
+
 def in_threads(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     """Return `work(item)` for each item, in order, computed on all cores."""
     listed = list(items)
-    if len(listed) < 2:
+    if len(listed) < 2 or not _threaded.get():
         return [*map(work, listed)]
     with ThreadPoolExecutor(CORES) as pool:
         return list(pool.map(work, listed))

@@ -19,6 +19,7 @@ from em_dagster.scoring.pairs import labels_of
 from em_dagster.scoring.scorer import Training
 
 FEWEST_HELD_OUT = 100  # entities: fewer have too few errors to learn from, and their quantiles are noise
+MOST_PAIRS = 200_000  # past that, those of an even sample of the entities give the same quantiles
 # Quantiles call a fixed share of any job hard. Probabilities say more, so past these they overrule the SVM.
 BEYOND_DOUBT, IN_DOUBT = 0.001, 0.2
 
@@ -53,10 +54,8 @@ def segment(
     if len(correct) >= FEWEST_HELD_OUT:
         segmenter, trained_on = train_segmenter(before.distances, correct, spec), "labels"
     else:
-        segmenter, trained_on = (
-            train_segmenter(_nearest(_undecided(scored), embeddings, spec).distances, None, spec),
-            "gaps",
-        )
+        sample = _undecided(scored[scored["left"] % (len(scored) // MOST_PAIRS + 1) == 0])
+        segmenter, trained_on = train_segmenter(_nearest(sample, embeddings, spec).distances, None, spec), "gaps"
     hard = is_hard(segmenter, before, training.validation_scores if spec.over == "ranking" else None)
     return Segmentation(segmenter, spec.over, trained_on, before.left[hard], separation(hard, correct))
 
@@ -65,7 +64,11 @@ def hard_cases(
     left: EntitySet, segmentation: Segmentation, scored: pd.DataFrame, embeddings: Embeddings, spec: Segmenting
 ) -> pd.DataFrame:
     """Return the hard cases as left and doubt (the chance that its least certain pair is misjudged), highest first."""
-    ranked = _undecided(scored[left.wanted[scored["left"]]])
+    eligible = left.wanted
+    if spec.over == "ranking":  # whatever the SVM says, an entity that is beyond doubt is not hard
+        in_doubt = scored["left"][_pair_doubt(scored) > BEYOND_DOUBT]
+        eligible = eligible & (np.bincount(in_doubt, minlength=len(left)) > 0)
+    ranked = _undecided(scored[eligible[scored["left"]]])
     nearest = _nearest(ranked, embeddings, spec)
     hard = nearest.left[is_hard(segmentation.segmenter, nearest, ranked if spec.over == "ranking" else None)]
     return (
@@ -105,7 +108,11 @@ def _undecided(scored: pd.DataFrame) -> pd.DataFrame:
 
 
 def _doubt(ranked: pd.DataFrame) -> pd.Series:
-    return np.minimum(ranked["probability"], 1 - ranked["probability"]).groupby(ranked["left"]).max()
+    return _pair_doubt(ranked).groupby(ranked["left"]).max()
+
+
+def _pair_doubt(ranked: pd.DataFrame) -> pd.Series:
+    return np.minimum(ranked["probability"], 1 - ranked["probability"])
 
 
 def _nearest(ranked: pd.DataFrame, embeddings: Embeddings, spec: Segmenting) -> Nearest:

@@ -21,7 +21,7 @@ from em_dagster.blocking.lexical import BY_GRAMS, BY_WORDS
 from em_dagster.blocking.search import Found, pair_indices, search, union
 from em_dagster.config.encoders import Embedding
 from em_dagster.core.arrays import starts_of
-from em_dagster.core.compiled import parts
+from em_dagster.core.compiled import parts, threads_if
 from em_dagster.core.errors import InputError
 from em_dagster.core.strings import arrow, column_of, objects
 from em_dagster.encoders.choice import open_encoder
@@ -39,6 +39,7 @@ from em_dagster.text.tokens import grams, tokens
 COLUMNS = ["row", "rank", "id", "source", "cluster_id", "weight", "probability", "match", "hard", "reason", "record"]
 SHOWN = 5  # candidates for each row, by default
 BATCH = 1000  # rows that are searched for and compared together
+FEW_ROWS = 100  # up to here, starting threads takes longer than they save
 
 
 class Lookup:
@@ -53,7 +54,8 @@ class Lookup:
     def predict(self, rows: Sequence[Mapping[str, Any]], most: int = SHOWN) -> pd.DataFrame:
         """Return the likeliest partners of each row, with rows counted from 0. A row like no record has none."""
         batches = (self._ranked(self._records(rows[part]), part.start, most) for part in parts(len(rows), BATCH))
-        found = [ranked for ranked in batches if ranked is not None] if rows else []
+        with threads_if(len(rows) > FEW_ROWS):
+            found = [ranked for ranked in batches if ranked is not None] if rows else []
         return pd.concat(found, ignore_index=True) if found else pd.DataFrame(columns=COLUMNS)
 
     def _ranked(self, records: EntitySet, first_row: int, most: int) -> pd.DataFrame | None:

@@ -18,6 +18,7 @@ from em_dagster.scoring.tables import table_evidence
 from em_dagster.scoring.weights import FieldEvidence
 from em_dagster.storage import formats
 from em_dagster.text.cells import comparable
+from em_dagster.text.terms import Terms
 
 
 class LazyModel:
@@ -25,6 +26,7 @@ class LazyModel:
 
     def __init__(self, folder: Path | None, **known: Any) -> None:
         self.folder, self._known = folder, known
+        self._wordless: tuple[np.ndarray, Terms] | None = None
 
     def part(self, path: str) -> Any:
         """Return a field of `Model`, such as run, or a field of that, such as run/left."""
@@ -66,6 +68,16 @@ class LazyModel:
     def dense(self) -> DenseNeighbours:
         return self.part("dense")
 
+    def terms(self, sides: list[EntitySet]) -> Terms:
+        """Return the terms of one side or two. If the job uses no words, they are empty, and are made once."""
+        fields, sizes = self.serving.fields, np.array([*map(len, sides)])
+        if self._wordless and (sizes <= self._wordless[0]).all():
+            return self._wordless[1]
+        left, *right = (fields.respelled(side, at) for at, side in enumerate(sides))
+        terms = self.serving.vocabulary.terms(left, right[0] if right else None)
+        self._wordless = None if fields.uses_words else (sizes, terms)
+        return terms
+
 
 def comparable_sides(left: EntitySet, right: EntitySet) -> tuple[EntitySet, EntitySet]:
     """Return each side with the cells that the other could have too. Only a graph has edges and languages to adapt."""
@@ -82,8 +94,7 @@ class Compared:
         sides = [stacked_records(records, others)] if parts.within else [records, others]
         self.pairs = pd.DataFrame({"left": a, "right": b + parts.within * len(records)})
         self.typed = FieldEvidence(model.fields.comparer(*sides), model.scorer.weights, not model.fields.graphs)
-        left, *right = (model.fields.respelled(side, at) for at, side in enumerate(sides))
-        self.terms = model.vocabulary.terms(left, right[0] if right else None)
+        self.terms = parts.terms(sides)
         self.rules = BoundRules(Rules.model_validate(model.rules), sides[0], sides[-1])
         wording = self.terms if "words" in model.evidence else None
         self.evidence = table_evidence(self.typed, wording, model.aligned, None, self.pairs)

@@ -96,19 +96,21 @@ class Result:
     def write(self, out: str | PathLike[str], beside: Mapping[Path, Path] | None = None) -> list[Path]:
         """Write the output files to a folder, and return their paths. `beside` has drafts to move with them."""
         with staged(Path(out), beside or {}) as stage:
-            writers = [partial(write_csv, table, stage / f"{name}.csv") for name, table in self.tables.items()]
-            in_threads(call, [partial(self._write_evidence, stage), *writers])
+            (stage / "metrics.json").write_text(json.dumps(self.metrics, indent=2) + "\n")
+            writers = [
+                lambda: _write_parquet(self.ranking, stage / "candidates.parquet"),
+                lambda: write_workbook(self.review, stage / "review.xlsx"),
+                *(partial(write_csv, table, stage / f"{name}.csv") for name, table in self.tables.items()),
+            ]
+            in_threads(call, writers)
+            page = report_html(self.sources, self.tables, self.ranking, self.columns, self.metrics, self.review)
+            (stage / "report.html").write_text(page, "utf-8")
             if "relations" in self.tables:  # one side is a graph
                 write_same_as(matches := self.tables["matches"], stage / "matches.nt")
                 write_sssom(matches, stage / "matches.sssom.tsv")
                 write_alignment(matches, self.metrics["cardinality"], stage / "alignment.rdf")
             return [Path(out, path.name) for path in sorted(stage.iterdir())]
 
-    def _write_evidence(self, folder: Path) -> None:
-        """Write the candidates, the metrics, the report and the review list."""
-        table = plain_table(self.ranking)
-        pq.write_table(table, folder / "candidates.parquet", use_dictionary=False, write_statistics=False)
-        (folder / "metrics.json").write_text(json.dumps(self.metrics, indent=2) + "\n")
-        page = report_html(self.sources, self.tables, self.ranking, self.columns, self.metrics, self.review)
-        (folder / "report.html").write_text(page, "utf-8")
-        write_workbook(self.review, folder / "review.xlsx")
+
+def _write_parquet(table: pd.DataFrame, path: Path) -> None:
+    pq.write_table(plain_table(table), path, use_dictionary=False, write_statistics=False)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from em_dagster.blocking.search import pair_indices, pair_keys
 from em_dagster.comparing.fitted import Fields
-from em_dagster.core.strings import with_objects
+from em_dagster.core.arrays import positions_in
 from em_dagster.graphs.neighbours import NO_NEIGHBOURS
 from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.labels import Labels
@@ -57,8 +57,8 @@ def review(
     hard: pd.DataFrame,
 ) -> Review:
     """Build a card for each pair to review: its two records side by side, and its largest weights."""
-    matched = pd.Index(pair_keys(*pair_indices(resolution.pairs))).get_indexer(pair_keys(*pair_indices(scored))) >= 0
-    sample = scored[matched].iloc[:: matched.sum() // SAMPLED + 1]
+    matched = positions_in(np.sort(pair_keys(*pair_indices(resolution.pairs))), pair_keys(*pair_indices(scored))) >= 0
+    sample = scored.iloc[np.flatnonzero(matched)[:: matched.sum() // SAMPLED + 1]]
     partner = dict(training.columns.drop_duplicates("left")[["left", "right"]].to_numpy())
 
     linear, typed = training.scorer.base.linear, fields.schema.fields
@@ -88,15 +88,13 @@ def review(
 
 
 def _fields(entities: EntitySet, positions: pd.Series) -> list[dict[str, str]]:
-    cells = entities.attributes[entities.attributes["entity"].isin(positions)].groupby("entity").head(FIELDS)
-    fields: dict[int, dict[str, str]] = {position: {} for position in positions}
+    cells = entities.take(positions.to_numpy()).attributes.groupby("entity").head(FIELDS)
+    fields: list[dict[str, str]] = [{} for _ in positions]
     order = {name: at for at, name in enumerate(entities.columns)}
-    for entity, column, value, _ in sorted(
-        with_objects(cells).itertuples(index=False), key=lambda cell: order.get(cell.column, 0)
-    ):
+    for entity, column, value, _ in sorted(cells.itertuples(index=False), key=lambda cell: order.get(cell.column, 0)):
         own = fields[entity]
         own[column] = (f"{own[column]}; {value}" if column in own else value)[:CHARACTERS]
-    return [fields[position] for position in positions]
+    return fields
 
 
 def _rows(a: dict[str, str], b: dict[str, str], partner: dict[str, str]) -> list[dict[str, Any]]:

@@ -1,9 +1,13 @@
+import shutil
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from em_dagster.config.matching import Reading
+from em_dagster.core.strings import arrow, categorical, column_of
 from em_dagster.reading.sources import read_source
 from em_dagster.scoring.boosted import Boosted
 from em_dagster.scoring.linear import Linear
@@ -47,3 +51,28 @@ def test_a_long_frame_is_a_parquet_data_set_that_keeps_its_order_and_index(order
     frame = pd.DataFrame({"left": np.arange(45, dtype=np.int32), "id": [None] * 5 + ["a"] * 40})[order]
     pd.testing.assert_frame_equal(round_trip(frame, pd.DataFrame, tmp_path), frame)
     assert len(list((tmp_path / "value.parquet").glob("part-*.parquet"))) == 12
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(None, None, -2), slice(0)])
+def test_each_kind_of_column_keeps_its_type(rows, tmp_path):
+    columns = {
+        "in arrow": column_of(["a", None, "c"]),
+        "coded in arrow": categorical(np.array([1, -1, 0]), arrow(["x", "y"])),
+        "coded": pd.Categorical(["u", "v", "u"]),
+        "objects": ["a", None, "c"],
+        "optional": pd.array([1, None, 3], "Int64"),
+        "numbers": np.array([0.5, np.nan, 1], np.float32),
+    }
+    frame = pd.DataFrame(columns)[rows]
+    pd.testing.assert_frame_equal(round_trip(frame, pd.DataFrame, tmp_path), frame, check_categorical=len(frame) > 0)
+
+
+def test_a_part_that_is_stored_already_is_linked_and_outlives_the_first_value(graph, tmp_path):
+    formats.save(graph, tmp_path / "first")
+    (stored := formats.StoredParts()).note(graph, tmp_path / "first")
+    formats.save(replace(graph, edges=graph.edges[:3].copy()), tmp_path / "second", stored)
+    assert [(tmp_path / f"second/{name}.arrow").stat().st_nlink for name in ("attributes", "edges")] == [2, 1]
+    shutil.rmtree(tmp_path / "first")
+    formats.save(graph, tmp_path / "third", stored)
+    for name in ("second", "third"):
+        pd.testing.assert_frame_equal(formats.load(type(graph), tmp_path / name).attributes, graph.attributes)

@@ -60,6 +60,9 @@ def main(folder: Path, kind: str, size: int, encoder: str) -> None:
         agreed += b[at] in set(found["id"][found["match"].astype(bool)])
     print(f"Lookups: median {np.median(times):.0f} ms, 95% within {np.percentile(times, 95):.0f} ms.")
     print(f"They found {agreed} of {LOOKUPS} of the batch's matches.")
+    started = time.perf_counter()
+    lookup.predict(records[:LOOKUPS])
+    print(f"{LOOKUPS} rows in one call: {1000 * (time.perf_counter() - started):.0f} ms.")
 
 
 if __name__ == "__main__":

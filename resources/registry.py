@@ -9,7 +9,7 @@ import tempfile
 import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -61,10 +61,6 @@ class Registry:
     @cached_property
     def client(self) -> Any:
         return open_client(self.home.folder("mlflow"), self.uri)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A registry travels to the tracking process without its client."""
-        return _registry, (self.home, self.uri)
 
     @uses_mlflow
     def open(self) -> None:
@@ -210,12 +206,6 @@ class Registry:
 
     def _download_folder(self, source: str) -> Path:
         return self.home.own("cache") / hashlib.sha256(f"{self.uri} {source}".encode()).hexdigest()[:24]
-
-
-@cache
-def _registry(home: Home, uri: str | None) -> Registry:
-    """Return the tracking process's own registry, which opens its store once."""
-    return Registry(home, uri)
 
 
 def _signature(columns: Mapping[str, bool]) -> Any:

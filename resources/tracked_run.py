@@ -34,9 +34,11 @@ def latest_runs_page(client: MlflowClient) -> str:
 
 
 class TrackedRun:
+    """The job's MLflow run for a Dagster run, in the store at `folder` or on the server at `uri`."""
+
     def __init__(self, folder: Path, uri: str | None, job: str, dagster_run: str) -> None:
         self._store = folder, uri
-        experiment, self.id = self._begin(job, dagster_run)
+        experiment, self.id = _begin(folder, uri, job, dagster_run)
         self.server = uri or f"http://127.0.0.1:{os.environ.get(MLFLOW_PORT_VARIABLE, MLFLOW_PORT)}"
         self.url = page_url(self.server, f"experiments/{experiment}/runs/{self.id}")
 
@@ -44,42 +46,46 @@ class TrackedRun:
     def client(self) -> MlflowClient:
         return client_of(*self._store)
 
-    @uses_mlflow
-    def _begin(self, job: str, dagster_run: str) -> tuple[str, str]:
-        """Return the ids of the job's experiment and of the run, and create each if it is not there."""
-        (folder, uri), client = self._store, open_client(*self._store)
-        with FileLock(folder / "mlflow.lock"):
-            found = client.get_experiment_by_name(job)
-            if found and found.lifecycle_stage != "active":
-                client.restore_experiment(found.experiment_id)
-            artifacts = None if uri else (folder / job).as_uri()
-            experiment = found.experiment_id if found else client.create_experiment(job, artifacts, OF_RUNS)
-            # Under an executor with a process for each step, they all find the one run.
-            begun = client.search_runs([experiment], f"tags.`dagster.run_id` = '{dagster_run}'")
-            run = begun[0] if begun else client.create_run(experiment, tags={"dagster.run_id": dagster_run})
-        return experiment, run.info.run_id
-
-    @uses_mlflow
     def log_settings(self, settings: Mapping[str, object]) -> None:
-        from mlflow.entities import Param
-
-        self.client.log_batch(
-            self.id, params=[Param(key, str(value)[:LONGEST_SETTING]) for key, value in settings.items()]
-        )
+        _log(*self._store, self.id, {key: str(value)[:LONGEST_SETTING] for key, value in settings.items()}, [])
 
     def log_metrics(self, metrics: Mapping[str, float]) -> None:
-        self._log_points([(key, float(value), 0) for key, value in metrics.items()])
+        _log(*self._store, self.id, {}, [(key, float(value), 0) for key, value in metrics.items()])
 
     def log_curve(self, name: str, values: Sequence[float]) -> None:
-        self._log_points([(name, float(value), step) for step, value in enumerate(values)])
+        _log(*self._store, self.id, {}, [(name, float(value), step) for step, value in enumerate(values)])
 
-    @uses_mlflow
-    def _log_points(self, points: list[tuple[str, float, int]]) -> None:
-        from mlflow.entities import Metric
-
-        now = int(1000 * time.time())
-        self.client.log_batch(self.id, metrics=[Metric(key, value, now, step) for key, value, step in points])
-
-    @uses_mlflow
     def end(self, failed: bool) -> None:
-        self.client.set_terminated(self.id, "FAILED" if failed else "FINISHED")
+        _end(*self._store, self.id, "FAILED" if failed else "FINISHED")
+
+
+@uses_mlflow
+def _begin(folder: Path, uri: str | None, job: str, dagster_run: str) -> tuple[str, str]:
+    """Return the ids of the job's experiment and of the run, and create each if it is not there."""
+    client = open_client(folder, uri)
+    with FileLock(folder / "mlflow.lock"):
+        found = client.get_experiment_by_name(job)
+        if found and found.lifecycle_stage != "active":
+            client.restore_experiment(found.experiment_id)
+        artifacts = None if uri else (folder / job).as_uri()
+        experiment = found.experiment_id if found else client.create_experiment(job, artifacts, OF_RUNS)
+        # Under an executor with a process for each step, they all find the one run.
+        begun = client.search_runs([experiment], f"tags.`dagster.run_id` = '{dagster_run}'")
+        run = begun[0] if begun else client.create_run(experiment, tags={"dagster.run_id": dagster_run})
+    return experiment, run.info.run_id
+
+
+@uses_mlflow
+def _log(
+    folder: Path, uri: str | None, run: str, settings: dict[str, str], points: list[tuple[str, float, int]]
+) -> None:
+    from mlflow.entities import Metric, Param
+
+    now = int(1000 * time.time())
+    metrics = [Metric(key, value, now, step) for key, value, step in points]
+    client_of(folder, uri).log_batch(run, metrics, [Param(*setting) for setting in settings.items()])
+
+
+@uses_mlflow
+def _end(folder: Path, uri: str | None, run: str, status: str) -> None:
+    client_of(folder, uri).set_terminated(run, status)

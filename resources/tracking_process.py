@@ -5,21 +5,19 @@ MLflow takes as long to import as Dagster and the engine together, and two proce
 
 import gc
 import os
-import pickle
 import signal
-import sqlite3
 import subprocess
 import sys
 import threading
-import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import wraps
 from queue import SimpleQueue
-from typing import IO, Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from em_dagster.core.errors import InputError
+from em_dagster.resources.messages import receive, send
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -38,8 +36,8 @@ class _Process:
     def ask(self, function: Callable[..., T], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> T:
         self._used = True
         try:
-            _send((function, arguments, keywords), self._process.stdin)
-            answer, error = pickle.load(self._process.stdout)
+            send((function, arguments, keywords), self._process.stdin)
+            answer, error = receive(self._process.stdout)
         except (BrokenPipeError, EOFError):
             raise InputError("The process that talks to MLflow was killed. Run the command again.") from None
         if error:
@@ -49,7 +47,7 @@ class _Process:
     def end(self) -> None:
         self.calls.shutdown(cancel_futures=True)
         with suppress(BrokenPipeError), self._process:  # unused, it may still be importing, and need not finish
-            _send(None, self._process.stdin) if self._used else self._process.kill()
+            send(None, self._process.stdin) if self._used else self._process.kill()
 
 
 _running: list[_Process] = []
@@ -68,14 +66,14 @@ def tracking_process() -> Iterator[None]:
         _running.pop().end()
 
 
-def in_advance(function: Callable[[], object]) -> None:
+def in_advance(function: Callable[..., object], *arguments: object) -> None:
     """Start a call in the second process, if there is one. Its result is dropped: a later call meets any error."""
     if _running:
-        _running[-1].calls.submit(_running[-1].ask, function, (), {})
+        _running[-1].calls.submit(_running[-1].ask, function, arguments, {})
 
 
 def uses_mlflow(function: Callable[P, T]) -> Callable[P, T]:
-    """Decorate a function that imports MLflow. It must take and return plain values, none of MLflow's classes."""
+    """Decorate a function that imports MLflow. It must take and return only what `send` can write."""
 
     @wraps(function)
     def placed(*arguments: P.args, **keywords: P.kwargs) -> T:
@@ -98,34 +96,17 @@ def serve() -> None:
     import_mlflow()
     for function, arguments, keywords in iter(calls.get, None):
         try:
-            _send((function(*arguments, **keywords), None), answers)
+            send((function(*arguments, **keywords), None), answers)
         except Exception as error:
-            _send((None, _portable(error)), answers)
+            send((None, error), answers)
         gc.freeze()
 
 
 def _listen(calls: SimpleQueue[Any]) -> None:
     """Pass the calls on. If the command is killed, this process ends at once too, even within a call."""
     try:
-        while call := pickle.load(sys.stdin.buffer):
+        while call := receive(sys.stdin.buffer):
             calls.put(call)
     except BaseException:
         os._exit(1)
     calls.put(None)
-
-
-def _send(message: object, pipe: IO[bytes]) -> None:
-    pipe.write(pickle.dumps(message))
-    pipe.flush()
-
-
-def _portable(error: Exception) -> BaseException:
-    """Return the error, or its cause, as one that the command can raise without importing MLflow."""
-    cause: BaseException | None = error
-    while cause and not isinstance(cause, InputError | OSError | sqlite3.DatabaseError):
-        cause = cause.__cause__
-    if isinstance(cause, OSError) and type(cause).__module__ != "builtins":
-        return OSError(str(cause))
-    portable = cause or RuntimeError(f"{type(error).__name__}: {error}")
-    portable.add_note("".join(traceback.format_exception(error)))
-    return portable

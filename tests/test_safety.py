@@ -14,7 +14,7 @@ from em_dagster.encoders.pretrained import BiEncoder
 from em_dagster.storage.home import Home
 from tests.worlds import EXAMPLES, SMALL_MODEL, as_labels, pairs, people, read
 
-# Any connection fails the test, and is stopped before it is made.
+# Any connection fails the test, and is stopped before it is made. As sitecustomize, it watches every process.
 WATCHED = """
 import os, sys, traceback
 
@@ -28,6 +28,9 @@ def watch(event, given):
         os._exit(3)
 
 sys.addaudithook(watch)
+"""
+COMMANDS = """
+import sys
 from em_dagster.cli.main import main
 for line in sys.argv[1:]:
     main(line.split("|"), standalone_mode=False)
@@ -54,10 +57,10 @@ def test_a_default_run_and_a_lookup_stay_on_the_machine_and_load_no_pickle(tmp_p
     assert BiEncoder(SMALL_MODEL).model  # so that it is cached
     job = f"match|{EXAMPLES}/suppliers/crm.csv|{EXAMPLES}/suppliers/invoices.json|--out|out|--name|s"
     job += f"|--encoder|{SMALL_MODEL}"
-    line = [sys.executable, "-c", WATCHED, job, job, "lookup|models:/s@champion|name=Ashgrove Timber"]
-    done = subprocess.run(
-        line, cwd=tmp_path, env=os.environ | {"HF_ENDPOINT": "http://127.0.0.1:9"}, capture_output=True, text=True
-    )
+    (tmp_path / "sitecustomize.py").write_text(WATCHED)
+    watched = {"HF_ENDPOINT": "http://127.0.0.1:9", "PYTHONPATH": str(tmp_path)}
+    line = [sys.executable, "-c", COMMANDS, job, job, "lookup|models:/s@champion|name=Ashgrove Timber"]
+    done = subprocess.run(line, cwd=tmp_path, env=os.environ | watched, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "9 matches" in done.stdout and '"V-05"' in done.stdout
 

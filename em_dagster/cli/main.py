@@ -204,7 +204,7 @@ def _registry(name: str, uri: str | None) -> Any:
 
     registry = Registry(Home(Home.find().root, re.split(r"\W", name)[0]), uri)
     if not uri:  # a server that is down would be waited for twice
-        in_advance(registry.open)
+        in_advance(Registry.open, registry)
     return registry
 
 

@@ -49,8 +49,8 @@ def _die(*_, **__):
 def kill_while_storing(step):
     save = formats.save
 
-    def saving(value, stem):
-        save(value, stem)
+    def saving(value, stem, stored=None):
+        save(value, stem, stored)
         if stem.is_relative_to(os.path.realpath(f"home/artifacts/people/{step}")):
             _die()
 
@@ -73,7 +73,7 @@ def kill_before_replacing(name):
 
 def kill_at_table(number):
     """While Dagster or MLflow makes its databases."""
-    made = count(1)
+    made, os.environ["XDG_CACHE_HOME"] = count(1), os.path.realpath("cache")  # which has no template yet
 
     @event.listens_for(Engine, "after_cursor_execute")
     def executed(_connection, _cursor, statement, *_):

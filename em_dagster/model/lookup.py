@@ -129,7 +129,8 @@ class Lookup:
         cells = described_cells(worded, worded, self._model.vocabulary.left)
         texts = zip(cells["entity"], cells["text"], cells["short"], strict=True)
         words = [(entity, word, short) for entity, text, short in texts for word in tokens(text)]
-        pieces = [(entity, gram) for entity, word, short in words if short for gram in grams(word)]
+        by_entity = groupby((each for each in words if each[2]), itemgetter(0))
+        pieces = [(entity, gram) for entity, own in by_entity for gram in grams(*(word for _, word, _ in own))]
         return [
             *found,
             _searched([each[:2] for each in words], self._words, None, index.by_word, 2 * BY_WORDS),

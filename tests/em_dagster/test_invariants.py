@@ -51,7 +51,7 @@ def test_the_sampling_and_pruning_of_large_jobs_keep_the_result(monkeypatch):
     rows, (left, right, truth) = with_duplicates(400), two_tables(range(400), range(200, 600))
     small = dedupe(rows)
     for module, name, value in (
-        (fitted, "MANY_PEOPLE", 100),
+        (fitted, "MANY_RECORDS", 100),
         (fitted, "ENOUGH_RULES", 1),
         (search, "POSTINGS", 20),
         (weights, "MOST_FITTED", 1500),

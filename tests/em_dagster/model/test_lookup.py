@@ -14,7 +14,7 @@ from tests.worlds import SMALL_MODEL, two_tables, with_duplicates, word
 def test_rows_get_the_same_answers_together_as_alone(kind, monkeypatch):
     monkeypatch.setattr(lookup, "BATCH", 5)
     if kind == "dedupe by keys alone":
-        monkeypatch.setattr(fitted, "MANY_PEOPLE", 0)
+        monkeypatch.setattr(fitted, "MANY_RECORDS", 0)
         monkeypatch.setattr(fitted, "ENOUGH_RULES", 1)
     sides = two_tables(range(100), range(10, 110))[:2] if kind == "match" else [with_duplicates()]
     linker, rows = Linker(encoder="none").fit(*sides), sides[0][10:16].to_dict("records")

@@ -129,7 +129,7 @@ def _log_metrics(job: Job, run: TrackedRun, metrics: Metrics) -> None:
 
 def _write(job: Job, result: Result, clusters: Clusters, ledger: Path) -> list[str]:
     """The cluster ids are replaced last, so that a run that failed has changed none."""
-    check_free(job.out, [f"{name}.csv" for name in result.tables])
+    check_free(job.out, [f"{name}.csv" for name in result.frames])
     write_ledger(clusters.ledger, draft := ledger.with_suffix(".new"))
-    tables = write_tables(result.tables, job.write_to, job.name) if job.write_to else []
+    tables = write_tables(result.frames, job.write_to, job.name) if job.write_to else []
     return [*map(str, result.write(job.out, {draft: ledger})), *tables]

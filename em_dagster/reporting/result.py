@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from em_dagster.core.compiled import in_threads
 from em_dagster.core.errors import InputError
 from em_dagster.core.spreadsheets import write_csv
+from em_dagster.core.strings import with_objects
 from em_dagster.evaluation.metrics import Metrics
 from em_dagster.reading.ids import FrameIds
 from em_dagster.reporting.folder import staged
@@ -47,7 +48,7 @@ class Result:
     and of the frames' own types in `matches`, `clusters` and `candidates`.
     """
 
-    tables: dict[str, pd.DataFrame]
+    frames: dict[str, pd.DataFrame]  # the tables, with their text in Arrow
     columns: pd.DataFrame
     measured: Callable[[], Metrics]  # these three take time, and many callers want none of them
     ranked: Callable[[], pd.DataFrame]
@@ -69,12 +70,16 @@ class Result:
         return self.reviewed()
 
     @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {name: with_objects(frame) for name, frame in self.frames.items()}
+
+    @cached_property
     def matches(self) -> pd.DataFrame:
-        return self.ids.restored(self.tables["matches"])
+        return self.ids.restored(self.frames["matches"])
 
     @cached_property
     def clusters(self) -> pd.DataFrame:
-        return self.ids.restored(self.tables["clusters"])
+        return self.ids.restored(self.frames["clusters"])
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
@@ -82,7 +87,7 @@ class Result:
 
     @property
     def fields(self) -> pd.DataFrame:
-        return self.tables["fields"]
+        return self.frames["fields"]
 
     def explain(self, left_id: object, right_id: object) -> Explanation:
         """Return each field's weight for any two records, by id. Where several sources have an id, write SOURCE:ID."""
@@ -100,13 +105,13 @@ class Result:
             writers = [
                 lambda: _write_parquet(self.ranking, stage / "candidates.parquet"),
                 lambda: write_workbook(self.review, stage / "review.xlsx"),
-                *(partial(write_csv, table, stage / f"{name}.csv") for name, table in self.tables.items()),
+                *(partial(write_csv, table, stage / f"{name}.csv") for name, table in self.frames.items()),
             ]
             in_threads(call, writers)
-            page = report_html(self.sources, self.tables, self.ranking, self.columns, self.metrics, self.review)
+            page = report_html(self.sources, self.frames, self.ranking, self.columns, self.metrics, self.review)
             (stage / "report.html").write_text(page, "utf-8")
-            if "relations" in self.tables:  # one side is a graph
-                write_same_as(matches := self.tables["matches"], stage / "matches.nt")
+            if "relations" in self.frames:  # one side is a graph
+                write_same_as(matches := self.frames["matches"], stage / "matches.nt")
                 write_sssom(matches, stage / "matches.sssom.tsv")
                 write_alignment(matches, self.metrics["cardinality"], stage / "alignment.rdf")
             return [Path(out, path.name) for path in sorted(stage.iterdir())]

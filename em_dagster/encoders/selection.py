@@ -35,23 +35,27 @@ def can_gain(left: pd.Series, right: pd.Series, ranked: pd.DataFrame, graphs: bo
     if not all(sampled(texts[texts != ""]).str.contains(WORD).mean() >= WORDED_SHARE for texts in (left, right)):
         return False
     if graphs:
-        return bool(len(_unmatched(*_entities(ranked, len(left)), len(left) + len(right))))
+        return bool(len(_unmatched(*_entities(ranked, len(left)), len(left) + len(right), SURE_IN_GRAPHS)))
     unlabelled, labelled = ranked["unlabelled"], ranked["probability"]
     # A match that only its label reveals is an error too, however sure the first pass was.
     errors = np.maximum(np.minimum(unlabelled, 1 - unlabelled), labelled - unlabelled).sum()
     return bool(errors >= max(FEWEST_ERRORS, ERRORS_PER_MATCH * unlabelled.sum()))
 
 
-def entities_to_embed(ranked: pd.DataFrame, sizes: tuple[int, int], graphs: bool, limit: int) -> np.ndarray:
+def entities_to_embed(
+    ranked: pd.DataFrame, sizes: tuple[int, int], graphs: bool, limit: int, seeded: bool = False
+) -> np.ndarray:
     """Return all entities if `limit` allows it, and else those most in doubt with a sample of the sure pairs.
 
-    They are sorted indices into the left entities followed by the right ones.
+    They are sorted indices into the left entities followed by the right ones. A `seeded` first pass started from
+    the encoder's guesses, so its likely pairs are in doubt too.
     """
     if sum(sizes) <= limit:
         return np.arange(sum(sizes))
     pairs, probability = _entities(ranked, sizes[0])
-    doubtful = _unmatched(pairs, probability, sum(sizes)) if graphs else _contested(pairs, probability)
-    sure = pairs[probability >= (SURE_IN_GRAPHS if graphs else SURE_IN_TABLES)]
+    least = SURE_IN_GRAPHS if graphs and not seeded else SURE_IN_TABLES
+    doubtful = _unmatched(pairs, probability, sum(sizes), least) if graphs else _contested(pairs, probability)
+    sure = pairs[probability >= least]
     wanted = min(max(EXAMPLE_SHARE * len(doubtful), FEWEST_EXAMPLES), EXAMPLE_SHARE * limit)
     examples = sure[:: int(sure.size / max(wanted, 1)) + 1].ravel()
     return np.sort(pd.unique(np.concatenate([examples, doubtful]))[:limit])
@@ -62,12 +66,12 @@ def _entities(ranked: pd.DataFrame, left_size: int) -> tuple[np.ndarray, np.ndar
     return np.column_stack([ranked["left"], ranked["right"] + left_size]), ranked["unlabelled"].to_numpy()
 
 
-def _unmatched(pairs: np.ndarray, probability: np.ndarray, size: int) -> np.ndarray:
+def _unmatched(pairs: np.ndarray, probability: np.ndarray, size: int, sure: float) -> np.ndarray:
     """Return the entities with no sure pair, those nearest even odds first. The encoder may find their partners."""
     best = np.zeros(size)
     np.maximum.at(best, pairs, probability[:, None])
     order = np.argsort(-best * (1 - best), kind="stable")
-    return order[best[order] < SURE_IN_GRAPHS]
+    return order[best[order] < sure]
 
 
 def _contested(pairs: np.ndarray, probability: np.ndarray) -> np.ndarray:

@@ -77,7 +77,7 @@ def _chosen(encoder: Embedding, records: Records, corpora: Corpora, first: First
         if not (needed or encoder.required or (corpora.weighed and can_gain(left, right, first.ranked, graphs))):
             return np.zeros(0, int)
         limit = default_limit(pd.concat([left, right]))
-    return entities_to_embed(first.ranked, (len(left), len(right)), graphs, limit)
+    return entities_to_embed(first.ranked, (len(left), len(right)), graphs, limit, seeded=bool(len(corpora.seeds)))
 
 
 def embed_within(job: Settings, context: Context, corpora: Corpora, shard: slice = WHOLE) -> Embeddings:

@@ -19,7 +19,7 @@ from scipy import sparse
 from em_dagster.core.compiled import in_threads
 from em_dagster.storage.atomic import linked
 from em_dagster.storage.checksums import damaged
-from em_dagster.storage.frames import CAN_MAP, is_data_set, read_frame, write_data_set, write_frame
+from em_dagster.storage.frames import CAN_MAP, is_mapped, read_frame, write_frame, write_parquet
 
 MAPPED_BYTES = 2**22  # a smaller array is read whole, since each mapped one keeps its file open
 # The types in a fitted HistGradientBoostingClassifier that skops does not trust by default.
@@ -78,7 +78,7 @@ def _parts(value: Any, stem: Path) -> Iterator[tuple[Any, Path]]:
 
 def _suffix(part: Any) -> str:
     if isinstance(part, pd.DataFrame):
-        return ".parquet" if is_data_set(part) else ".arrow"
+        return ".arrow" if is_mapped(part) else ".parquet"
     if isinstance(part, np.ndarray):
         return ".texts" if part.dtype == object else ".npy"
     if sparse.issparse(part):
@@ -93,7 +93,7 @@ def _write(part: Any, path: Path) -> None:
         case ".texts":
             write_frame(pd.DataFrame({"text": part}), path)
         case ".parquet":
-            write_data_set(part, path)
+            write_parquet(part, path)
         case ".npy":
             np.save(path, part, allow_pickle=False)
         case ".csr":

@@ -1,4 +1,4 @@
-"""Frames as Arrow files, which are read by mapping them into memory, and long ones of numbers as Parquet."""
+"""Frames as Parquet, and those with the records' text as Arrow files, which are read by mapping them into memory."""
 
 from __future__ import annotations
 
@@ -15,21 +15,23 @@ PART_ROWS = 1_000_000  # rows in each file of a Parquet data set: some tens of m
 CAN_MAP = sys.platform != "win32"  # where a mapped file can be neither replaced nor removed
 
 
-def is_data_set(frame: pd.DataFrame) -> bool:
-    """Whether the frame is stored in parts. One with Arrow's or categorical texts is not: lookups read a few rows."""
-    texts = pd.ArrowDtype | pd.CategoricalDtype
-    return len(frame) > PART_ROWS and not any(isinstance(dtype, texts) for dtype in frame.dtypes)
+def is_mapped(frame: pd.DataFrame) -> bool:
+    """Whether the frame has Arrow's or categorical texts. Of those, a lookup reads only a few rows."""
+    return any(isinstance(dtype, pd.ArrowDtype | pd.CategoricalDtype) for dtype in frame.dtypes)
 
 
-def write_data_set(frame: pd.DataFrame, folder: Path) -> None:
-    """Write a folder of ordered Parquet files, which any engine can read one by one."""
-    folder.mkdir()
+def write_parquet(frame: pd.DataFrame, path: Path) -> None:
+    """Write a Parquet file or, for a long frame, a folder of ordered ones that any engine can read one by one."""
+    if len(frame) <= PART_ROWS:
+        frame.to_parquet(path, use_dictionary=False, write_statistics=False)
+        return
+    path.mkdir()
     indexed = not frame.index.equals(pd.RangeIndex(len(frame)))
     schema = pa.Schema.from_pandas(frame, preserve_index=indexed)  # or an all-blank part would get another schema
 
     def write(rows: slice) -> None:
-        path = folder / f"part-{rows.start // PART_ROWS:05}.parquet"
-        frame[rows].to_parquet(path, index=indexed, schema=schema, use_dictionary=False, write_statistics=False)
+        part = path / f"part-{rows.start // PART_ROWS:05}.parquet"
+        frame[rows].to_parquet(part, index=indexed, schema=schema, use_dictionary=False, write_statistics=False)
 
     in_threads(write, parts(len(frame), PART_ROWS))
 

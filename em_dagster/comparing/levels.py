@@ -93,5 +93,5 @@ class Comparer:
                         level.astype(np.int16) * IDF_STEPS + steps * (level >= 0), MISSING
                     )
 
-        in_threads(compare, parts(len(a)) if len(a) else [])
+        in_threads(compare, parts(len(a)))
         return outcomes

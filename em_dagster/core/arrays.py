@@ -50,3 +50,13 @@ def distinct_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     example = np.zeros(place.max(initial=-1) + 1, np.int64)
     example[place] = np.arange(len(place))
     return place, table[example].astype(np.int64)
+
+
+def places_among_equals(keys: np.ndarray) -> np.ndarray:
+    """Return how many equal keys come before each one."""
+    order, place = np.argsort(keys, kind="stable"), np.zeros(len(keys), np.int32)
+    repeats = np.diff(keys[order], prepend=-1) == 0
+    if repeats.any():
+        at = np.arange(len(keys), dtype=np.int32)
+        place[order] = at - np.maximum.accumulate(at * ~repeats)
+    return place

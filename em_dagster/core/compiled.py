@@ -26,17 +26,15 @@ Rows = tuple[np.ndarray, np.ndarray]  # a CSR matrix's indptr and indices, in th
 _threaded = ContextVar("threaded", default=True)
 
 
-def kernel(function: Callable[..., T], allocates: bool = True) -> Callable[..., T]:
-    """Decorate a function so that Numba compiles it on first use, and caches it on disk for later runs."""
-    compiled: Any = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy", _nrt=allocates)(function)
+def lean_kernel(function: Callable[..., T]) -> Callable[..., T]:
+    """Decorate a function so that Numba compiles it on first use, and caches it on disk for later runs.
+
+    It may make no array. So it need count no references, and both compiles and runs sooner.
+    """
+    compiled: Any = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy", _nrt=False)(function)
     with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
         compiled.enable_caching()
     return compiled
-
-
-def lean_kernel(function: Callable[..., T]) -> Callable[..., T]:
-    """Like `kernel`, for a function that makes no array. It counts no references, so it compiles and runs sooner."""
-    return kernel(function, allocates=False)
 
 
 def int32(values: np.ndarray) -> np.ndarray:

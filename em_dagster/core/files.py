@@ -14,7 +14,6 @@ from em_dagster.core.errors import InputError
 from em_dagster.core.limits import check_unpacked
 
 BLOCK = 2**24  # bytes read at a time
-NOT_PLAIN = (b"\0", b"\x1b")  # bytes of binary files, and of UTF-16 and ISO-2022 that may be ASCII otherwise
 
 
 def kind(path: Path) -> str:
@@ -54,22 +53,15 @@ def content_digest(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
 
 
-def _detected(data: bytes) -> str | None:
-    """Return the encoding of some bytes. The detector takes a quarter of a second to load, and ASCII needs none."""
-    if data.isascii() and not any(mark in data for mark in NOT_PLAIN):
-        return "ascii"
-    import chardet
-
-    return chardet.detect(data, max_bytes=len(data))["encoding"]
-
-
 def read_text(path: Path, encoding: str | None = None) -> str:
     """Return a file's text without its byte-order mark. The encoding is detected unless it is given."""
     with opened(path) as stream:
         data = stream.read()
     if not data:
         return ""
-    encoding = encoding or _detected(data)
+    import chardet  # slow to load, and many commands read no text
+
+    encoding = encoding or chardet.detect(data, max_bytes=len(data))["encoding"]
     if encoding is None:
         raise InputError(f"{path} does not look like text. Check its format, or name its encoding with --encoding.")
     try:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import pandas as pd
 import pyarrow.compute as pc
 
 from em_dagster.config.matching import ColumnType
+from em_dagster.core.arrays import places_among_equals
 from em_dagster.core.compiled import in_threads
 from em_dagster.core.strings import encoded
 from em_dagster.fields.amounts import read_amount
@@ -73,8 +73,7 @@ def _folded_column(entities: EntitySet, rows: np.ndarray) -> Texts:
         pc.replace_substring_regex(folded_strings(values), UNKNOWN, "")
     )
     entity = entities.attributes["entity"].to_numpy()[rows]
-    has_lists = (np.diff(entity) <= 0).any()
-    place = pd.Series(entity).groupby(entity).cumcount().to_numpy() if has_lists else np.zeros(len(entity), np.int8)
+    place = places_among_equals(entity)
     items = []
     for at in range(min(place.max() + 1, MOST_ITEMS)):
         codes, own = np.full(len(entities), -1, np.int32), place == at

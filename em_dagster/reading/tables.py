@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from em_dagster.config.matching import Reading
-from em_dagster.core.arrays import order_by, starts_of
+from em_dagster.core.arrays import order_by, places_among_equals, starts_of
 from em_dagster.core.compiled import in_threads, parts
 from em_dagster.core.errors import InputError
 from em_dagster.core.hashing import hashes
@@ -215,6 +215,5 @@ def _hashed_ids(leaves: pd.DataFrame) -> pa.Array:
         contents = joined_with("", "[[", joined_runs("], [", pairs, own - own[0]), "]]").cast(pa.large_binary())
         digests += [hashlib.sha256(content).hexdigest()[:16] for content in objects(contents)]
     ids = joined_with("", "h", digests)
-    code = pd.Series(dictionary_encoded(ids)[0])
-    copy = code.groupby(code, sort=False).cumcount().to_numpy() + 1
+    copy = places_among_equals(dictionary_encoded(ids)[0]) + 1
     return pc.if_else(copy > 1, joined_with("-", ids, pa.array(copy)), ids)

@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from em_dagster.core.arrays import places_among_equals
 from em_dagster.core.strings import arrow, found_in, objects
 from em_dagster.reading.entities import NAME, EntitySet, codes_and_texts
-from em_dagster.text.normal_forms import places_among_equals
 
 MAX_CHARACTERS = 2000  # in one entity's text: more than an encoder reads
 MAX_VALUES = 50  # written for one entity; a hub's first few already fill its text

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from em_dagster.core.arrays import places_among_equals
 from em_dagster.core.hashing import hashes, mixed
 from em_dagster.core.strings import matching, objects
 from em_dagster.reading.entities import NAME, EntitySet, codes_and_texts
-from em_dagster.text.normal_forms import normal_cells, places_among_equals, places_in_lists
+from em_dagster.text.normal_forms import normal_cells, places_in_lists
 from em_dagster.text.tokens import token_counts
 
 PROSE_TOKENS = 16  # a column whose cells average more is a description, which two sources rarely share

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from anyascii import anyascii
 
+from em_dagster.core.arrays import places_among_equals
 from em_dagster.core.strings import (
     arrow,
     categorical,
@@ -98,16 +99,6 @@ def normal_cells(attributes: pd.DataFrame) -> pd.DataFrame:
 def places_in_lists(entity: np.ndarray, column: np.ndarray) -> np.ndarray:
     """Return each cell's index among its entity's cells in the same column."""
     return places_among_equals(entity.astype(np.int64) << 32 | column)
-
-
-def places_among_equals(keys: np.ndarray) -> np.ndarray:
-    """Return how many equal keys come before each one."""
-    order, place = np.argsort(keys, kind="stable"), np.zeros(len(keys), np.int32)
-    repeats = np.diff(keys[order], prepend=-1) == 0
-    if repeats.any():
-        at = np.arange(len(keys), dtype=np.int32)
-        place[order] = at - np.maximum.accumulate(at * ~repeats)
-    return place
 
 
 def _read(

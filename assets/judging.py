@@ -26,10 +26,13 @@ def add_segmenter(assets: JobAssets) -> None:
 
     @assets.asset(SEGMENTS, find_hard_cases, settings=lambda: spec)
     def segmenter(
-        records: Records, scored_pairs: ScoredPairs, candidate_index: DenseNeighbours | None = None
+        records: Records,
+        previous_model: PreviousModel,
+        scored_pairs: ScoredPairs,
+        candidate_index: DenseNeighbours | None = None,
     ) -> Segments:
         """The SVM that tells hard cases from simple ones, and the hard cases, the most doubtful first."""
-        return find_hard_cases(spec, records, candidate_index, scored_pairs)
+        return find_hard_cases(spec, records, previous_model, candidate_index, scored_pairs)
 
 
 def add_verdicts(assets: JobAssets, spec: Judging) -> None:

@@ -41,9 +41,17 @@ class Segmentation:
 
 
 def segment(
-    training: Training, scored: pd.DataFrame, embeddings: Embeddings, labels: Labels, spec: Segmenting
+    training: Training,
+    scored: pd.DataFrame,
+    embeddings: Embeddings,
+    labels: Labels,
+    spec: Segmenting,
+    segmenter: Segmenter | None = None,
 ) -> Segmentation:
-    """Train the segmenter on the held-out labels' validation scores or, with too few, on all distance gaps."""
+    """Train the segmenter on the held-out labels' validation scores or, with too few, on all distance gaps.
+
+    The `segmenter` of a reused model is kept.
+    """
     if spec.over == "embeddings" and not len(embeddings):
         raise InputError(
             "The segmenter is over embeddings, but nothing was embedded. Name an encoder, or leave it out."
@@ -51,11 +59,12 @@ def segment(
     held_out = labels.pairs[labels.pairs["held_out"]]
     before = _nearest(training.validation_scores, embeddings, spec)
     correct = top_is_correct(before, held_out, training.validation_scores if spec.over == "ranking" else None)
-    if len(correct) >= FEWEST_HELD_OUT:
-        segmenter, trained_on = train_segmenter(before.distances, correct, spec), "labels"
-    else:
+    trained_on = "labels" if len(correct) >= FEWEST_HELD_OUT else "gaps"
+    if not segmenter and trained_on == "labels":
+        segmenter = train_segmenter(before.distances, correct, spec)
+    elif not segmenter:
         sample = _undecided(scored[scored["left"] % (len(scored) // MOST_PAIRS + 1) == 0])
-        segmenter, trained_on = train_segmenter(_nearest(sample, embeddings, spec).distances, None, spec), "gaps"
+        segmenter = train_segmenter(_nearest(sample, embeddings, spec).distances, None, spec)
     hard = is_hard(segmenter, before, training.validation_scores if spec.over == "ranking" else None)
     return Segmentation(segmenter, spec.over, trained_on, before.left[hard], separation(hard, correct))
 

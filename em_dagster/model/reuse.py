@@ -13,9 +13,11 @@ import pandas as pd
 
 from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.blocking.search import pair_indices, pair_keys, union
+from em_dagster.config.judges import Segmenting
 from em_dagster.core.arrays import positions_in
 from em_dagster.core.errors import DamagedError, InputError
 from em_dagster.encoders.checkpoints import Checkpoint
+from em_dagster.judging.segmenter import Segmenter
 from em_dagster.model.contents import Origin
 from em_dagster.reading.entities import EntitySet
 from em_dagster.scoring.scorer import Training
@@ -91,6 +93,11 @@ class PreviousModel:
     def checkpoint(self) -> Checkpoint | None:
         own = self.stored(Checkpoint, "checkpoint")
         return replace(own, folder=str(Path(self.folder, TUNED))) if own and own.folder else own
+
+    def segmenter(self, spec: Segmenting) -> Segmenter | None:
+        """Return the model's segmenter, if there is a model and it had these labels and settings."""
+        same = self.same_terms and Segmenting(**self.stored(dict, "run/settings").get("segmenter", {})) == spec
+        return self.stored(Segmenter, "serving/segmenter") if same else None
 
     def extended(self, found: pd.DataFrame, compare: Callable[[pd.DataFrame, pd.DataFrame], pd.DataFrame]) -> Training:
         """Return the model's training with the `found` pairs added. `compare(pairs, columns)` gives their evidence."""

@@ -96,7 +96,7 @@ def _match(job: Settings, context: Context, comparison: Comparison, timed: Stopw
             dense = search_vectors(embeddings, known=previous.dense(records.left, records.right))
     with timed("scored_pairs"):
         scored = score_across(comparison, first, dense)
-    segments = cache(timed("segmenter")(partial(find_hard_cases, job.segmenter, records, dense, scored)))
+    segments = cache(timed("segmenter")(partial(find_hard_cases, job.segmenter, records, previous, dense, scored)))
     if job.judge:
         with timed("verdicts"):
             judged = _judge(job.judge, context, comparison, first, dense, scored, segments())
@@ -131,7 +131,7 @@ def _deduplicate(job: Settings, context: Context, comparison: Comparison, timed:
         compared = compare_within(comparison, dense)
     with timed("scored_pairs"):
         scored = score_within(comparison, compared, dense)
-    segments = timed("segmenter")(partial(find_hard_cases, job.segmenter, records, dense, scored))
+    segments = timed("segmenter")(partial(find_hard_cases, job.segmenter, records, comparison.previous, dense, scored))
     with timed("matches"):
         resolution = group_duplicates(comparison, dense, scored)
     return StageOutputs(comparison, scored, segments, resolution, dense)

@@ -10,6 +10,7 @@ from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.config.judges import Segmenting
 from em_dagster.encoders.embeddings import Embeddings
 from em_dagster.judging.hard_cases import Segmentation, hard_cases, segment
+from em_dagster.model.reuse import PreviousModel
 from em_dagster.stages.records import Records
 from em_dagster.stages.scored_pairs import ScoredPairs
 
@@ -22,7 +23,9 @@ class Segments:
     hard_cases: pd.DataFrame
 
 
-def find_hard_cases(spec: Segmenting, records: Records, dense: DenseNeighbours | None, scored: ScoredPairs) -> Segments:
+def find_hard_cases(
+    spec: Segmenting, records: Records, previous: PreviousModel, dense: DenseNeighbours | None, scored: ScoredPairs
+) -> Segments:
     embeddings = dense.embeddings if dense else Embeddings.none()
-    segmentation = segment(scored.training, scored.pairs, embeddings, records.labels, spec)
+    segmentation = segment(scored.training, scored.pairs, embeddings, records.labels, spec, previous.segmenter(spec))
     return Segments(segmentation, hard_cases(records.left, segmentation, scored.pairs, embeddings, spec))

@@ -70,7 +70,8 @@ class Comparer:
         at = positions_in(keys, pair_keys(left, right))
         new = np.flatnonzero(at < 0)
         outcomes = known.take(at, 0) if len(keys) else np.empty((len(at), len(self.values)), np.int16)
-        outcomes[new] = self.between(left[new], right[new] + self.right_start)
+        if len(new):
+            outcomes[new] = self.between(left[new], right[new] + self.right_start)
         return outcomes
 
     def remember(self, pairs: pd.DataFrame, outcomes: np.ndarray) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -46,17 +47,22 @@ def positions_in(ordered: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 def distinct_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's index among the distinct rows of a table of small integers, and the distinct rows."""
-    place = pd.factorize(table @ np.random.default_rng(0).integers(1, 2**62, table.shape[1]))[0]
+    place = pd.factorize(table @ _random_factors(table.shape[1]))[0]
     example = np.zeros(place.max(initial=-1) + 1, np.int64)
     example[place] = np.arange(len(place))
     return place, table[example].astype(np.int64)
 
 
+@cache
+def _random_factors(count: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(1, 2**62, count)
+
+
 def places_among_equals(keys: np.ndarray) -> np.ndarray:
     """Return how many equal keys come before each one."""
     order, place = np.argsort(keys, kind="stable"), np.zeros(len(keys), np.int32)
-    repeats = np.diff(keys[order], prepend=-1) == 0
-    if repeats.any():
-        at = np.arange(len(keys), dtype=np.int32)
-        place[order] = at - np.maximum.accumulate(at * ~repeats)
+    ordered = keys[order]
+    if (repeats := ordered[1:] == ordered[:-1]).any():
+        at = np.arange(1, len(keys), dtype=np.int32)
+        place[order[1:]] = at - np.maximum.accumulate(at * ~repeats)
     return place

@@ -17,6 +17,7 @@ from em_dagster.core.arrays import order_by
 SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
     map(chr, range(8192, 8203))
 )
+NOT_FOUND = pa.scalar(-1, pa.int32())
 
 
 def arrow(texts: Any) -> pa.Array:
@@ -26,6 +27,8 @@ def arrow(texts: Any) -> pa.Array:
         return arrow(held.categories).take(pa.array(held.codes, mask=held.codes < 0))
     if isinstance(held, pd.arrays.ArrowExtensionArray):
         texts = pa.array(held)
+    elif isinstance(held, pd.arrays.NumpyExtensionArray):  # which Arrow would read item by item
+        texts = pa.array(np.asarray(held), pa.large_string(), from_pandas=True)
     if isinstance(texts, pa.ChunkedArray):
         texts = texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
     if not isinstance(texts, pa.Array):
@@ -41,6 +44,12 @@ def objects(texts: pa.Array) -> np.ndarray:
 def column_of(texts: Any) -> pd.arrays.ArrowExtensionArray:
     """Return the strings as a DataFrame's column that stays in Arrow."""
     return pd.arrays.ArrowExtensionArray(arrow(texts))
+
+
+def texts_at(texts: Any, rows: np.ndarray) -> pa.Array:
+    """Return these rows of a column or an index of strings. The other rows are not read."""
+    held = texts.array
+    return arrow(held).take(rows) if isinstance(held, pd.arrays.ArrowExtensionArray) else arrow(held[rows])
 
 
 def with_objects(table: pd.DataFrame) -> pd.DataFrame:
@@ -79,10 +88,10 @@ def encoded(cells: pd.Series | pd.Categorical) -> tuple[np.ndarray, pa.Array]:
         return dictionary_encoded(cells)
     held = getattr(cells, "array", cells)
     codes, used = pd.factorize(held.codes)
-    return codes, arrow(held.categories.array[used])
+    return codes, texts_at(held.categories, used)
 
 
-def coded(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+def coded(cells: pd.Series | pd.Categorical) -> tuple[np.ndarray, np.ndarray]:
     """Return what `encoded` does, with the texts as objects."""
     codes, texts = encoded(cells)
     return codes, objects(texts)
@@ -100,8 +109,10 @@ def matching(texts: pa.Array, pattern: str) -> np.ndarray:
 
 def changed_where(texts: pa.Array, mask: Any, change: Callable[[str], str], rest: pa.Array | None = None) -> pa.Array:
     """Apply a function to the texts in the mask. The others stay as they are, or are taken from `rest`."""
-    rest, chosen = texts if rest is None else rest, texts.filter(mask)
-    return pc.replace_with_mask(rest, mask, arrow([*map(change, objects(chosen))])) if len(chosen) else rest
+    rest = texts if rest is None else rest
+    if not np.asarray(mask).any():
+        return rest
+    return pc.replace_with_mask(rest, mask, arrow([*map(change, objects(texts.filter(mask)))]))
 
 
 def sort_ranks(texts: Any) -> np.ndarray:
@@ -141,4 +152,4 @@ def found_in(texts: Any, among: Any) -> np.ndarray:
     """Return the index of each text's first occurrence in `among`, or -1."""
     if not len(texts) or not len(among):
         return np.full(len(texts), -1, np.int64)
-    return np.asarray(pc.index_in(arrow(texts), arrow(among)).fill_null(-1), np.int64)
+    return np.asarray(pc.coalesce(pc.index_in(arrow(texts), arrow(among)), NOT_FOUND), np.int64)

@@ -28,6 +28,7 @@ from em_dagster.core.strings import (
 
 ITEMS = " | "  # between the values of a list, or of several columns
 EMPTY = arrow([""])
+ALPHANUMERIC = r"\pL\pN"  # in a class of RE2. Compiling it for all scripts takes 2 ms, and Arrow does so at each call
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +150,10 @@ class Texts:
         """Make several replacements in turn. Each is a pattern with its replacement, or a pattern to remove."""
         strings = self.strings
         for step in steps if self.distinct else ():
-            strings = pc.replace_substring_regex(strings, *((step, "") if isinstance(step, str) else step))
+            pattern, replacement = (step, "") if isinstance(step, str) else step
+            if ALPHANUMERIC in pattern and pc.all(pc.string_is_ascii(strings)).as_py():
+                pattern = pattern.replace(ALPHANUMERIC, "[:alnum:]")
+            strings = pc.replace_substring_regex(strings, pattern, replacement)
         return self.becoming(strings)
 
     def or_else(self, other: Texts) -> Texts:

@@ -30,7 +30,7 @@ class Nearest:
 
 def by_ranking(scored: pd.DataFrame, k: int) -> Nearest:
     """Return the nearest distances as minus the log of each probability. Having no partner is an option too."""
-    left, row = np.unique(scored["left"], return_inverse=True)
+    left, row = np.unique(scored["left"].to_numpy(), return_inverse=True)
     probability = scored["probability"].to_numpy()
     place, table = places(row, probability), np.zeros((len(left), k + 1))
     table[row[place < k], place[place < k]] = probability[place < k]

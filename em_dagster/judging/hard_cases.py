@@ -71,9 +71,8 @@ def hard_cases(
     ranked = _undecided(scored[eligible[scored["left"]]])
     nearest = _nearest(ranked, embeddings, spec)
     hard = nearest.left[is_hard(segmentation.segmenter, nearest, ranked if spec.over == "ranking" else None)]
-    return (
-        _doubt(ranked)[hard].sort_values(ascending=False, kind="stable").rename_axis("left").reset_index(name="doubt")
-    )
+    cases = pd.DataFrame({"left": hard.astype(ranked["left"].dtype), "doubt": _doubt(ranked, hard)})
+    return cases.sort_values("doubt", ascending=False, kind="stable", ignore_index=True)
 
 
 def is_hard(segmenter: Segmenter, nearest: Nearest, ranked: pd.DataFrame | None) -> np.ndarray:
@@ -81,7 +80,7 @@ def is_hard(segmenter: Segmenter, nearest: Nearest, ranked: pd.DataFrame | None)
     hard = segmenter.hardness(nearest.distances) > 0
     if ranked is None:
         return hard
-    doubt = _doubt(ranked)[nearest.left].to_numpy()
+    doubt = _doubt(ranked, nearest.left)
     return (hard & (doubt > BEYOND_DOUBT)) | (doubt > IN_DOUBT)
 
 
@@ -107,12 +106,17 @@ def _undecided(scored: pd.DataFrame) -> pd.DataFrame:
     return scored[scored["label"].isna() & (scored["probability"] > 0)]
 
 
-def _doubt(ranked: pd.DataFrame) -> pd.Series:
-    return _pair_doubt(ranked).groupby(ranked["left"]).max()
+def _doubt(ranked: pd.DataFrame, entities: np.ndarray) -> np.ndarray:
+    """Return the doubt of each of these left entities: that of its least certain pair."""
+    left, of_pair = ranked["left"].to_numpy(), _pair_doubt(ranked)
+    doubt = np.zeros(left.max(initial=0) + 1, of_pair.dtype)
+    np.maximum.at(doubt, left, of_pair)
+    return doubt[entities]
 
 
-def _pair_doubt(ranked: pd.DataFrame) -> pd.Series:
-    return np.minimum(ranked["probability"], 1 - ranked["probability"])
+def _pair_doubt(ranked: pd.DataFrame) -> np.ndarray:
+    probability = ranked["probability"].to_numpy()
+    return np.minimum(probability, 1 - probability)
 
 
 def _nearest(ranked: pd.DataFrame, embeddings: Embeddings, spec: Segmenting) -> Nearest:

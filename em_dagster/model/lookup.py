@@ -23,7 +23,7 @@ from em_dagster.config.encoders import Embedding
 from em_dagster.core.arrays import starts_of
 from em_dagster.core.compiled import parts, threads_if
 from em_dagster.core.errors import InputError
-from em_dagster.core.strings import arrow, column_of, objects
+from em_dagster.core.strings import column_of, dictionary_encoded, objects, texts_at
 from em_dagster.encoders.choice import open_encoder
 from em_dagster.graphs.neighbours import NO_NEIGHBOURS
 from em_dagster.judging.distances import by_ranking
@@ -31,7 +31,7 @@ from em_dagster.judging.hard_cases import is_hard
 from em_dagster.model.parts import Compared, LazyModel
 from em_dagster.model.reuse import TUNED, first_equal
 from em_dagster.reading.cells import flattened
-from em_dagster.reading.entities import EntitySet
+from em_dagster.reading.entities import TEXTS, EntitySet, cell_frame
 from em_dagster.resolving.reasons import column_reasons, field_reasons
 from em_dagster.text.cells import described_cells
 from em_dagster.text.tokens import grams, tokens
@@ -90,7 +90,7 @@ class Lookup:
             {
                 "row": first_row + row[best].astype(int),
                 "rank": rank[rank < most] + 1,
-                **{name: objects(arrow(listed[name].array.take(record[best]))) for name in listed},
+                **{name: objects(texts_at(listed[name], record[best])) for name in listed},
                 "weight": weight[best],
                 "probability": probability[best],
                 "match": probability[best] > model.cut,
@@ -110,9 +110,9 @@ class Lookup:
                     raise InputError(f"The model knows no column '{header}'. It has {known}.")
                 if value and names.get(header.casefold()):
                     values.add((entity, names[header.casefold()], value, ""))
-        cells = pd.DataFrame(sorted(values), columns=["entity", "column", "value", "language"]).astype({"entity": int})
-        ids = pd.DataFrame({"id": column_of([""] * len(rows)), "wanted": True})
-        return replace(self._blank, records=ids, attributes=cells)
+        entities, *texts = np.array(sorted(values), object).reshape(-1, 1 + len(TEXTS)).T
+        cells = cell_frame(entities.astype(int), *map(dictionary_encoded, texts))
+        return replace(self._blank, records=pd.DataFrame({"id": column_of([""] * len(rows))}), attributes=cells)
 
     @cached_property
     def _blank(self) -> EntitySet:

@@ -89,11 +89,13 @@ class Compared:
     """The evidence of some records against a few others, from the same functions and statistics as the job's pairs."""
 
     def __init__(self, parts: LazyModel, records: EntitySet, others: EntitySet, a: np.ndarray, b: np.ndarray) -> None:
-        """Each pair has the record at a position in `a` and the other at that in `b`."""
+        """Each pair has the record at a position in `a` and the other at that in `b`. The pairs are sorted."""
         model = parts.serving
         sides = [stacked_records(records, others)] if parts.within else [records, others]
         self.pairs = pd.DataFrame({"left": a, "right": b + parts.within * len(records)})
-        self.typed = FieldEvidence(model.fields.comparer(*sides), model.scorer.weights, not model.fields.graphs)
+        comparer = model.fields.comparer(*sides)
+        comparer.remember(self.pairs, comparer(self.pairs))
+        self.typed = FieldEvidence(comparer, model.scorer.weights, not model.fields.graphs)
         self.terms = parts.terms(sides)
         self.rules = BoundRules(Rules.model_validate(model.rules), sides[0], sides[-1])
         wording = self.terms if "words" in model.evidence else None

@@ -23,6 +23,7 @@ from em_dagster.core.strings import (
     changed_where,
     coded,
     column_of,
+    dictionary_encoded,
     encoded,
     joined_with,
     objects,
@@ -57,7 +58,8 @@ class EntitySet:
     skipped_lines: int = 0  # above the header
 
     def __post_init__(self) -> None:
-        self.edges["relation"] = self.edges["relation"].astype("category")  # Parquet forgets it of an empty column
+        if self.edges["relation"].dtype != "category":  # Parquet forgets it of an empty column
+            self.edges["relation"] = self.edges["relation"].astype("category")
         if not isinstance(self.records["id"].dtype, pd.ArrowDtype):
             self.records["id"] = column_of(self.records["id"].to_numpy(object))
         for name in TEXTS:
@@ -111,16 +113,17 @@ class EntitySet:
     def documents(self) -> list[dict[str, Any]]:
         """Return each of a table's records in its own shape."""
         values = list[dict[str, str]]({} for _ in range(len(self)))
-        for entity, column, value in self.attributes[["entity", "column", "value"]].to_numpy(object).tolist():
+        cells = (objects(texts)[codes] for codes, texts in (encoded(self.attributes[name]) for name in TEXTS[:2]))
+        for entity, column, value in zip(self.attributes["entity"].tolist(), *cells, strict=True):
             values[entity][column] = value
         return [
             {name: own.get(self.aliases.get(name) or name, "") for name in shape} if isinstance(shape, list) else shape
-            for shape, own in zip(map(json.loads, self.records["document"]), values, strict=True)
+            for shape, own in zip(map(json.loads, objects(arrow(self.records["document"]))), values, strict=True)
         ]
 
     @cached_property
     def languages(self) -> set[str]:
-        return set(self.attributes["language"].unique())
+        return set(coded(self.attributes["language"])[1])
 
     @cached_property
     def column_count(self) -> int:
@@ -134,10 +137,15 @@ class EntitySet:
         """Return only these entities, with no edges. The time taken does not grow with the number of the others."""
         first, counts = self._starts[positions], self._starts[positions + 1] - self._starts[positions]
         rows = ranges(first, counts)
-        cells = {name: np.asarray(self.attributes[name].array[rows], object) for name in TEXTS}
-        attributes = pd.DataFrame({"entity": np.repeat(np.arange(len(positions), dtype=np.int32), counts), **cells})
-        records = self.records.iloc[positions].reset_index(drop=True)
-        return replace(self, records=records, attributes=attributes, edges=self.edges[:0].copy())
+        cells = (coded(self.attributes[name].array[rows]) for name in TEXTS)
+        attributes = cell_frame(np.repeat(np.arange(len(positions), dtype=np.int32), counts), *cells)
+        records = self.records.take(positions)
+        records.index = pd.RangeIndex(len(records))
+        return replace(self, records=records, attributes=attributes, edges=self._no_edges)
+
+    @cached_property
+    def _no_edges(self) -> pd.DataFrame:
+        return self.edges[:0].copy()
 
     def without(self, dropped: np.ndarray) -> EntitySet:
         """Return the set without the entities in the mask `dropped`, and without their values and edges."""
@@ -160,13 +168,21 @@ class EntitySet:
         return first.set_index("entity")["value"].astype(object).reindex(range(len(self)), fill_value="").to_numpy()
 
 
+def cell_frame(entity: np.ndarray, *texts: tuple[np.ndarray, np.ndarray | pa.Array]) -> pd.DataFrame:
+    """Return an EntitySet's `attributes`, from the codes and the distinct texts of each of TEXTS."""
+    cells = {name: categorical(*own) for name, own in zip(TEXTS, texts, strict=True)}
+    return pd.DataFrame({"entity": entity, **cells}, copy=False)
+
+
 def stacked_records(first: EntitySet, second: EntitySet) -> EntitySet:
     """Return the records of `first` followed by those of `second`, with no edges."""
-    later = second.attributes.assign(entity=second.attributes["entity"] + len(first))
-    cells = pd.concat(
-        [each.astype(dict.fromkeys(TEXTS, object)) for each in (first.attributes, later)], ignore_index=True
+    x, y = first.attributes, second.attributes
+    entity = np.concatenate([x["entity"].to_numpy(), y["entity"].to_numpy() + len(first)])
+    cells = (
+        dictionary_encoded(np.concatenate([np.asarray(x[name].array), np.asarray(y[name].array)])) for name in TEXTS
     )
-    return replace(second, records=pd.DataFrame({"id": np.r_[first.ids, second.ids]}), attributes=cells)
+    records = pd.DataFrame({"id": column_of([*first.ids, *second.ids])}, copy=False)
+    return replace(second, records=records, attributes=cell_frame(entity, *cells))
 
 
 def codes_and_texts(cells: pd.Series) -> tuple[np.ndarray, pa.Array]:

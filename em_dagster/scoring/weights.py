@@ -35,6 +35,16 @@ class FieldWeights:
     used: np.ndarray
     typical: np.ndarray
 
+    def ratios(self, fields: list[Field]) -> np.ndarray:
+        """Return the mixture's log likelihood ratios. They are cached, as each lookup has a comparer of its own."""
+        if (types := tuple(field.type for field in fields)) not in self._ratios:
+            self._ratios[types] = self.mixture.ratios(fields)
+        return self._ratios[types]
+
+    @cached_property
+    def _ratios(self) -> dict[tuple[str, ...], np.ndarray]:
+        return {}
+
 
 def measure_names(field: Field) -> tuple[str, str]:
     """Return the field's two evidence columns. Its weight is in the second for a conflict, else in the first."""
@@ -72,9 +82,9 @@ class FieldEvidence:
         each = partial(self.weights.mixture.log_odds, self._ratios)
         return np.concatenate(in_threads(lambda part: each(outcomes[part]), parts(len(outcomes))))
 
-    @cached_property
+    @property
     def _ratios(self) -> np.ndarray:
-        return self.weights.mixture.ratios(self.comparer.fields)
+        return self.weights.ratios(self.comparer.fields)
 
     def conflicting(self, evidence: pd.DataFrame) -> np.ndarray:
         """Return which pairs have a clear conflict in an identity or identifier field."""

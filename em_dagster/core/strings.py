@@ -22,6 +22,8 @@ NOT_FOUND = pa.scalar(-1, pa.int32())
 
 def arrow(texts: Any) -> pa.Array:
     """Return the strings as one Arrow array. Those that Arrow holds already are not converted."""
+    if isinstance(texts, pa.LargeStringArray):
+        return texts
     held = getattr(texts, "array", texts)
     if isinstance(held, pd.Categorical):
         return arrow(held.categories).take(pa.array(held.codes, mask=held.codes < 0))
@@ -110,8 +112,10 @@ def matching(texts: pa.Array, pattern: str) -> np.ndarray:
 def changed_where(texts: pa.Array, mask: Any, change: Callable[[str], str], rest: pa.Array | None = None) -> pa.Array:
     """Apply a function to the texts in the mask. The others stay as they are, or are taken from `rest`."""
     rest = texts if rest is None else rest
-    if not np.asarray(mask).any():
+    if not (count := np.count_nonzero(mask)):
         return rest
+    if count == len(texts):
+        return arrow([*map(change, objects(texts))])
     return pc.replace_with_mask(rest, mask, arrow([*map(change, objects(texts.filter(mask)))]))
 
 

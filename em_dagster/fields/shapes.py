@@ -38,21 +38,24 @@ def split_by_shape(
         return [texts] * parts
     starts, pieces = _pieces(texts.strings)
     forms = [_form(piece, matters) for piece in pieces.values]
-    shape, _ = dictionary_encoded(joined_runs("", arrow(forms).take(pieces.codes), starts))
-    examples = np.flatnonzero(np.diff(np.maximum.accumulate(shape), prepend=-1))
+    shape, distinct = dictionary_encoded(joined_runs("", arrow(forms).take(pieces.codes), starts))
+    examples = np.searchsorted(np.maximum.accumulate(shape), np.arange(len(distinct), dtype=shape.dtype))
     sizes = np.diff(starts)
     if sizes.max() > PLACES:
         return texts.split(parse, parts)
     shown = [forms[code] for code in pieces.codes[ranges(starts[examples], sizes[examples])].tolist()]
-    parsed = [parse(_with_stand_ins(shown[a:b])) for a, b in pairwise(starts_of(sizes[examples]).tolist())]
-    return [_filled_in(part, shape, starts, pieces, texts.codes) for part in zip(*parsed, strict=True)]
+    shapes = tuple(_with_stand_ins(shown[a:b]) for a, b in pairwise(starts_of(sizes[examples]).tolist()))
+    return [
+        texts if part == shapes else _filled_in(part, shape, starts, pieces, texts.codes)
+        for part in zip(*map(parse, shapes), strict=True)
+    ]
 
 
 def _pieces(strings: pa.Array) -> tuple[np.ndarray, Texts]:
     """Cut the texts into runs of letters, of digits and of anything else. Returns each text's first, and all."""
     starts, data = utf8(strings)
     kind = KIND[data[: starts[-1]]]
-    is_first = np.r_[True, kind[1:] != kind[:-1], True]
+    is_first = np.concatenate([[True], kind[1:] != kind[:-1], [True]])
     is_first[starts] = True
     cuts = np.flatnonzero(is_first)
     pieces = pa.LargeStringArray.from_buffers(len(cuts) - 1, pa.py_buffer(cuts), strings.buffers()[2])

@@ -27,7 +27,7 @@ from em_dagster.core.strings import (
 )
 
 ITEMS = " | "  # between the values of a list, or of several columns
-EMPTY = arrow([""])
+NO_TEXTS = arrow([])
 ALPHANUMERIC = r"\pL\pN"  # in a class of RE2. Compiling it for all scripts takes 2 ms, and Arrow does so at each call
 
 
@@ -43,22 +43,24 @@ class Texts:
         """Encode texts that may repeat or be empty. There is one for each record, unless `codes` index into them."""
         places, distinct = dictionary_encoded(texts)
         kept = np.asarray(pc.binary_length(distinct)) > 0
-        if not kept.any():
+        if not (count := np.count_nonzero(kept)):
             return cls.blank(len(places if codes is None else codes))
-        if not kept.all():
+        if count < len(kept):
             places, distinct = np.where(kept, np.cumsum(kept) - 1, -1)[places], distinct.filter(kept)
         places = np.concatenate([places, [-1]], dtype=np.int32)
         return cls(places[:-1] if codes is None else places[codes], distinct)
 
     @classmethod
     def blank(cls, size: int) -> Texts:
-        return cls(np.full(size, -1, np.int32), EMPTY[:0])
+        return cls(np.full(size, -1, np.int32), NO_TEXTS)
 
     @classmethod
     def stacked(cls, parts: Sequence[Texts]) -> Texts:
         """Concatenate columns, one below the other."""
         if len(parts) == 1:
             return parts[0]
+        if sum(part.distinct > 0 for part in parts) < 2:
+            return cls(np.concatenate([part.codes for part in parts]), max((part.strings for part in parts), key=len))
         starts = starts_of(np.array([part.distinct for part in parts])).tolist()
         codes = [np.where(part.filled, part.codes + start, -1) for part, start in zip(parts, starts, strict=False)]
         return cls.of(pa.concat_arrays([part.strings for part in parts]), np.concatenate(codes))
@@ -115,6 +117,8 @@ class Texts:
     def only(self, records: np.ndarray) -> Texts:
         """Return the column with values only for the records in the mask."""
         codes, rows = np.full_like(self.codes, -1), np.flatnonzero(records & self.filled)
+        if not len(rows):
+            return Texts.blank(len(codes))
         codes[rows], used = pd.factorize(self.codes[rows])
         return Texts(codes, self.strings.take(used))
 
@@ -126,7 +130,8 @@ class Texts:
         """Apply a function to each distinct value, or to those that hold a match of the RE2 pattern `where`."""
         if not self.distinct:
             return self
-        return self.becoming(changed_where(self.strings, matching(self.strings, where), normal))
+        chosen = matching(self.strings, where) if where else np.ones(self.distinct, bool)
+        return self.becoming(changed_where(self.strings, chosen, normal))
 
     def word_by_word(self, normal: Callable[[str], str]) -> Texts:
         """Apply a function to each distinct word. A column has far fewer words than values."""

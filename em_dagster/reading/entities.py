@@ -113,7 +113,7 @@ class EntitySet:
     def documents(self) -> list[dict[str, Any]]:
         """Return each of a table's records in its own shape."""
         values = list[dict[str, str]]({} for _ in range(len(self)))
-        cells = (objects(texts)[codes] for codes, texts in (encoded(self.attributes[name]) for name in TEXTS[:2]))
+        cells = (texts[codes] for codes, texts in (coded(self.attributes[name]) for name in ("column", "value")))
         for entity, column, value in zip(self.attributes["entity"].tolist(), *cells, strict=True):
             values[entity][column] = value
         return [
@@ -178,9 +178,7 @@ def stacked_records(first: EntitySet, second: EntitySet) -> EntitySet:
     """Return the records of `first` followed by those of `second`, with no edges."""
     x, y = first.attributes, second.attributes
     entity = np.concatenate([x["entity"].to_numpy(), y["entity"].to_numpy() + len(first)])
-    cells = (
-        dictionary_encoded(np.concatenate([np.asarray(x[name].array), np.asarray(y[name].array)])) for name in TEXTS
-    )
+    cells = (dictionary_encoded(pa.concat_arrays([arrow(x[name]), arrow(y[name])])) for name in TEXTS)
     records = pd.DataFrame({"id": column_of([*first.ids, *second.ids])}, copy=False)
     return replace(second, records=records, attributes=cell_frame(entity, *cells))
 

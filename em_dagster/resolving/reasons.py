@@ -28,6 +28,7 @@ SIMILAR = 0.6  # edit similarity from which two values are called similar
 LISTED = 3  # shared tokens or neighbours that a reason names
 MAX_CHARACTERS = 400
 SAME, ALIKE, DIFFERENT = 3, 2, 1  # and 0 where there is nothing to compare
+BLANK = pa.scalar("", pa.large_string())
 Reasons = Callable[[pd.DataFrame], pa.Array]  # from pairs to a line for each
 
 
@@ -74,38 +75,43 @@ def _reason_lines(
     terms: Terms, columns: list[str], levels: np.ndarray, pairs: pd.DataFrame, around: Sequence[str] | None, unlike: str
 ) -> pa.Array:
     """Put each pair's `levels`, by column and pair, into words, with the rarest tokens that it shares."""
-    (a, b), names = pair_indices(pairs), np.array([local_name(name) for name in columns], object)
-    theirs = present(terms.left.words[b]) if terms.within else terms.token_variants[-1][b]
-    shared = present(terms.left.words[a]).multiply(theirs)
-    tokens = _top_names(weighted(shared.tocsr(), terms.idf), terms.vocabulary)
+    names, tokens = [" ".join(local_name(name).split()) for name in columns], _shared_tokens(terms, pairs)
 
-    def worded(level: np.ndarray) -> tuple[str, str]:
+    def worded(levels: list[int]) -> tuple[str, str]:
         same, similar, different = (
-            [*dict.fromkeys(" ".join(n.split()) for n in names[level == at])] for at in (SAME, ALIKE, DIFFERENT)
+            [*dict.fromkeys(name for name, level in zip(names, levels, strict=True) if level == at)]
+            for at in (SAME, ALIKE, DIFFERENT)
         )
         agreeing = _listed("same", same), _listed("similar", [name for name in similar if name not in same])
         return "; ".join(filter(None, agreeing)), ", ".join(name for name in different if name not in same + similar)
 
     pattern, distinct = distinct_rows(levels.T)
-    phrases = [*map(worded, distinct)]
+    phrases = [*map(worded, distinct.tolist())]
     agreeing, different = (arrow([each[at] for each in phrases]).take(pattern) for at in (0, 1))
-    alike = ((distinct == SAME).any(axis=1) & np.isin(distinct, (SAME, 0)).all(axis=1))[pattern]
+    alike = ((distinct == SAME).any(axis=1) & ((distinct == SAME) | (distinct == 0)).all(axis=1))[pattern]
     parts = (
         _after("; ", agreeing),
-        _after("; both have ", pc.if_else(alike, "", tokens)),
+        _after("; both have ", pc.if_else(alike, BLANK, tokens)),
         _after("; ", arrow(around)) if around else "",
-        _after(
-            arrow(["; different ", f"; {unlike} "]).take(pc.greater(pc.binary_length(tokens), 0).cast("int8")),
-            different,
-        ),
+        _after(arrow([f"; {unlike} ", "; different "]).take(pc.equal(tokens, BLANK).cast(pa.int8())), different),
     )
     lines = pc.utf8_slice_codeunits(joined_with("", *parts), len("; "), len("; ") + MAX_CHARACTERS)
-    return pc.if_else(pc.equal(lines, ""), "closest in spelling and meaning", lines)
+    return pc.if_else(pc.equal(lines, BLANK), "closest in spelling and meaning", lines)
+
+
+def _shared_tokens(terms: Terms, pairs: pd.DataFrame) -> pa.Array:
+    """Return the rarest tokens that each pair shares, joined by commas."""
+    if not len(terms.idf):
+        return pa.repeat(BLANK, len(pairs))
+    a, b = pair_indices(pairs)
+    theirs = present(terms.left.words[b]) if terms.within else terms.token_variants[-1][b]
+    shared = present(terms.left.words[a]).multiply(theirs)
+    return _top_names(weighted(shared.tocsr(), terms.idf), terms.vocabulary)
 
 
 def _after(opening: str | pa.Array, texts: pa.Array) -> pa.Array:
     """Return the texts with an opening before each that is not empty."""
-    return pc.if_else(pc.equal(texts, ""), texts, joined_with("", opening, texts))
+    return pc.if_else(pc.equal(texts, BLANK), texts, joined_with("", opening, texts))
 
 
 def _listed(verdict: str, columns: Sequence[str]) -> str:

@@ -1,11 +1,13 @@
 """Work that is skipped for speed changes no result."""
 
 import numpy as np
+import pyarrow.compute as pc
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rapidfuzz.distance import OSA
 
+from em_dagster.core.strings import arrow
 from em_dagster.fields import addresses, people
 from em_dagster.fields.amounts import read_amount
 from em_dagster.fields.shapes import split_by_shape
@@ -46,6 +48,13 @@ def test_typos_are_the_edit_distance(values):
     x, y = np.indices((len(values), len(values))).reshape(2, -1)
     expected = [min(OSA.distance(values[a], values[b]), 3) for a, b in zip(x, y, strict=True)]
     assert list(Spellings(Texts.of(values), x, y).typos(2)) == expected
+
+
+@pytest.mark.parametrize("last", ["x", "王-é"])
+def test_letters_and_digits_are_the_same_with_or_without_other_scripts_in_the_column(last):
+    values, pattern = [*(f"a{chr(byte)}" for byte in range(128)), last], r"[^\pL\pN]+"
+    expected = pc.replace_substring_regex(arrow(values), pattern, "").to_pylist()
+    assert cells(Texts.of(values).replaced(pattern)) == expected
 
 
 @QUICK

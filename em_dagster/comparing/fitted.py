@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.blocking.keys import MOST_RULES, Rule, block_keys, blocking_rules
-from em_dagster.comparing.levels import Comparer
+from em_dagster.comparing.levels import Comparer, read_fields
 from em_dagster.config.matching import FieldSetting
-from em_dagster.core.strings import arrow, categorical, coded, column_of, objects
+from em_dagster.core.strings import arrow, categorical, coded, column_of, found_in, objects
 from em_dagster.fields.base import Field, Frequencies
 from em_dagster.fields.catalogue import TYPES
 from em_dagster.fields.identifiers import Identifier
@@ -20,7 +20,7 @@ from em_dagster.fields.inference import Schema, check_named, infer
 from em_dagster.fields.tables import folded_table, normal_table
 from em_dagster.fields.text import Text
 from em_dagster.fields.values import ITEMS, Table, Texts
-from em_dagster.reading.entities import NAME, EntitySet
+from em_dagster.reading.entities import NAME, EntitySet, codes_and_texts
 from em_dagster.text.normal_forms import folded_strings
 
 # The types that a graph's literals are compared as. Its names and texts are left to the token evidence.
@@ -67,9 +67,20 @@ class Fields:
 
     def blocks(self, comparer: Comparer) -> np.ndarray:
         """Return a record-by-rule array of block hashes, with 0 where a record is in no block."""
-        return block_keys(
-            comparer.keys({field for rule in self.rules for field, _ in rule}), self.rules, sum(comparer.sizes)
+        return block_keys(comparer.keys(self._keyed), self.rules, sum(comparer.sizes))
+
+    def blocks_of(self, records: EntitySet) -> np.ndarray:
+        """Return the `blocks` of left records that have no comparer. Only the fields that the rules use are read."""
+        values = read_fields(
+            [self.schema.fields[at] for at in self._keyed], _normal(self.schema, [folded_table(records)])
         )
+        return block_keys(
+            {at: own.keys() for at, own in zip(self._keyed, values, strict=True)}, self.rules, len(records)
+        )
+
+    @cached_property
+    def _keyed(self) -> list[int]:
+        return sorted({field for rule in self.rules for field, _ in rule})
 
     def worded(self, entities: EntitySet, side: int = 0) -> EntitySet:
         """Return the entities with only the columns whose words count as evidence."""
@@ -94,18 +105,19 @@ class Fields:
         columns = [each for each in self.schema.columns if each.side == side and each.type in typed and not self.graphs]
         if not columns:
             return entities
-        code, values = coded(cells["value"])
+        (code, values), (of_cell, names) = coded(cells["value"]), codes_and_texts(cells["column"])
         parts = [values]
-        for column in columns:
-            rows = np.flatnonzero(cells["column"] == column.name)
+        for column, place in zip(columns, found_in([each.name for each in columns], names), strict=True):
+            rows = np.flatnonzero(of_cell == place)
             at, used = pd.factorize(code[rows])
             normal = column.normal(Texts.of(folded_strings(arrow(values[used])))).mapped(
                 lambda text: text.partition(ITEMS)[0]
             )
             code[rows] = sum(map(len, parts)) + at
             parts.append(np.where(normal.filled, objects(normal.at(normal.codes)), values[used]))
-        merged = Texts.of(np.concatenate(parts), code)
-        return replace(entities, attributes=cells.assign(value=categorical(merged.codes, merged.strings)))
+        merged, cells = Texts.of(np.concatenate(parts), code), cells.copy(deep=False)
+        cells["value"] = categorical(merged.codes, merged.strings)
+        return replace(entities, attributes=cells)
 
 
 def fit_fields(settings: Mapping[str, FieldSetting], *sides: EntitySet, well_labelled: bool = False) -> Fields:

@@ -28,6 +28,22 @@ def idf_of(outcomes: np.ndarray) -> np.ndarray:
     return outcomes % IDF_STEPS * IDF_STEP
 
 
+def read_fields(
+    fields: Sequence[Field], tables: Sequence[Table], known: Sequence[Frequencies] | None = None
+) -> list[FieldType]:
+    """Return each field's values in normal form. They give blocking keys, but are not prepared for comparing."""
+    sharing = defaultdict(list)  # the parts of a name are several fields with the same cells
+    for at, field in enumerate(fields):
+        sharing[repr((field.left, field.right))].append(at)
+
+    def read(group: list[int]) -> dict[int, FieldType]:
+        cells = Cells(list(zip(tables, (fields[group[0]].left, fields[group[0]].right), strict=False)))
+        return {at: TYPES[fields[at].type](fields[at], cells, known[at] if known else None) for at in group}
+
+    made = ChainMap(*in_threads(read, sharing.values()))
+    return [made[at] for at in range(len(fields))]
+
+
 class Comparer:
     """Compares records field by field. It holds the normalised values of one table, or of a left and a right one."""
 
@@ -36,16 +52,8 @@ class Comparer:
     ) -> None:
         self.sizes = [table.size for table in tables]
         self.right_start = sum(self.sizes[:-1])
-        sharing = defaultdict(list)  # the parts of a name are several fields with the same cells
-        for at, field in enumerate(fields):
-            sharing[repr((field.left, field.right))].append(at)
-
-        def read(group: list[int]) -> dict[int, FieldType]:
-            cells = Cells(list(zip(tables, (fields[group[0]].left, fields[group[0]].right), strict=False)))
-            return {at: TYPES[fields[at].type](fields[at], cells, known[at] if known else None) for at in group}
-
-        made = ChainMap(*in_threads(read, sharing.values()))
-        self.values = [made[at] for at in range(len(fields))]
+        self.values = read_fields(fields, tables, known)
+        in_threads(lambda values: values.prepare(), self.values)
         self._filled = [values.filled() for values in self.values]
         self._keys: dict[int, list[np.ndarray]] = {}
         self._remembered = np.zeros(0, np.int64), np.zeros((0, len(fields)), np.int16)

@@ -95,16 +95,17 @@ class Address(FieldType):
     def read(self) -> None:
         part = self.cells.part
         line = Texts.joined([part("house_number", " ").replaced(r"\.0$"), part("street", ", ")], " ")
-        unit, numbers, postcode, words = split_by_shape(line, _parse_address, 4, _matters)
-        self._unit = part("flat", " ").mapped(_flat).or_else(unit).replaced(r"^0+|\W")
+        self._unit, self._numbers, postcode, self._streets = split_by_shape(line, _parse_address, 4, _matters)
         self._postcode = part("postcode").replaced(r" \| .*|\.0$|(-\d{4})$").or_else(postcode).replaced(r"^0+|\W")
-        self._numbers = numbers
+        self._towns = split_by_shape(part("town", " "), lambda text: _parse_address(text)[3:], 1, _matters)[0]
+
+    def prepare(self) -> None:
+        numbers, streets = self._numbers, self._streets
+        self._unit = self.cells.part("flat", " ").mapped(_flat).or_else(self._unit).replaced(r"^0+|\W")
         self._each_number = Texts.stacked([*numbers.split(lambda text: (*text.split(), "", "", "")[:3], 3), self._unit])
-        self._has_street = words.filled
-        self._is_named = words.has(HOUSE_NAME) & ~numbers.filled
-        town = split_by_shape(part("town", " "), lambda text: _parse_address(text)[3:], 1, _matters)[0]
-        self._streets, self._towns = words, town
-        self._words = Words(self, [words, town], extras=[self._postcode, numbers])
+        self._has_street = streets.filled
+        self._is_named = streets.has(HOUSE_NAME) & ~numbers.filled
+        self._words = Words(self, [streets, self._towns], extras=[self._postcode, numbers])
 
     def filled(self) -> np.ndarray:
         return self._words.filled | self._postcode.filled

@@ -62,6 +62,8 @@ class Amount(FieldType):
         self.texts = self.cells.part().replaced("^-")
         sizes = self.texts.numbers(as_number)
         self.positions = np.log(np.where(sizes > 0, sizes, np.nan)) - self.field.offset * self.cells.is_right
+
+    def prepare(self) -> None:
         self._idf = self.value_idf(self.texts)
 
     def filled(self) -> np.ndarray:

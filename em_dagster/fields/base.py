@@ -129,7 +129,10 @@ class FieldType(ABC):
 
     @abstractmethod
     def read(self) -> None:
-        """Put the cells in normal form."""
+        """Put the cells in normal form, as far as `keys` needs."""
+
+    def prepare(self) -> None:  # noqa: B027  some types need nothing more
+        """Work out what only comparing needs, such as the values' idf."""
 
     @abstractmethod
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:

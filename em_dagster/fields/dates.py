@@ -97,6 +97,8 @@ class BirthDate(FieldType):
         day = self.cells.part("day").mapped(lambda text: f"{text:0>2}")
         whole = self.cells.part().or_else(Texts.joined([year, month, day], ""))
         self.texts = whole.replaced(r" \| .*").replaced(r"^(\d{4})\d\d$", r"\1")
+
+    def prepare(self) -> None:
         self._idf = self.value_idf(self.texts)
         self._numbers = np.array(
             [int(text) if text.isdigit() and len(text) <= 8 else -1 for text in self.texts.values], np.int32

@@ -44,6 +44,8 @@ class Identifier(FieldType):
         )
         self.texts = Texts.stacked(items).rewritten(*self.normalising(), PLACEHOLDER)
         self._codes = self.texts.codes.reshape(most, -1)
+
+    def prepare(self) -> None:
         self._idf = self.value_idf(self.texts)
 
     def normalising(self) -> Steps:
@@ -96,8 +98,8 @@ class Email(Identifier):
     usual_frequency, unseen = 1e-5, 0.05
     separators = r" \| |[;,] ?"
 
-    def read(self) -> None:
-        super().read()
+    def prepare(self) -> None:
+        super().prepare()
         names = pc.replace_substring_regex(self.texts.strings, "@.*", "")
         for mark in "._-'":
             names = pc.replace_substring(names, mark, "")
@@ -116,8 +118,8 @@ class Url(Identifier):
     changes, max_conflict_rate, lookalikes_share = 0.15, 1.0, 1.0
     usual_frequency, unseen = 1e-4, 0.1
 
-    def read(self) -> None:
-        super().read()
+    def prepare(self) -> None:
+        super().prepare()
         self._sites = hashes(pc.replace_substring_regex(self.texts.strings, r"[/?].*", ""))
 
     def normalising(self) -> Steps:

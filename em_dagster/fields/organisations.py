@@ -6,7 +6,9 @@ import re
 from functools import partial
 
 import numpy as np
+import pyarrow.compute as pc
 
+from em_dagster.core.strings import arrow
 from em_dagster.fields import lexicons
 from em_dagster.fields.base import Compared
 from em_dagster.fields.text import Text, plain_words, without
@@ -22,8 +24,11 @@ UNAMBIGUOUS = frozenset("ltd limited llc llp inc incorporated corp corporation g
 def without_legal_form(names: Texts) -> Texts:
     """Return firms' names as plain words, without their legal form or branch."""
     names = names.replaced(BRANCH).mapped(partial(DOTTED.sub, lambda found: found[0].replace(".", "")), r"[a-z]\.[a-z]")
-    forms = "|".join(sorted(filter(None, lexicons.legal_forms())))
-    return without(plain_words(names).replaced(rf"( ({forms}))+$"), UNAMBIGUOUS)
+    names = plain_words(names)
+    words = pc.ascii_split_whitespace(names.strings).values
+    # Only the forms that occur: a pattern of them all takes milliseconds to compile.
+    forms = pc.unique(words.filter(pc.is_in(words, arrow(list(lexicons.legal_forms()))))).to_pylist()
+    return without(names.replaced(rf"( ({'|'.join(forms)}))+$") if forms else names, UNAMBIGUOUS)
 
 
 def has_legal_form(text: str) -> bool:
@@ -35,8 +40,8 @@ def has_legal_form(text: str) -> bool:
 class Organisation(Text):
     """A firm's name, compared as text without its legal form. A holding company conflicts with its namesake."""
 
-    def read(self) -> None:
-        super().read()
+    def prepare(self) -> None:
+        super().prepare()
         self._holding = self.cells.part().has(HOLDING)
 
     def normal(self) -> Texts:

@@ -104,6 +104,8 @@ class _Name(FieldType):
     def read(self) -> None:
         self.names = name_parts(self.cells)["all"]
         self._codes = self.names.codes.reshape(3, -1)
+
+    def prepare(self) -> None:
         self._idf = self.value_idf(Texts(self._codes[:2].ravel(), self.names.strings)) - np.log(2)
         given_names = lexicons.given_names()
         self._known = np.array([*(name in given_names for name in self.names.values), False])
@@ -169,8 +171,8 @@ class GivenName(_Name):
     changes, max_conflict_rate, lookalikes_share = 0.02, 0.25, 0.03
     varies_alone, max_variants = True, 0.01  # twins. Any more such pairs are one person under two names
 
-    def read(self) -> None:
-        super().read()
+    def prepare(self) -> None:
+        super().prepare()
         names, known, sexes = self.names.values, lexicons.nicknames(), lexicons.sexes()
         self._sex = np.array([sexes.get(name, "") for name in names], "U1")
         listed = [(at, short) for at in np.flatnonzero(self._known) for short in known.get(names[at], ())]

@@ -237,6 +237,8 @@ class Model(FieldType):
         own = self.cells.part().mapped(lambda text: "".join(tokens(text)))
         titles = self.cells.part("title").mapped(_without_counts, _any_of(QUANTITY, PACK))
         self.texts = Texts.joined([own, titles.word_by_word(_models_among).mapped(_models_among, " ")], " ")
+
+    def prepare(self) -> None:
         self.words = Words(self, [self.texts])
 
     def filled(self) -> np.ndarray:

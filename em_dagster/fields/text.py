@@ -65,8 +65,10 @@ class Text(FieldType):
     terse = False  # whether two words in place of one count as a replacement, not as a rewording
 
     def read(self) -> None:
-        self.texts = texts = self.normal()
-        self.words = Words(self, [texts], plain_words(self.cells.part("context")), extras=[texts])
+        self.texts = self.normal()
+
+    def prepare(self) -> None:
+        self.words = Words(self, [self.texts], plain_words(self.cells.part("context")), extras=[self.texts])
 
     def normal(self) -> Texts:
         """Return the values in this type's normal form."""
@@ -125,6 +127,8 @@ class Category(FieldType):
 
     def read(self) -> None:
         self.texts = self.normal()
+
+    def prepare(self) -> None:
         self._idf = self.value_idf(self.texts)
 
     def normal(self) -> Texts:

@@ -121,8 +121,7 @@ class Lookup:
     def _candidates(self, records: EntitySet) -> list[Found]:
         """Search by keys, words and n-grams. It keeps twice a run's hits, as a run also searches in reverse."""
         fields, index = self._model.fields, self._index
-        alone = fields.comparer(records) if self._parts.within else fields.comparer(records, self._blank)
-        found = [index.by_key.nearest(fields.blocks(alone), 2 * BY_KEYS)]
+        found = [index.by_key.nearest(fields.blocks_of(records), 2 * BY_KEYS)]
         if not fields.uses_words:
             return found
         worded = fields.respelled(records)

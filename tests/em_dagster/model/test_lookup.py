@@ -24,6 +24,16 @@ def test_rows_get_the_same_answers_together_as_alone(kind, monkeypatch):
     assert alone.query("rank == 1")["match"].all()
 
 
+@pytest.mark.parametrize("within", [False, True])
+def test_records_read_only_for_their_keys_are_in_the_blocks_that_the_run_put_them_in(within):
+    sides = [with_duplicates()] if within else two_tables(range(100), range(10, 110))[:2]
+    parts = Linker(encoder="none").fit(*sides)._fitted.parts
+    fields, left = parts.serving.fields, parts.sides[0]
+    expected = fields.blocks(fields.comparer(*parts.sides))[: len(left)]
+    assert expected.any()
+    np.testing.assert_array_equal(fields.blocks_of(left), expected)
+
+
 def test_a_pair_of_a_partly_embedded_job_has_one_weight_in_the_run_a_lookup_an_explanation_and_an_update(tmp_path):
     rng = random.Random(0)
     words = [word(rng) for _ in range(16)]

@@ -33,6 +33,7 @@ from em_dagster.model.reuse import TUNED, first_equal
 from em_dagster.reading.cells import flattened
 from em_dagster.reading.entities import TEXTS, EntitySet, cell_frame
 from em_dagster.resolving.reasons import column_reasons, field_reasons
+from em_dagster.serialization.values import value_texts
 from em_dagster.text.cells import described_cells
 from em_dagster.text.tokens import grams, tokens
 
@@ -152,10 +153,8 @@ class Lookup:
 
     def _texts(self, records: EntitySet, wanted: np.ndarray) -> dict[int, str]:
         """Return the text of each wanted row that has any, as the scheme `values` writes it."""
-        order, cells = list(self._model.embedding["order"]), records.attributes[["entity", "column", "value"]]
-        listed = [cell for cell in cells.to_numpy(object) if wanted[cell[0]] and cell[1] in order]
-        listed.sort(key=lambda cell: (cell[0], order.index(cell[1])))
-        return {row: " ".join(dict.fromkeys(cell[2] for cell in own)) for row, own in groupby(listed, itemgetter(0))}
+        texts = value_texts(records, self._model.embedding["order"])
+        return {row: text for row, text in enumerate(texts) if text and wanted[row]}
 
     @cached_property
     def _embedded_digests(self) -> np.ndarray:

@@ -32,12 +32,12 @@ def column_order(entities: EntitySet) -> list[str]:
     return list(columns.sort_values(list(columns), kind="stable").index)
 
 
-def value_texts(entities: EntitySet) -> np.ndarray:
-    """Return each entity's distinct values as one text, in `column_order`."""
+def value_texts(entities: EntitySet, order: list[str] | None = None) -> np.ndarray:
+    """Return each entity's distinct values as one text: those of the columns in `order`, or all in `column_order`."""
     entity, (code, values) = entities.attributes["entity"].to_numpy(), codes_and_texts(entities.attributes["value"])
     column, names = codes_and_texts(entities.attributes["column"])
-    owner = entity.astype(np.int64) << 32
-    rows = np.argsort(owner | found_in(names, column_order(entities))[column], kind="stable")
+    owner, place = entity.astype(np.int64) << 32, found_in(names, order or column_order(entities))[column]
+    rows = np.argsort(owner | place, kind="stable")[(place < 0).sum() :]  # a place of -1 sorts first
     rows = rows[places_among_equals((owner | code)[rows]) == 0]
     rows = rows[places_among_equals(entity[rows]) < MAX_VALUES]
     return joined(entity[rows], values.take(code[rows]), len(entities), " ", MAX_CHARACTERS)

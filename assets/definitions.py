@@ -24,6 +24,7 @@ from em_dagster.resources.llm import ChatEndpoint
 from em_dagster.resources.registry import Registry
 from em_dagster.resources.tracking import Tracking
 from em_dagster.stages.context import Context
+from em_dagster.storage.choices import with_choices
 from em_dagster.storage.home import Home
 
 IN_PROCESS = dg.Definitions(executor=dg.in_process_executor)  # a process for each step would cost more than most do
@@ -49,6 +50,7 @@ def job_assets(job: Job, home: Home, upstream: Mapping[str, dg.AssetKey]) -> Job
 
 def definitions_for(job: Job, home: Home, coordinator_release: str | None = None) -> dg.Definitions:
     """Return the job's definitions. A worker gives its coordinator's release, and takes no lock of its own."""
+    job = with_choices(job, home)
     assets = job_assets(job, home, {}).definitions
     executor = cluster_executor(job, job.cluster, home) if job.cluster else dg.in_process_executor
     named = dg.define_asset_job(job.name, dg.AssetSelection.groups(job.name), executor_def=executor)

@@ -13,6 +13,7 @@ from em_dagster.config.job import Job
 from em_dagster.resources.code_versions import release
 from em_dagster.resources.failures import NO_CONSOLE_LOG, RunResult
 from em_dagster.resources.worker import in_worker
+from em_dagster.storage.choices import with_choices
 from em_dagster.storage.home import Home
 
 
@@ -22,7 +23,10 @@ def launch(
     """Materialize the selected assets, or all of them. A failure is in the result, and is not raised."""
     options: dict[str, Any] = {"run_config": NO_CONSOLE_LOG, "tags": tags, "asset_selection": selection}
     if job.cluster:  # the job travels with each step, so that a worker needs no file of the coordinator's
-        given = {"spec": job.model_dump_json(exclude_defaults=True), "coordinator_release": release()}
+        given = {
+            "spec": with_choices(job, home).model_dump_json(exclude_defaults=True),
+            "coordinator_release": release(),
+        }
         travelling = dg.build_reconstructable_job(__name__, rebuild.__name__, None, given)
         return dg.execute_job(travelling, instance, raise_on_error=False, **options)
     definition = definitions_for(job, home).resolve_job_def(job.name)

@@ -1,6 +1,7 @@
 """The assets from matches to the outputs and the registered model, which match and dedupe jobs share."""
 
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -31,11 +32,12 @@ from em_dagster.stages.fields import Features
 from em_dagster.stages.matches import assign_cluster_ids
 from em_dagster.stages.model import build_model
 from em_dagster.stages.records import Records
-from em_dagster.stages.report import gather_result, measure_job
+from em_dagster.stages.report import audit_figures, gather_result, measure_job
 from em_dagster.stages.run import StageOutputs
 from em_dagster.stages.scored_pairs import ScoredPairs
 from em_dagster.stages.segmenter import Segments
 from em_dagster.stages.verdicts import Judged
+from em_dagster.storage.choices import store_of
 
 
 def add_results(assets: JobAssets) -> None:
@@ -46,7 +48,10 @@ def add_results(assets: JobAssets) -> None:
         """Every record once, with the id of its cluster, and what changed since the last run."""
         return assign_cluster_ids(records, matches, read_ledger(ledger))
 
-    @assets.asset(METRICS, measure_job, log=partial(_log_metrics, job))
+    def audited() -> tuple[pd.DataFrame, int]:
+        return (store := store_of(job, context.home)).answers(audit=True), store.audit_seed()
+
+    @assets.asset(METRICS, measure_job, settings=lambda: audited()[0].to_csv(), log=partial(_log_metrics, job))
     def metric_table(
         run: JobRun,
         records: Records,
@@ -60,12 +65,12 @@ def add_results(assets: JobAssets) -> None:
         verdicts: Judged | None = None,
         truth: Labels | None = None,
     ) -> Metrics:
-        """Counts, seconds, and estimated and measured quality."""
+        """Counts, seconds, and estimated, audited and measured quality."""
         comparison = Comparison(job, records, previous_model, fields)
         outputs = StageOutputs(
             comparison, scored_pairs, lambda: segmenter, matches, candidate_index, encoder_checkpoint, verdicts
         )
-        return measure_job(outputs, truth, run.seconds)
+        return measure_job(outputs, truth, run.seconds) | audit_figures(records, matches, *audited())
 
     @assets.asset(
         FILES,
@@ -91,7 +96,7 @@ def add_results(assets: JobAssets) -> None:
         comparison = Comparison(job, records, previous_model, fields)
         outputs = StageOutputs(comparison, scored_pairs, lambda: segmenter, matches, judged=verdicts)
         result = gather_result(outputs, clusters, lambda: metric_table, dict(zip(job.inputs, originals, strict=False)))
-        return pd.DataFrame({"written": _write(job, result, clusters, ledger)})
+        return pd.DataFrame({"written": _write(job, replace(result, job=job.name), clusters, ledger)})
 
     @assets.asset(
         MODEL,

@@ -19,6 +19,7 @@ from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.labels import Labels
 from em_dagster.reading.parts import source_digest
 from em_dagster.stages.records import Records, labelled_records, pooled_records, read_pairs, read_records
+from em_dagster.storage.choices import store_of
 
 
 def source_prefixes(job: Job) -> dict[str, str]:
@@ -63,16 +64,17 @@ def add_records(assets: JobAssets, raw: Mapping[str, list[dg.AssetKey]]) -> None
         RECORDS,
         labelled_records,
         settings=partial(_state, job.labels, job.encoding, list(job.inputs)),
-        fingerprint=(lambda read: read.labels.digest) if isinstance(job.labels, Table) else None,
+        fingerprint=lambda read: read.labels.digest,
         gathers={"sources": [f"{prefix}_records" for prefix in prefixes.values()]},
         deps=raw.get("labels", []),
         on="home",
     )
     def records(sources: list[EntitySet]) -> Records:
-        """The records of all sources, and the labels that train the scorer and bind the result."""
+        """The records of all sources, and the labels and answers that train the scorer and bind the result."""
+        answers = store_of(job, assets.context.home).answers()
         if job.sources:
-            return pooled_records(job, dict(zip(job.inputs, sources, strict=True)), job.labels)
-        return labelled_records(job, sources[0], sources[1], job.labels)
+            return pooled_records(job, dict(zip(job.inputs, sources, strict=True)), job.labels, answers)
+        return labelled_records(job, sources[0], sources[1], job.labels, answers)
 
     if job.truth:
 

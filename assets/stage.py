@@ -15,7 +15,7 @@ from em_dagster.assets.value_types import ValueType
 from em_dagster.config.cluster import CPU, GPU, coordinator_queue
 from em_dagster.config.job import Job
 from em_dagster.core.errors import InputError
-from em_dagster.core.progress import working
+from em_dagster.core.progress import note_step, working
 from em_dagster.resources.artifacts import ArtifactIOManager
 from em_dagster.resources.code_versions import code_version
 from em_dagster.resources.failures import as_failure
@@ -99,7 +99,8 @@ class JobAssets:
                     arguments["run"] = JobRun(
                         tracked, resource(context, self.job.name, "judge"), artifacts.seconds(keys), artifacts.parts
                     )
-                with as_failure(), working(own.replace("_", " ")):
+                note_step(title := own.replace("_", " "), len(self.names))
+                with as_failure(), working(title):
                     recipe = version, settings()
                     made = artifacts.versioned(
                         key, output.python_type, keys, recipe, lambda: function(**arguments), fingerprint

@@ -7,12 +7,11 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from os import PathLike, fspath
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import pandas as pd
-import pyarrow as pa
 
 from em_dagster.config.job import named_sources
 from em_dagster.config.settings import Settings, Side
@@ -22,9 +21,9 @@ from em_dagster.model.lookup import SHOWN, Lookup
 from em_dagster.model.parts import LazyModel
 from em_dagster.model.reuse import TUNED
 from em_dagster.reading.cells import as_text
-from em_dagster.reading.frames import ArrowTable, from_arrow, numbered
+from em_dagster.reading.frames import ArrowTable, numbered
 from em_dagster.reading.ids import FrameIds, own_ids
-from em_dagster.reading.sources import Source
+from em_dagster.reading.sources import Given, Source, as_source
 from em_dagster.reporting.result import Result
 from em_dagster.resolving.clusters import read_ledger
 from em_dagster.scoring.explanation import Explanation
@@ -40,7 +39,6 @@ from em_dagster.storage.checksums import seal, verify_checksums
 from em_dagster.storage.home import Home
 from em_dagster.storage.model_settings import SETTINGS_FILE, settings_of, write_settings
 
-Given: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowTable
 Sources: TypeAlias = Given | Sequence[Given] | Mapping[str, Given]
 
 
@@ -94,7 +92,7 @@ class Linker:
     ) -> pd.DataFrame:
         """The likeliest records for each row: the right ones or, in a dedupe job, any. A row is read as a left one."""
         if isinstance(rows, pd.DataFrame | ArrowTable):
-            rows = numbered(_source(rows)).to_dict("records")
+            rows = numbered(as_source(rows)).to_dict("records")
         listed: list[Any] = [rows] if isinstance(rows, Mapping) or not isinstance(rows, Iterable) else list(rows)
         if not all(isinstance(row, Mapping) for row in listed):
             raise InputError("Give predict a mapping from columns to values, a list of them, or a DataFrame.")
@@ -153,8 +151,8 @@ class Linker:
         """Run the whole job. `ledger` has the cluster ids to keep."""
         job, timed = self._settings, Stopwatch()
         job.check_kind(dedupe=right is None)
-        label_source, truth_source = (None if given is None else _source(given) for given in (labels, truth))
-        sources = _dedupe_sources(left) if right is None else {"left": _source(left), "right": _source(right)}
+        label_source, truth_source = (None if given is None else as_source(given) for given in (labels, truth))
+        sources = _dedupe_sources(left) if right is None else {"left": as_source(left), "right": as_source(right)}
         sides: dict[str, Side] = dict.fromkeys(sources, "left") if right is None else {"left": "left", "right": "right"}
         with timed("records"):
             read = {name: read_records(job, sides[name], source) for name, source in sources.items()}
@@ -213,19 +211,6 @@ class _Run:
 
 def _dedupe_sources(given: Sources) -> dict[str, Source]:
     if isinstance(given, Mapping):
-        return named_sources({str(name): _source(each) for name, each in given.items()})
+        return named_sources({str(name): as_source(each) for name, each in given.items()})
     several = isinstance(given, Iterable) and not isinstance(given, str | pd.DataFrame | ArrowTable)
-    return named_sources([*map(_source, given if several else [given])])  # type: ignore[arg-type]
-
-
-def _source(given: Any) -> Source:
-    if isinstance(given, pd.DataFrame):
-        return given
-    if isinstance(given, str | PathLike) and isinstance(path := fspath(given), str) and path and "\0" not in path:
-        return Path(path).expanduser()
-    try:
-        if isinstance(given, ArrowTable):
-            return from_arrow(pa.table(given))
-    except (pa.ArrowException, ValueError, OSError) as error:
-        raise InputError(f"The {type(given).__name__} could not be read as a table: {error}.") from None
-    raise InputError(f"A source is a path, or a table of pandas, Arrow, Polars or DuckDB, and not {given!r:.60}.")
+    return named_sources([*map(as_source, given if several else [given])])  # type: ignore[arg-type]

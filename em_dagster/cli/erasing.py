@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 from em_dagster.assets.registering import register_version
-from em_dagster.cli.forgetting import check_no_copies, forget_runs, no_such_job, remove
+from em_dagster.cli.forgetting import check_no_copies, forget_runs, remove
 from em_dagster.config.job import Job
 from em_dagster.core.errors import InputError
 from em_dagster.core.strings import with_objects
@@ -25,12 +25,14 @@ from em_dagster.resources.code_versions import training_version
 from em_dagster.resources.instance import job_lock
 from em_dagster.resources.registry import Registry
 from em_dagster.resources.tracked_run import TrackedRun
+from em_dagster.stages.answers import todays_name
 from em_dagster.stages.context import Context
 from em_dagster.stages.refitting import refitted, without
 from em_dagster.storage import formats
 from em_dagster.storage.atomic import move_into_place
+from em_dagster.storage.choices import store_of
 from em_dagster.storage.home import Home
-from em_dagster.storage.saved_jobs import saved_jobs, undated
+from em_dagster.storage.saved_jobs import no_such_job, saved_jobs, undated
 
 BARE = re.compile(r"\W*(answer\W*)?([A-U]|yes|no)?\W*", re.IGNORECASE)
 
@@ -92,6 +94,8 @@ def _erase(job: Job, records: pd.DataFrame, home: Home) -> str:
     remove(path for path in home.own("cache").iterdir() if path != home.replies)
     remove(home.folder("cache").glob("vectors.sqlite*"))  # which Python calls share
     _drop_worded_replies(home.replies)
+    erased, names = set(records[RECORD].itertuples(index=False, name=None)), list(job.inputs)
+    store_of(job, home).erase(lambda source, key, lone: (todays_name(source, lone, names), key) in erased)
     if fitted := not unusable(champion := registry.champion(job.name)):
         run = without(formats.load(Run, Path(champion, "run")), records)
         model = refitted(run, Context(home, registry.locate, release=training_version()))

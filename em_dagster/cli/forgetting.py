@@ -16,6 +16,7 @@ from em_dagster.resources.mlflow_client import store_uri
 from em_dagster.resources.registry import Registry
 from em_dagster.resources.upgrading import run_mlflow
 from em_dagster.storage.home import Home
+from em_dagster.storage.saved_jobs import no_such_job
 
 FOLDERS = ("artifacts", "cache", "checkpoints", "mlflow")  # that have one of their own for each job
 
@@ -27,13 +28,9 @@ def forget(name: str, home: Home) -> str:
     with job_lock(home, name):
         _from_mlflow(name, home)
         forget_runs(name, home)
-        remove([*(home.folder(kind) / name for kind in FOLDERS), *home.folder("ids").glob(f"{name}.*"), *saved])
+        files = [path for kind in ("ids", "answers") for path in home.folder(kind).glob(f"{name}.*")]
+        remove([*(home.folder(kind) / name for kind in FOLDERS), *files, *saved])
     return f"{home.root} holds nothing of {name} now. Its outputs, and what it sent to other servers, are untouched."
-
-
-def no_such_job(name: str, home: Home) -> InputError:
-    known = ", ".join(sorted(path.stem for path in home.folder("jobs").glob("*.yaml"))) or "none"
-    return InputError(f"{home.root} holds no job '{name}'. It has: {known}.")
 
 
 def remove(paths: Iterable[Path]) -> None:

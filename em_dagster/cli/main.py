@@ -188,6 +188,50 @@ def explain(job: str, left_id: str, right_id: str, tracking_uri: str | None) -> 
 
 @main.command()
 @click.argument("job")
+@click.option("--port", type=PORT, help="The port on 127.0.0.1.  [default: a free one]")
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+def review(job: str, port: int | None, no_browser: bool) -> None:
+    """Open a job's result in the browser, to search, correct, teach and audit it. JOB is its name or its file."""
+    from em_dagster.cli import reviewing
+
+    reviewing.serve(reviewing.open_workspace(job, Home.find()), port or 0, not no_browser)
+
+
+@main.command()
+@click.argument("job")
+@click.option("--import", "imported", type=PATH, metavar="FILE", help="Add the pairs of a label file.")
+@click.option(
+    "--set",
+    "changes",
+    type=(str, str, click.Choice(["same", "different", "none"], case_sensitive=False)),
+    multiple=True,
+    metavar="ID ID same|different|none",
+    help="Give, change or withdraw one pair's answer. Repeatable.",
+)
+@click.option("--reset", is_flag=True, help="Drop the threshold and the column types that were chosen in review.")
+@click.option("--export", "exported", type=PATH, metavar="FILE", help="Write the answers to a new CSV file.")
+def answers(job: str, **asked: Any) -> None:
+    """List or change the answers that every run of a job uses."""
+    from em_dagster.cli import reviewing
+
+    click.echo(reviewing.answers(reviewing.open_workspace(job, Home.find()), **asked))
+
+
+@main.command()
+@click.argument("job")
+@click.option("--sheet", type=PATH, metavar="FILE.xlsx", help="Write a random sample of the matches, to answer.")
+@click.option("--size", type=click.IntRange(1, 100_000), default=100, show_default=True, help="The pairs in the sheet.")
+@click.option("--answers", "answered", type=PATH, metavar="FILE", help="Take in the answered sheet.")
+@click.option("--end", is_flag=True, help="End the audit, and let the job use its answers.")
+def audit(job: str, **asked: Any) -> None:
+    """Measure the precision of a job's result, with a confidence interval."""
+    from em_dagster.cli import reviewing
+
+    click.echo(reviewing.audit(reviewing.open_workspace(job, Home.find()), **asked))
+
+
+@main.command()
+@click.argument("job")
 @click.option("--champion", type=click.IntRange(1), metavar="VERSION", help="Make this version the champion.")
 @TRACKING
 def models(job: str, champion: int | None, tracking_uri: str | None) -> None:

@@ -25,6 +25,7 @@ from em_dagster.stages.records import Records
 from em_dagster.stages.scored_pairs import ScoredPairs
 from em_dagster.stages.segmenter import Segments
 from em_dagster.stages.verdicts import plan_requests
+from em_dagster.storage.choices import choices, described
 from em_dagster.storage.home import Home
 from em_dagster.storage.saved_jobs import save_job, saved_jobs
 
@@ -34,6 +35,8 @@ T = TypeVar("T")
 def run_job(job: Job, home: Home, **once: Any) -> str:
     """Run the job, and return the closing summary. The settings in `once` hold for this run, and are not saved."""
     check_free(job.out, ALWAYS_WRITTEN)
+    for setting, value in choices(job, home).items():  # said first, since a choice may be why the run fails
+        click.echo(f"Chosen in review, {described(setting, value)}. To drop it: em-dagster answers {job.name} --reset")
     with job_lock(home, job.name):
         changes = _changes(job, saved_jobs(home)[0])
         result, metrics = _materialized(job, home, once), _stored(job, home, "metric_table", dict)
@@ -50,7 +53,7 @@ def run_job(job: Job, home: Home, **once: Any) -> str:
             f"{said['model']['registered'].value} made these results, but its scorer is worse than the champion's. "
             "So lookups keep that scorer, with today's records and settings."
         )
-    return "\n".join([*lines, f"Wrote {job.out}. Open report.html there, or see job {job.name} with: em-dagster ui"])
+    return "\n".join([*lines, f"Wrote {job.out}. Open report.html there, or run: em-dagster review {job.name}"])
 
 
 def with_earlier_labels(job: Job, home: Home) -> Job:

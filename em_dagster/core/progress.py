@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 T = TypeVar("T")
+STEPS_VARIABLE = "EM_DAGSTER_STEPS_FILE"  # where a run notes each step, for the program that started it
 
 
 @cache
@@ -45,3 +48,10 @@ def progress(items: Sequence[T], what: str) -> Iterator[T]:
         for item in items:
             yield item
             advance()
+
+
+def note_step(what: str, steps: int) -> None:
+    """Note that one of this many steps has begun, if a program is following the run."""
+    if path := os.environ.get(STEPS_VARIABLE):
+        with Path(path).open("a") as file:
+            file.write(f"{steps} {what}\n")

@@ -1,6 +1,7 @@
 """Writing CSV so that a spreadsheet runs no cell as a formula, in a way that can be undone."""
 
 import re
+from collections.abc import Iterator
 from functools import reduce
 from pathlib import Path
 
@@ -29,12 +30,16 @@ def unescaped(cell: str) -> str:
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Write a table as CSV with formulas escaped. Arrow's own writer would quote every text, and pandas' is slow."""
     with path.open("wb") as file:
-        for rows in [pd.DataFrame([table.columns]), *(table[part] for part in parts(len(table)))]:
-            *fields, last = (_csv_fields(cells) for _, cells in rows.items())
-            starts, data = utf8(joined_with(",", *fields, joined_with("", last, "\r\n")))
-            file.write(data[starts[0] : starts[-1]].data)
+        file.writelines(csv_parts(table))
+
+
+def csv_parts(table: pd.DataFrame) -> Iterator[memoryview]:
+    """Yield a table as CSV with formulas escaped. Arrow's own writer would quote every text, and pandas' is slow."""
+    for rows in [pd.DataFrame([table.columns]), *(table[part] for part in parts(len(table)))]:
+        *fields, last = (_csv_fields(cells) for _, cells in rows.items())
+        starts, data = utf8(joined_with(",", *fields, joined_with("", last, "\r\n")))
+        yield data[starts[0] : starts[-1]].data
 
 
 def _csv_fields(cells: pd.Series) -> pa.Array:

@@ -12,17 +12,23 @@ from em_dagster.graphs.neighbours import NO_NEIGHBOURS
 from em_dagster.graphs.rounds import GraphMatcher
 from em_dagster.model.parts import Compared, LazyModel
 from em_dagster.reading.entities import EntitySet
+from em_dagster.resolving.matches import is_matched
 from em_dagster.scoring.competition import limits
-from em_dagster.scoring.explanation import Explanation, findings, grouped_weights
+from em_dagster.scoring.explanation import Explanation, cause_of_rest, findings, grouped_weights, remark_on
 from em_dagster.text.terms import terms_of
 
 
 def explain(parts: LazyModel, left_id: str, right_id: str) -> Explanation:
     """Return the weights that add up to two records' match probability, and whether the job matched them."""
-    (left, right), model = parts.sides, parts.serving
-    a, b = _position(left, left_id), _position(right, right_id)
+    a, b = position_of(parts.sides[0], left_id), position_of(parts.sides[1], right_id)
     if parts.within and a == b:
         raise InputError(f"'{left_id}' and '{right_id}' are one record. Give two.")
+    return explain_at(parts, a, b, str(left_id), str(right_id))
+
+
+def explain_at(parts: LazyModel, a: int, b: int, left_id: str, right_id: str) -> Explanation:
+    """Explain the records at these positions."""
+    (left, right), model = parts.sides, parts.serving
     records = left.take(np.array([a])), right.take(np.array([b]))
     compared = Compared(parts, *(records[::-1] if parts.within and a > b else records), *np.zeros((2, 1), int))
     pair = pd.DataFrame([sorted([a, b]) if parts.within else [a, b]], columns=["left", "right"])
@@ -51,16 +57,18 @@ def explain(parts: LazyModel, left_id: str, right_id: str) -> Explanation:
 
     decided = compared.rules.decided(compared.pairs)[0]
     probability = found["probability"].iloc[0] if len(found) else _unsearched(parts, pair, weights.sum(), decided)
-    if cause := _cause(parts, found, decided, logit(probability) - weights.sum(), probability, weights.sum()):
-        rows.append((cause[0], "", "", cause[1], logit(probability) - weights.sum()))
-    groups = parts.part("outcome").groups
-    matched = groups[a] == groups[b] if parts.within else len(parts.part("outcome").matches.merge(pair)) > 0
+    rest, trees = logit(probability) - weights.sum(), bool(model.scorer.boosted and len(found))
+    label, rule, verdict = found[["label", "rule", "verdict"]].iloc[0] if len(found) else (np.nan, decided, 0)
+    if cause := cause_of_rest(probability, rest, label, rule, verdict, trees, parts.within):
+        rows.append((cause[0], "", "", cause[1], rest))
+    outcome = parts.part("outcome")
+    matched = is_matched(pair, outcome.matches, outcome.groups, parts.within)[0]
     table = pd.DataFrame(rows, columns=["evidence", "left", "right", "finding", "weight"])
-    remark = _remark(bool(matched), probability > model.cut, bool(len(found)), parts.within)
-    return Explanation(str(left_id), str(right_id), float(probability), bool(matched), table, remark)
+    remark = remark_on(bool(matched), probability > model.cut, bool(len(found)), parts.within)
+    return Explanation(left_id, right_id, float(probability), bool(matched), table, remark)
 
 
-def _position(records: EntitySet, key: str) -> int:
+def position_of(records: EntitySet, key: str) -> int:
     """Return the position of the record with this id. Where several sources have an id, it is written SOURCE:ID."""
     places = np.flatnonzero(records.records["id"] == str(key))
     if len(places) == 1:
@@ -93,36 +101,6 @@ def _unsearched(parts: LazyModel, pair: pd.DataFrame, log_odds: float, decided: 
     for side, has_one in zip(("left", "right"), limits(parts.serving.cardinality), strict=True):
         free *= max(1 - scored["probability"][scored[side] == pair[side][0]].sum(), 1e-9) if has_one else 1
     return float(expit(log_odds + np.log(free)))
-
-
-def _cause(
-    parts: LazyModel, found: pd.DataFrame, decided: float, rest: float, probability: float, log_odds: float
-) -> tuple[str, str] | None:
-    """Return the name and description of whatever separates the sum of the weights from the probability, or None."""
-    if found["label"].notna().any():
-        return "label", f"labelled {'a match' if probability else 'no match'}"
-    if found["rule"].notna().any() or not np.isnan(decided):
-        return "rule", f"a rule of the job {'joins' if probability else 'bars'} them"
-    if found["verdict"].any():
-        return "judge", "the judge's verdict, and the records' other candidates"
-    if parts.serving.scorer.boosted and len(found):
-        return "labels", "what the trees learned from the labels and the other candidates"
-    if parts.within or abs(rest) < 1e-3:
-        return None
-    return (
-        "competition",
-        "other records fit better" if rest < 0 else "most records have a partner, and no other fits as well",
-    )
-
-
-def _remark(matched: bool, likely: bool, searched: bool, within: bool) -> str:
-    """Return a sentence on why the decision and the probability disagree, or an empty one."""
-    if matched and not likely:
-        return "They were joined through other records." if within else "An identical record would do as well."
-    if likely and not matched:
-        lost = "Their clusters differ too much as a whole." if within else "Another pair was chosen."
-        return lost if searched else "Search did not pair them."
-    return ""
 
 
 def _shown(record: EntitySet, parts: dict[str, list[str]], kind: str) -> str:

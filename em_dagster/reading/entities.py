@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from em_dagster.core.arrays import order_by, ranges
+from em_dagster.core.arrays import order_by, positions_in, ranges
 from em_dagster.core.compiled import in_threads, parts
 from em_dagster.core.errors import InputError
 from em_dagster.core.hashing import hashes, mixed
@@ -153,6 +153,18 @@ class EntitySet:
         position, edges = np.cumsum(~dropped) - 1, edges[~dropped[edges["head"]] & ~dropped[edges["tail"]]]
         moved = {end: position[edges[end]].astype(np.int32) for end in ("head", "tail")}
         return replace(kept, edges=edges.assign(**moved).reset_index(drop=True))
+
+    def positions(self, shown_ids: Any) -> np.ndarray:
+        """Return the position of the record with each of these `shown_ids`, or -1."""
+        if not len(shown_ids):
+            return np.zeros(0, np.int64)
+        order, hashed = self._by_id
+        return np.append(order, -1)[positions_in(hashed, hashes(shown_ids))]
+
+    @cached_property
+    def _by_id(self) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(hashed := hashes(self.shown_ids))
+        return order, hashed[order]
 
     @property
     def wanted(self) -> np.ndarray:

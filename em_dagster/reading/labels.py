@@ -29,9 +29,14 @@ from em_dagster.reading.triples import numbering, tab_rows
 
 COLUMNS = ["left_id", "right_id", "label"]
 SOURCES = ["left_source", "right_source"]
-ALIASES = {name.replace("_", ""): name for name in [*COLUMNS, *SOURCES, "reviewed"]}
+# Whether a pair was picked for its uncertainty, and whether because the result was wrong. Neither is a fair sample.
+FLAGS = ["reviewed", "correction"]
+ALIASES = {name.replace("_", ""): name for name in [*COLUMNS, *SOURCES, *FLAGS]}
 ALIASES |= {"ltableid": "left_id", "rtableid": "right_id"}
-VERDICTS = dict.fromkeys(["1", "1.0", "true", "yes", "y"], 1) | dict.fromkeys(["0", "0.0", "false", "no", "n"], 0)
+VERDICTS = dict.fromkeys(["1", "true", "yes", "y", "same"], 1) | dict.fromkeys(
+    ["0", "false", "no", "n", "different"], 0
+)
+VERDICTS |= {"1.0": 1, "0.0": 0}
 ZEROS = re.compile(r"(?<=^[01])([.,]0+)?(e\+0+)?$")  # as in 1,00 or 1.0E+00
 VALIDATION_FOLDS = 5  # one labelled entity in five is kept for validation
 LINKS = {"sameAs": 1, "exactMatch": 1, "differentFrom": 0}
@@ -39,7 +44,8 @@ LINKS = {"sameAs": 1, "exactMatch": 1, "differentFrom": 0}
 
 @dataclass(frozen=True)
 class Labels:
-    """Labelled pairs. `pairs` has left and right (entity positions), label, reviewed and held_out.
+    """Labelled pairs. `pairs` has left and right (entity positions), label, the FLAGS, held_out, and stored,
+    which says that it is one of the job's answers.
 
     `unknown` has the pairs with an id that no record has. `digest` hashes the labels as written, and so stays the same
     when records come and go.
@@ -59,71 +65,80 @@ class Labels:
         return self.pairs[self.pairs["label"] == 1]
 
 
-def read_labels(source: Source | None, left: EntitySet, right: EntitySet, encoding: str | None = None) -> Labels:
-    """Read labelled pairs of a left and a right record. With no `source`, there are none."""
-    name, raw = _read_pairs(source, left, right, encoding)
-    raw = raw.drop(columns=SOURCES, errors="ignore")
-    places = [
-        found_in(raw[column].to_numpy(object), entities.ids)
-        for entities, column in zip((left, right), COLUMNS, strict=False)
-    ]
-    return _labels(name, raw, places[0], places[1], left, f"both {left.source} and {right.source}")
+def read_labels(source: Source | None, left: EntitySet, other: EntitySet | None, encoding: str | None = None) -> Labels:
+    """Read labelled pairs of a left and an `other` record or, with no other side, of two left ones."""
+    return labels_from(left, read_located(source, left, other, encoding))
 
 
-def read_labels_within(source: Source | None, records: EntitySet, encoding: str | None = None) -> Labels:
-    """Read labelled pairs within one set, the lower position first. An id needs its source only if several have it."""
-    name, raw = _read_pairs(source, records, records, encoding)
-    ids, places = pd.Index(records.ids[: len(records) if len(raw) else 0]), []
-    shared, unique = ids[ids.duplicated()], np.flatnonzero(~ids.duplicated(keep=False))
-    raw = raw.reindex(
-        columns=[*raw.columns.difference(SOURCES, sort=False), *SOURCES * records.has_several_sources], fill_value=""
-    )
-    for column, origin in zip(COLUMNS, SOURCES, strict=False):
-        named = raw.get(origin, pd.Series("", raw.index)).to_numpy(object)
-        for key in raw[column][(named == "") & raw[column].isin(shared)][:1]:
-            raise InputError(f"{name}: several sources have the id '{key}'. Say which in a column {origin}.")
-        by_id = np.append(unique, -1)[ids[unique].get_indexer(raw[column])]
-        places.append(
-            np.where(named == "", by_id, found_in(named + ":" + raw[column].to_numpy(object), records.shown_ids))
-        )
-    a, b = np.sort(places, axis=0)
-    two_records = (a != b) | (a < 0)
-    return _labels(name, raw[two_records], a[two_records], b[two_records], records, records.source)
-
-
-def _labels(name: str, raw: pd.DataFrame, a: np.ndarray, b: np.ndarray, left: EntitySet, where: str) -> Labels:
-    """Build Labels from the pairs as read, whose records are at the positions `a` and `b`, or -1 if unknown."""
-    known = (a >= 0) & (b >= 0)
-    if len(raw) and not known.any():
-        first = raw.iloc[0]
+def read_located(
+    source: Source | None, left: EntitySet, other: EntitySet | None, encoding: str | None = None, strict: bool = False
+) -> pd.DataFrame:
+    """Read pairs, and return them `located`. A pair with no label is a match, unless the reading is `strict`."""
+    name, rows = _read_pairs(source, left, left if other is None else other, encoding)
+    if "label" not in rows:
+        if strict:
+            raise InputError(f"{name} has no column label. Write 1 in it for the same thing, and 0 for two.")
+        rows = rows.assign(label=1)
+    rows = located(name, rows, left, other)
+    if len(rows) and not (rows["left"] >= 0).any():
+        where, first = left.source if other is None else f"both {left.source} and {other.source}", rows.iloc[0]
         raise InputError(
             f"{name}: no pair names a record of {where}; the first is {first.left_id}, {first.right_id}. "
             "Check the order of the two columns, and --id."
         )
-    pairs = (
-        raw.assign(left=a, right=b)[known]
-        .astype({"label": "int64", "reviewed": bool})
-        .drop_duplicates(["left", "right", "label"])
-    )
-    for first in pairs[pairs.duplicated(["left", "right"])][:1].itertuples():
+    known = rows[rows["left"] >= 0].drop_duplicates(["left", "right", "label"])
+    for first in known[known.duplicated(["left", "right"])][:1].itertuples():
         raise InputError(f"{name}: the pair {first.left_id}, {first.right_id} is labelled both 1 and 0. Keep one.")
-    pairs = pairs[["left", "right", "label", "reviewed"]].sort_values(["left", "right"], ignore_index=True)
-    # Pairs are held out by left entity, so that no record is both trained and validated on. Reviewed pairs were
-    # picked for their uncertainty, and so are no fair sample to validate on.
+    return rows
+
+
+def located(name: str, rows: pd.DataFrame, left: EntitySet, other: EntitySet | None) -> pd.DataFrame:
+    """Return pairs of ids with their records' positions as left and right, both -1 if either is unknown.
+
+    Within one set, the lower position comes first, and an id needs its source only if several have it.
+    """
+    several = other is None and left.has_several_sources
+    rows = rows.reindex(columns=[*rows.columns.difference(SOURCES, sort=False), *SOURCES * several], fill_value="")
+    places = []
+    for column, origin, records in zip(COLUMNS, SOURCES, (left, left if other is None else other), strict=False):
+        ids = rows[column].to_numpy(object)
+        if not several:
+            places.append(records.positions(ids))
+            continue
+        named = rows[origin].to_numpy(object)
+        place = records.positions(named + ":" + ids)
+        if (named == "").any():
+            every = pd.Index(records.ids)
+            for key in ids[(named == "") & pd.Index(ids).isin(every[every.duplicated()])][:1]:
+                raise InputError(f"{name}: several sources have the id '{key}'. Say which in a column {origin}.")
+            place = np.where(named == "", found_in(ids, records.records["id"]), place)
+        places.append(place)
+    a, b = np.where(np.minimum(*places) < 0, -1, np.sort(places, axis=0) if other is None else places)
+    return rows.assign(left=a, right=b)[(a != b) | (a < 0) | (other is not None)]
+
+
+def labels_from(left: EntitySet, given: pd.DataFrame, answers: pd.DataFrame | None = None) -> Labels:
+    """Return the `located` rows of a source as Labels, with the job's `answers`, which outrank them."""
+    parts = [given] if answers is None else [given, answers]
+    numbers = dict.fromkeys(["label", *FLAGS], "int64")
+    rows = pd.concat([part.astype(numbers).assign(stored=bool(at)) for at, part in enumerate(parts)], ignore_index=True)
+    pairs = rows[rows["left"] >= 0].drop_duplicates(["left", "right"], keep="last")
+    pairs = pairs[["left", "right", "label", *FLAGS, "stored"]].astype(dict.fromkeys(FLAGS, bool))
+    pairs = pairs.sort_values(["left", "right"], ignore_index=True)
+    # Pairs are held out by left entity, so that no record is both trained and validated on.
     held_out = left.records["content"].to_numpy()[pairs["left"]] % VALIDATION_FOLDS == 0
-    held_out &= ~pairs["left"].isin(pairs["left"][pairs["reviewed"]]).to_numpy()
-    written = raw.astype({"label": "int64", "reviewed": "int64"}).drop_duplicates()
-    unknown = raw[~known].astype({"label": "int64", "reviewed": "int64"}).drop_duplicates()
-    digest = f"{pd.util.hash_pandas_object(written, index=False).to_numpy().sum():x}"
+    held_out &= ~pairs["left"].isin(pairs["left"][pairs[FLAGS].any(axis=1)]).to_numpy()
+    written = rows.drop(columns=["left", "right"])
+    digest = f"{pd.util.hash_pandas_object(written.drop_duplicates(), index=False).to_numpy().sum():x}"
+    unknown = written[rows["left"] < 0].drop_duplicates()
     return Labels(pairs.assign(held_out=held_out), unknown.sort_values(COLUMNS, ignore_index=True), digest)
 
 
 def _read_pairs(
     source: Source | None, left: EntitySet, right: EntitySet, encoding: str | None
 ) -> tuple[str, pd.DataFrame]:
-    """Return the source's name and its rows: left_id, right_id, label, reviewed, and any columns of sources."""
+    """Return the source's name and its rows: left_id, right_id, label, the FLAGS, and any columns of sources."""
     name = "the DataFrame of pairs" if isinstance(source, pd.DataFrame) else str(source)
-    left_ids, right_ids = pd.Index(left.ids), pd.Index(right.ids)
     if source is None:
         raw = pd.DataFrame(columns=COLUMNS)
     elif isinstance(source, pd.DataFrame | Table):
@@ -141,6 +156,7 @@ def _read_pairs(
         raw = _from_table(name, numbered(pd.DataFrame(records or None, columns=None if records else COLUMNS)))
     elif kind(source) in rdf.FORMATS:
         raw = _from_rdf(source)
+        left_ids, right_ids = pd.Index(left.ids), pd.Index(right.ids)
         fits = raw["left_id"].isin(left_ids) & raw["right_id"].isin(right_ids)
         backwards = ~fits & raw["left_id"].isin(right_ids) & raw["right_id"].isin(left_ids)  # sameAs is symmetric
         raw.loc[backwards, ["left_id", "right_id"]] = raw.loc[backwards, ["right_id", "left_id"]].to_numpy()
@@ -148,9 +164,9 @@ def _read_pairs(
         raw = _from_pair_file(source, Path(left.source), Path(right.source), encoding)
     else:
         raw = _from_table(name, read_grid(source, COLUMNS[:2], encoding))
-        for column, ids in (("left_id", left_ids), ("right_id", right_ids)):
+        for column, ids in (("left_id", left.ids), ("right_id", right.ids)):
             raw[column] = raw[column].where(raw[column].isin(ids), raw[column].map(unescaped))
-    return name, raw.assign(reviewed=raw.get("reviewed", False))
+    return name, raw.assign(**{flag: raw.get(flag, False) for flag in FLAGS})
 
 
 def _from_table(name: str, table: pd.DataFrame) -> pd.DataFrame:
@@ -162,15 +178,14 @@ def _from_table(name: str, table: pd.DataFrame) -> pd.DataFrame:
         for column, cells in table.drop(columns=COLUMNS[:2]).items():
             if {VERDICTS.get(cell.casefold()) for cell in cells if cell} in ({0}, {0, 1}):
                 raise InputError(f"{name}: the column '{column}' looks like labels. Rename it to label, or remove it.")
-        table = table.assign(label="1")
-    table = table[table["label"] != ""]  # a pair that nobody has answered yet
-    verdicts = table["label"].map(lambda cell: VERDICTS.get(ZEROS.sub("", cell.casefold())))
-    if verdicts.isna().any():
-        row = verdicts.index[verdicts.isna()][0]
-        raise InputError(f"{name}, row {row}: the label is '{table['label'][row]}'. Write 1 for a match, else 0.")
-    reviewed = table["reviewed"].map(str.casefold).map(VERDICTS) == 1 if "reviewed" in table else False
-    kept = [*COLUMNS, "reviewed", *(column for column in SOURCES if column in table)]
-    return table.assign(label=verdicts, reviewed=reviewed)[kept]
+    else:
+        table = table[table["label"] != ""]  # a pair that nobody has answered yet
+        verdicts = table["label"].map(lambda cell: VERDICTS.get(ZEROS.sub("", cell.casefold())))
+        for row in verdicts.index[verdicts.isna()][:1]:
+            raise InputError(f"{name}, row {row}: the label is '{table['label'][row]}'. Write 1 for a match, else 0.")
+        table = table.assign(label=verdicts)
+    flags = {flag: table[flag].map(str.casefold).map(VERDICTS) == 1 for flag in FLAGS if flag in table}
+    return table.assign(**flags)[[column for column in [*COLUMNS, *FLAGS, *SOURCES] if column in table]]
 
 
 def _from_rdf(path: Path) -> pd.DataFrame:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike, fspath
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
+import pyarrow as pa
 
 from em_dagster.config.databases import Table
 from em_dagster.config.matching import Reading
@@ -19,7 +21,7 @@ from em_dagster.reading import rdf
 from em_dagster.reading.database import read_table
 from em_dagster.reading.documents import Numbered, json_records, line_records
 from em_dagster.reading.entities import EntitySet
-from em_dagster.reading.frames import numbered, read_parquet
+from em_dagster.reading.frames import ArrowTable, from_arrow, numbered, read_parquet
 from em_dagster.reading.grids import SKIPPED, read_grid
 from em_dagster.reading.layouts import layout_of, layout_records
 from em_dagster.reading.markup import xml_records
@@ -28,6 +30,7 @@ from em_dagster.reading.sheets import SPREADSHEETS
 from em_dagster.reading.tables import from_frame, from_records, is_ignored
 from em_dagster.reading.triples import from_triple_table, read_layout, triple_columns
 
+Given: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowTable  # a source, as the Python call takes it
 Source: TypeAlias = Path | Table | pd.DataFrame
 GRIDS = (".csv", ".tsv", ".tab", ".psv", *SPREADSHEETS)
 PARQUET = (".parquet", ".pq")
@@ -175,3 +178,16 @@ def _from_table(name: str, table: pd.DataFrame, reading: Reading) -> EntitySet:
     if columns:
         return from_triple_table(name, table[columns]).build(name, reading)
     return from_frame(name, table, reading)
+
+
+def as_source(given: Any) -> Source:
+    if isinstance(given, pd.DataFrame):
+        return given
+    if isinstance(given, str | PathLike) and isinstance(path := fspath(given), str) and path and "\0" not in path:
+        return Path(path).expanduser()
+    try:
+        if isinstance(given, ArrowTable):
+            return from_arrow(pa.table(given))
+    except (pa.ArrowException, ValueError, OSError) as error:
+        raise InputError(f"The {type(given).__name__} could not be read as a table: {error}.") from None
+    raise InputError(f"A source is a path, or a table of pandas, Arrow, Polars or DuckDB, and not {given!r:.60}.")

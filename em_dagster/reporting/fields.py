@@ -10,7 +10,7 @@ from em_dagster.evaluation.metrics import Metrics
 from em_dagster.fields.base import Field
 from em_dagster.fields.tables import Column
 from em_dagster.reading.entities import EntitySet
-from em_dagster.reporting.review import SHEET_LABELS
+from em_dagster.reporting.workbooks import SHEET_LABELS
 from em_dagster.scoring.scorer import Scorer
 
 COLUMNS = ["side", "column", "type", "field", "role", "weight_if_same", "weight_if_different", "note"]
@@ -90,7 +90,9 @@ def warnings(metrics: Metrics) -> list[str]:
     lone = len(metrics["fields"]) == 1 and "records" in counts
     if counts["matches"] and (lone or min(estimated["precision"], estimated["recall"] or 0) < SHAKY):
         cause = "one column cannot show how alike duplicates are" if lone else "many pairs are near even odds"
-        found.append(f"The fit is poorly determined: {cause}. Answer some pairs of review.xlsx, and give it as labels.")
+        found.append(
+            f"The fit is poorly determined: {cause}. Answer some questions in em-dagster review, or in review.xlsx."
+        )
     elif 0 < counts["matches"] < FEW_MATCHES and not counts["labels"]:
         found.append("So few matches teach the model little, and the probabilities rest on its priors. Check them all.")
     return found

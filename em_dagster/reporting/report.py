@@ -5,18 +5,17 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
-from importlib.resources import files
 
 import numpy as np
 import pandas as pd
 
 from em_dagster.core.strings import encoded
 from em_dagster.evaluation.metrics import Metrics, flat_numbers
+from em_dagster.reporting.pages import FILTERS, KEYS, PACKAGE, STYLE, static
 from em_dagster.reporting.review import Review
 from em_dagster.reporting.summary import summary
 
 SHOWN = 30  # aligned relations that the page lists
-BINS = 20
 LARGE = 10  # clusters of this size and more share a bar
 QUALITY = {"estimated": "Estimated by the model", "validation": "On held-out labels", "measured": "Against the truth"}
 
@@ -24,39 +23,42 @@ QUALITY = {"estimated": "Estimated by the model", "validation": "On held-out lab
 def report_html(
     sources: list[str],
     tables: dict[str, pd.DataFrame],
-    candidates: pd.DataFrame,
     columns: pd.DataFrame,
     metrics: Metrics,
     shown: Review,
+    job: str,
 ) -> str:
     from jinja2 import Environment, PackageLoader
 
-    script = (files(__package__) / "review.js").read_text("utf-8")
+    script = static(KEYS) + static("report.js")
     sizes = (
         pd.Series(np.bincount(encoded(tables["clusters"]["cluster_id"])[0]))
         .clip(upper=LARGE)
         .value_counts()
         .sort_index()
     )
-    ids = [card["ids"] for card in shown.doubtful]
-    environment = Environment(loader=PackageLoader("em_dagster.reporting", "."), autoescape=True)
+    environment = Environment(loader=PackageLoader(PACKAGE), autoescape=True)
+    environment.filters.update(FILTERS)
     return environment.get_template("report.html").render(
+        job=job,
         sources=sources,
         summary=summary(metrics, with_fields=False).splitlines(),
         cut=metrics["cut"],
-        histogram=np.histogram(candidates["probability"][candidates["rank"] == 1], BINS, (0, 1))[0].tolist(),
+        within="records" in metrics["counts"],
+        audit=metrics.get("audit"),
         quality={title: metrics[key] for key, title in QUALITY.items() if key in metrics},
         sizes={f"{size}+" if size == LARGE else size: count for size, count in sizes.items()},
         stages=_stages(metrics, tables["matches"]),
         subject=metrics["subject"],
-        fields=tables["fields"].astype(object).where(tables["fields"].notna(), None).to_dict("records"),
+        fields=tables["fields"].to_dict("records"),
         review=shown,
         labels={
             "key": hashlib.sha256(json.dumps(sources).encode()).hexdigest(),
             "columns": list(shown.known),
             "known": shown.known.astype(str).to_numpy().tolist(),
-            "asked": [list(pair.values()) for pair in ids],
+            "asked": [list(card.pair.ids.values()) for card in shown.questions],
         },
+        style=static(STYLE),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         columns=columns.to_dict("records") if "left" in metrics["counts"] else [],

@@ -17,13 +17,17 @@ from em_dagster.core.compiled import in_threads
 from em_dagster.core.errors import InputError
 from em_dagster.core.spreadsheets import write_csv
 from em_dagster.core.strings import with_objects
+from em_dagster.evaluation.audit import USUAL_SIZE, Audit, Sample
 from em_dagster.evaluation.metrics import Metrics
 from em_dagster.reading.ids import FrameIds
+from em_dagster.reading.labels import Labels, labels_from, read_located
+from em_dagster.reading.sources import Given, as_source
 from em_dagster.reporting.folder import staged
 from em_dagster.reporting.links import write_alignment, write_same_as, write_sssom
 from em_dagster.reporting.report import report_html
-from em_dagster.reporting.review import Review, write_workbook
+from em_dagster.reporting.review import Review
 from em_dagster.reporting.summary import summary
+from em_dagster.reporting.workbooks import audit_table, review_table, write_workbook
 from em_dagster.scoring.explanation import Explanation
 from em_dagster.storage.frames import plain_table
 
@@ -53,7 +57,10 @@ class Result:
     measured: Callable[[], Metrics]  # these three take time, and many callers want none of them
     ranked: Callable[[], pd.DataFrame]
     reviewed: Callable[[], Review]
+    sampled: Callable[[int], Sample]  # from a seed
+    labels: Labels
     sources: list[str]
+    job: str = ""  # its name in a home
     explainer: Callable[[object, object], Explanation] | None = None
     ids: FrameIds = field(default_factory=lambda: FrameIds({}))
 
@@ -95,6 +102,18 @@ class Result:
             raise InputError("This result has no model. Use em-dagster explain, or Linker.load.")
         return self.explainer(left_id, right_id)
 
+    def audit_sample(self, size: int = USUAL_SIZE, seed: int = 0) -> pd.DataFrame:
+        """Return a random sample of the matched pairs, with their values and an empty `label` to fill for `audit`."""
+        return self.ids.restored(audit_table(self.sampled(seed), size, self.columns))
+
+    def audit(self, answers: Given, seed: int = 0) -> Audit:
+        """Return the precision with its interval, from the labelled `audit_sample` that has this seed."""
+        sample = self.sampled(seed)
+        given = labels_from(sample.left, read_located(as_source(answers), sample.left, sample.other, strict=True))
+        if not (audit := sample.measured(given.pairs, self.labels.pairs)):
+            raise InputError("No matched pair has an answer. Fill the column label of audit_sample with 1 or 0.")
+        return audit
+
     def __repr__(self) -> str:
         return summary(self.metrics)
 
@@ -104,11 +123,11 @@ class Result:
             (stage / "metrics.json").write_text(json.dumps(self.metrics, indent=2) + "\n")
             writers = [
                 lambda: _write_parquet(self.ranking, stage / "candidates.parquet"),
-                lambda: write_workbook(self.review, stage / "review.xlsx"),
+                lambda: write_workbook(review_table(self.review), "review", stage / "review.xlsx"),
                 *(partial(write_csv, table, stage / f"{name}.csv") for name, table in self.frames.items()),
             ]
             in_threads(call, writers)
-            page = report_html(self.sources, self.frames, self.ranking, self.columns, self.metrics, self.review)
+            page = report_html(self.sources, self.frames, self.columns, self.metrics, self.review, self.job)
             (stage / "report.html").write_text(page, "utf-8")
             if "relations" in self.frames:  # one side is a graph
                 write_same_as(matches := self.frames["matches"], stage / "matches.nt")

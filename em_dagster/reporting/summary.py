@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from em_dagster.evaluation.audit import Audit
+
 LISTED = 15  # fields that the summary lists
 
 
@@ -33,6 +35,8 @@ def summary(metrics: dict[str, Any], with_fields: bool = True) -> str:
         known = [f"{name} {figures[name]:.3f}" for name in ("precision", "recall") if figures.get(name) is not None]
         if known and (counts["matches"] or key != "estimated"):
             lines.append(f"{title}: {', '.join(known)}.")
+    if audit := metrics.get("audit"):
+        lines.append(str(Audit(**audit)))
     if tuning := metrics.get("fine_tune"):
         lines.append(
             f"The {'tuned' if tuning['used'] else 'pretrained'} encoder was used: validation MRR "

@@ -48,11 +48,11 @@ class Constraints:
     one_per_source: bool
 
     def start(self, comparer: Comparer) -> np.ndarray:
-        """Return the initial clusters, which join labelled matches, and identical records that nothing keeps apart.
+        """Return the initial clusters, which join identical records that nothing keeps apart.
 
         Identical records that lack what names the thing stay apart: two Smiths at one address may be two people.
         """
-        matches, others = (self.labels[self.labels["label"] == label] for label in (1, 0))
+        others = self.labels[self.labels["label"] == 0]
         unbound = np.zeros(len(self.records), bool)
         unbound[self.records.attributes["entity"].to_numpy()] = not self.one_per_source
         unbound[np.concatenate(pair_indices(others))] = False
@@ -66,7 +66,7 @@ class Constraints:
         naming = [at for at, field in enumerate(comparer.fields) if field.role == "identity"][:1]
         naming += [at for at, field in enumerate(comparer.fields) if field.role == "identifier" and naming]
         named = known[:, naming].any(axis=1) if naming else known.any(axis=1)
-        return components(pd.concat([matches[["left", "right"]], copies[named]]), len(self.records))
+        return components(copies[named], len(self.records))
 
     def barred(self, pairs: pd.DataFrame) -> np.ndarray:
         """Return which pairs a rule, or one_per_source, keeps apart."""

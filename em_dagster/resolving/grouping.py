@@ -52,21 +52,35 @@ def group(
         known = labels_of(pairs, decided)
         return np.where(np.isnan(known), expit(model.log_odds(evidence(pairs))), known)
 
-    start = components(pd.concat([_chained(constraints.start(typed.comparer)), _chained(settled)]), len(records))
-    # A rule joins whole clusters whatever else they hold, unless that would break a label or another rule.
-    start = agglomerate(start, scored[scored["rule"] == 1], _certain, CUT, constraints.forbidden)
-    links = scored[["left", "right", "probability"]][(settled[scored["left"]] < 0) | (settled[scored["right"]] < 0)]
+    copies, matches = _chained(constraints.start(typed.comparer)), scored[scored["label"] == 1]
+
+    def linked(kept: np.ndarray, joined: pd.DataFrame, cut: float) -> np.ndarray:
+        start = components(pd.concat([copies, _chained(kept), joined[["left", "right"]]]), len(records))
+        # A rule joins whole clusters whatever else they hold, unless that would break a label or another rule.
+        start = agglomerate(start, scored[scored["rule"] == 1], _certain, CUT, constraints.forbidden)
+        links = scored[["left", "right", "probability"]][(kept[scored["left"]] < 0) | (kept[scored["right"]] < 0)]
+        return agglomerate(start, links, affinity, cut, constraints.forbidden)
+
+    def clustered(cut: float) -> np.ndarray:
+        """A labelled match joins its records' whole clusters. Where that is barred, those are formed anew around it."""
+        cluster = linked(settled, matches[:0], cut)
+        if len(matches):
+            cluster = agglomerate(cluster, matches, _certain, CUT, constraints.forbidden)
+        ends = cluster[matches[["left", "right"]].to_numpy()]
+        barred = np.isin(cluster, ends[ends[:, 0] != ends[:, 1]])
+        return linked(np.where(barred, -1, cluster), matches, cut) if barred.any() else cluster
+
     for cut in [spec.cut or previous_cut or CUT, *(HIGHER_CUTS if spec.precision and not previous_cut else ())]:
-        cluster = agglomerate(start, links, affinity, cut, constraints.forbidden)
+        cluster = clustered(cut)
         implied, precision = estimated_precision(cluster, scored, probability)
         if precision >= (spec.precision or 0):
             break
 
     together = cluster[scored["left"]] == cluster[scored["right"]]
     chosen, correct = scored[together], implied * precision
-    matches = described_matches(records, records, chosen, reasons, cut, "; joined through other records")
+    described = described_matches(records, records, chosen, reasons, cut, "; joined through other records")
     pairs, missed = chosen[["left", "right"]].reset_index(drop=True), float(scored["probability"][~together].sum())
-    return Resolution(matches, pairs, cluster, cut, "many-to-many", implied, correct, correct + missed)
+    return Resolution(described, pairs, cluster, cut, "many-to-many", implied, correct, correct + missed)
 
 
 def _certain(left: np.ndarray, right: np.ndarray) -> np.ndarray:

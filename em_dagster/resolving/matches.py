@@ -11,12 +11,12 @@ from scipy.sparse.csgraph import connected_components
 from em_dagster.blocking.search import pair_indices, pair_keys
 from em_dagster.config.matching import Threshold
 from em_dagster.config.settings import Cardinality
-from em_dagster.core.arrays import starts_of
+from em_dagster.core.arrays import positions_in, starts_of
 from em_dagster.core.compiled import in_threads
 from em_dagster.core.matrices import incidence
 from em_dagster.core.strings import arrow, column_of, joined_with
 from em_dagster.reading.entities import EntitySet
-from em_dagster.reading.labels import Labels
+from em_dagster.reading.labels import FLAGS, Labels
 from em_dagster.resolving.assignment import assign, best_threshold, pooled, threshold_for_precision
 from em_dagster.resolving.reasons import Reasons
 from em_dagster.scoring.cardinality import cardinality_of_labels
@@ -74,6 +74,14 @@ def resolve(
     pairs = chosen[["left", "right"]].reset_index(drop=True)
     sums = (float(each["probability"].sum()) for each in (chosen, wanted))
     return Resolution(matches, pairs, groups, cut, cardinality, len(pairs), *sums)
+
+
+def is_matched(pairs: pd.DataFrame, matches: pd.DataFrame, groups: np.ndarray, within: bool) -> np.ndarray:
+    """Return which pairs are in a result: in one of a dedupe job's `groups`, or among a match job's `matches`."""
+    a, b = pair_indices(pairs)
+    if within:
+        return groups[a] == groups[b]
+    return positions_in(np.sort(pair_keys(*pair_indices(matches))), pair_keys(a, b)) >= 0
 
 
 def described_matches(
@@ -142,7 +150,7 @@ def labels_by_id(left: EntitySet, right: EntitySet, labels: Labels) -> pd.DataFr
     known = (
         by_id(left, right, pairs)
         .astype(object)
-        .assign(label=pairs["label"].to_numpy(), reviewed=pairs["reviewed"].to_numpy(int))
+        .assign(label=pairs["label"].to_numpy(), **{flag: pairs[flag].to_numpy(int) for flag in FLAGS})
     )
     return (
         pd.concat([known, labels.unknown.reindex(columns=known.columns, fill_value="")])

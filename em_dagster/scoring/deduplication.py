@@ -10,7 +10,6 @@ from em_dagster.blocking.candidates import unordered
 from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.reading.labels import Labels
 from em_dagster.scoring.competition import among_best
-from em_dagster.scoring.linear import Linear, Regression
 from em_dagster.scoring.pairs import labels_of
 from em_dagster.scoring.scorer import Scorer, Training
 from em_dagster.scoring.self_training import SelfTrained
@@ -38,20 +37,20 @@ def deduplication_training(
     held_out, training = (labels.pairs[labels.pairs["held_out"] == held] for held in (True, False))
     searched = ~np.isnan(labels_of(pairs, compared[["left", "right"]].assign(label=1))) if len(held_out) else False
     validated = pairs["left"].isin(held_out["left"]) & searched
-    trained = _corrected(typed, evidence, labels_of(pairs, training))
+    scorer = Scorer(typed.weights, SelfTrained(summed(typed), "many-to-many", [0, 0], 0), None, "many-to-many")
+    trained = (scorer.taught(pairs, evidence, training) if len(held_out) else scorer).base.linear
     validation_scores = (
         pairs[validated].assign(probability=expit(trained.log_odds(evidence[validated]))).reset_index(drop=True)
     )
     validation = held_out.merge(validation_scores, how="left")[["left", "right", "label", "probability"]]
 
-    model = SelfTrained(_corrected(typed, evidence, labels_of(pairs, labels.pairs)), "many-to-many", [0, 0], 0)
     names = pd.Series(
         list(dict.fromkeys(name for field in typed.comparer.fields for own in field.left.values() for name in own)),
         dtype=object,
     )
     columns = pd.DataFrame({"left": names, "right": names, "agreement": 1.0})
     return Training(
-        Scorer(typed.weights, model, None, "many-to-many"),
+        scorer.taught(pairs, evidence, labels.pairs),
         pairs,
         evidence,
         columns,
@@ -59,12 +58,3 @@ def deduplication_training(
         validation,
         validation_scores,
     )
-
-
-def _corrected(typed: FieldEvidence, evidence: pd.DataFrame, known: np.ndarray) -> Linear:
-    """Return the model that sums the fields' weights, refitted to the labels if there are some of both kinds."""
-    if not ((known == 1).any() and (known == 0).any()):
-        return summed(typed)
-    regression = Regression(evidence[~np.isnan(known)], summed(typed).prior)
-    regression.fit(known[~np.isnan(known)])
-    return regression.model

@@ -81,3 +81,33 @@ def findings(fields: list[Field], outcomes: np.ndarray) -> dict[str, str]:
         field.name: "nothing to compare" if outcome == MISSING else TYPES[field.type].levels[level_of(outcome)].words
         for field, outcome in zip(fields, outcomes, strict=True)
     }
+
+
+def cause_of_rest(
+    probability: float, rest: float, label: float, rule: float, verdict: float, trees: bool, within: bool
+) -> tuple[str, str] | None:
+    """Return the name and description of the `rest` that separates a pair's weights from its probability, if any."""
+    if not np.isnan(label):
+        return "label", f"labelled {'a match' if probability else 'no match'}"
+    if not np.isnan(rule):
+        return "rule", f"a rule of the job {'joins' if probability else 'bars'} them"
+    if verdict:
+        return "judge", "the judge's verdict, and the records' other candidates"
+    if trees:
+        return "labels", "what the trees learned from the labels and the other candidates"
+    if within or abs(rest) < 1e-3:
+        return None
+    return (
+        "competition",
+        "other records fit better" if rest < 0 else "most records have a partner, and no other fits as well",
+    )
+
+
+def remark_on(matched: bool, likely: bool, searched: bool, within: bool) -> str:
+    """Return a sentence on why the decision and the probability disagree, or an empty one."""
+    if matched and not likely:
+        return "They were joined through other records." if within else "An identical record would do as well."
+    if likely and not matched:
+        lost = "Their clusters differ too much as a whole." if within else "Another pair was chosen."
+        return lost if searched else "Search did not pair them."
+    return ""

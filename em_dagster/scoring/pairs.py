@@ -44,6 +44,18 @@ def labels_of(pairs: pd.DataFrame, labels: pd.DataFrame) -> np.ndarray:
     return known.reindex(pair_keys(*pair_indices(pairs))).to_numpy()
 
 
+def labelled_rows(pairs: pd.DataFrame, labels: pd.DataFrame) -> np.ndarray:
+    """Return the rows of the pairs that have a label. It is quick where those are few among millions."""
+    rows = np.flatnonzero(np.isin(pairs["left"], labels["left"]))
+    return rows[~np.isnan(labels_of(pairs.iloc[rows], labels))]
+
+
+def with_competitors(pairs: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
+    """Return these rows, and those of the pairs that share an entity with one of them."""
+    left, right = pair_indices(pairs)
+    return np.flatnonzero(np.isin(left, left[rows]) | np.isin(right, right[rows]))
+
+
 def confident(ranked: pd.DataFrame) -> pd.DataFrame:
     """Return the likely pairs, keeping at most one for each entity: its likeliest."""
     likely = ranked[ranked["probability"] > CONFIDENT].sort_values("probability", ascending=False, kind="stable")

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 from em_dagster.blocking.search import pair_indices
 from em_dagster.config.settings import Cardinality
@@ -14,7 +15,9 @@ from em_dagster.reading.labels import Labels
 from em_dagster.scoring.boosted import Boosted, boost, enough_labels
 from em_dagster.scoring.competition import capped, limits
 from em_dagster.scoring.duplicates import with_second_partners
-from em_dagster.scoring.pairs import Round, labels_of, with_labels
+from em_dagster.scoring.learner import Learner, log_odds_of, most_likely_change, teaching
+from em_dagster.scoring.linear import Linear
+from em_dagster.scoring.pairs import Round, labelled_rows, labels_of, with_competitors, with_labels
 from em_dagster.scoring.rules import BoundRules
 from em_dagster.scoring.self_training import SelfTrained
 from em_dagster.scoring.weights import FieldEvidence, FieldWeights
@@ -39,17 +42,41 @@ class FirstPass:
 
 @dataclass(frozen=True)
 class Scorer:
-    """A trained scorer: the fields' weights, a linear model and, with many labels, boosted trees."""
+    """A trained scorer: the fields' weights, a linear model and, with many labels, boosted trees.
+
+    If answers have changed the linear model, `untaught` is the one before.
+    """
 
     weights: FieldWeights
     base: SelfTrained
     boosted: Boosted | None
     cardinality: Cardinality
+    untaught: Linear | None = None
+
+    @property
+    def before_answers(self) -> Scorer:
+        return replace(self, base=replace(self.base, linear=self.untaught or self.base.linear), untaught=None)
+
+    def taught(self, pairs: pd.DataFrame, evidence: pd.DataFrame, labels: pd.DataFrame) -> Scorer:
+        """Return the scorer as the labels of some of these pairs change it, in place of any earlier answers."""
+        before, labels = self.before_answers, teaching(labels, not self.boosted)
+        if not len(labels) or not len(rows := labelled_rows(pairs, labels)):
+            return before
+        rows = with_competitors(pairs, with_competitors(pairs, rows))  # no others bear much on their probabilities
+        pairs, evidence = pairs.iloc[rows], evidence.iloc[rows]
+        asked = ~np.isnan(answers := labels_of(pairs, labels))
+        learner = Learner(before.base.linear, evidence.columns)
+        log_odds = log_odds_of(before.probability(pairs, evidence, np.full(len(pairs), np.nan))[asked])
+        change = most_likely_change(learner.features(evidence[asked]), log_odds, answers[asked])
+        return replace(self, base=replace(self.base, linear=learner.model(change)), untaught=before.base.linear)
 
     def probability(self, pairs: pd.DataFrame, evidence: pd.DataFrame, known: np.ndarray) -> np.ndarray:
         """Return each pair's match probability. A labelled pair is 1 or 0, and a match leaves its competitors 0."""
         if self.boosted:
-            probability = self.boosted.probability(pairs, evidence, self.base)
+            probability = self.boosted.probability(pairs, evidence, self.before_answers.base)
+            if self.untaught:
+                change = self.base.linear.log_odds(evidence) - self.untaught.log_odds(evidence)
+                probability = expit(logit(probability) + change)
         else:
             probability = self.base.probability(pairs, self.base.linear.log_odds(evidence), known, self.cardinality)
         for entity, has_one in zip(pair_indices(pairs), limits(self.cardinality), strict=True):
@@ -123,11 +150,11 @@ def score(training: Training, labels: Labels, rules: BoundRules, typed: FieldEvi
 
 def _fitted(result: Round, first: FirstPass, labels: pd.DataFrame, trees: bool) -> Scorer:
     scorer = Scorer(first.weights, result.model, None, first.cardinality)
-    if not trees:
-        return scorer
-    pairs, known = result.ranked, labels_of(result.ranked, labels)
-    guess = scorer.probability(pairs, result.evidence, known)
-    return replace(scorer, boosted=boost(pairs, result.evidence, result.model, known, guess))
+    pairs = result.ranked
+    if trees:
+        guess = scorer.probability(pairs, result.evidence, known := labels_of(pairs, labels))
+        scorer = replace(scorer, boosted=boost(pairs, result.evidence, result.model, known, guess))
+    return scorer.taught(pairs, result.evidence, labels)
 
 
 def _validated(

@@ -51,6 +51,11 @@ def measure_names(field: Field) -> tuple[str, str]:
     return f"{field.name}: weight", f"{field.name}: conflict"
 
 
+def is_match_weight(measure: str) -> bool:
+    """Return whether an evidence column is in log-odds already."""
+    return measure == BASE_RATE or measure.endswith((": weight", ": conflict"))
+
+
 @dataclass(frozen=True)
 class FieldEvidence:
     """Gives any pairs of a comparer's records their fields' weights. Graphs have a base rate of their own."""

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import pandas as pd
+
 from em_dagster.config.settings import Settings, Side
 from em_dagster.reading.entities import EntitySet
-from em_dagster.reading.labels import Labels, read_labels, read_labels_within
+from em_dagster.reading.labels import Labels, labels_from, read_labels, read_located
 from em_dagster.reading.sources import Source, read_source
 from em_dagster.scoring.pooling import pooled
+from em_dagster.stages.answers import located_answers
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,19 @@ def read_records(job: Settings, side: Side, source: Source, all_columns: bool = 
 
 def read_pairs(job: Settings, source: Source | None, left: EntitySet, other: EntitySet | None) -> Labels:
     """Read labels or a truth. With no source, there are no pairs."""
-    if other is None:
-        return read_labels_within(source, left, encoding=job.encoding)
-    return read_labels(source, left, other, encoding=job.encoding)
+    return read_labels(source, left, other, job.encoding)
 
 
-def labelled_records(job: Settings, left: EntitySet, other: EntitySet | None, labels: Source | None) -> Records:
-    return Records(left, other, read_pairs(job, labels, left, other))
+def labelled_records(
+    job: Settings, left: EntitySet, other: EntitySet | None, labels: Source | None, answers: pd.DataFrame | None = None
+) -> Records:
+    """`answers` are those of the job's `AnswerStore`."""
+    own = None if answers is None else located_answers(answers, left, other)
+    return Records(left, other, labels_from(left, read_located(labels, left, other, job.encoding), own))
 
 
-def pooled_records(job: Settings, sources: Mapping[str, EntitySet], labels: Source | None) -> Records:
+def pooled_records(
+    job: Settings, sources: Mapping[str, EntitySet], labels: Source | None, answers: pd.DataFrame | None = None
+) -> Records:
     """A dedupe job's sources as one set."""
-    return labelled_records(job, pooled(list(sources), *sources.values()), None, labels)
+    return labelled_records(job, pooled(list(sources), *sources.values()), None, labels, answers)

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from functools import cache, partial
 
 import pandas as pd
 
+from em_dagster.evaluation.audit import Sample
 from em_dagster.evaluation.clusters import measure_clusters
 from em_dagster.evaluation.metrics import Metrics, measure
 from em_dagster.reading.entities import EntitySet
-from em_dagster.reading.labels import Labels
+from em_dagster.reading.labels import Labels, labels_from
 from em_dagster.reporting.exports import joined_clusters, joined_matches, merged
 from em_dagster.reporting.fields import field_figures, field_table, warnings
 from em_dagster.reporting.result import Result
 from em_dagster.reporting.review import Review, review
 from em_dagster.resolving.clusters import Clusters
-from em_dagster.resolving.matches import ranking
-from em_dagster.stages.records import read_pairs
+from em_dagster.resolving.matches import Resolution, ranking
+from em_dagster.stages.answers import located_answers
+from em_dagster.stages.records import Records, read_pairs
 from em_dagster.stages.run import StageOutputs
 
 
@@ -39,6 +42,16 @@ def measure_job(outputs: StageOutputs, truth: Labels | None, seconds: Mapping[st
     return metrics | {"warnings": warnings(metrics), "seconds": dict(seconds)}
 
 
+def audit_figures(records: Records, resolution: Resolution, answers: pd.DataFrame, seed: int) -> Metrics:
+    """The part of the metrics that comes from the `answers` of the job's audit, if any is on this result."""
+    if not len(answers):
+        return {}
+    left, other = records.left, records.other
+    given = labels_from(left, located_answers(answers, left, other)).pairs
+    audit = Sample.of(left, other, resolution.pairs, resolution.groups, seed).measured(given, records.labels.pairs)
+    return {"audit": asdict(audit)} if audit else {}
+
+
 def gather_result(
     outputs: StageOutputs, clusters: Clusters, metrics: Callable[[], Metrics], originals: Mapping[str, EntitySet]
 ) -> Result:
@@ -58,13 +71,12 @@ def gather_result(
         tables["merged"] = merged(clusters.table, left, comparison.fields.schema.fields)
 
     def doubtful() -> Review:
-        return review(
-            left, right, comparison.fields, records.labels, training, pairs, resolution, outputs.segments.hard_cases
-        )
+        return review(left, right, comparison.comparer, records.labels, training, pairs, resolution)
 
     sources = list(dict.fromkeys([left.source, right.source]))
     ranked = cache(partial(ranking, left, right, training, pairs))
-    return Result(tables, training.columns, cache(metrics), ranked, cache(doubtful), sources)
+    sampled = partial(Sample.of, left, records.other, resolution.pairs, resolution.groups)
+    return Result(tables, training.columns, cache(metrics), ranked, cache(doubtful), sampled, records.labels, sources)
 
 
 def _field_table(outputs: StageOutputs) -> pd.DataFrame:

@@ -52,6 +52,11 @@ class Home:
         return self.own("checkpoints")
 
     @property
+    def answers(self) -> Path:
+        """The file that keeps what a person has told the job."""
+        return self.folder("answers") / f"{self.job}.sqlite"
+
+    @property
     def ledger(self) -> Path:
         """The file that keeps the job's cluster ids stable between runs."""
         return self.folder("ids") / f"{self.job}.parquet"

@@ -47,6 +47,11 @@ def saved_jobs(home: Home) -> tuple[list[Job], list[InputError]]:
     return list(jobs.values()), faults
 
 
+def no_such_job(name: str, home: Home) -> InputError:
+    known = ", ".join(sorted(path.stem for path in home.folder("jobs").glob("*.yaml"))) or "none"
+    return InputError(f"{home.root} holds no job '{name}'. It has: {known}.")
+
+
 def under_earlier_name(job: Job, home: Home) -> Job:
     """Give an unnamed job the name that it had before, if its paths changed only by a date or a move."""
     if job.name != job.but(name="").anchored(Path.cwd()).name or not home.root.is_dir():

@@ -45,7 +45,7 @@ class Dataset:
     def labels(self, *splits: str) -> Labels:
         """Return the pairs of these splits as a job's labels, with the validation split held out."""
         pairs = self.pairs[self.pairs["split"].isin(splits)].sort_values(["left", "right"], ignore_index=True)
-        pairs = pairs.assign(held_out=pairs["split"] == "valid", reviewed=False).drop(columns="split")
+        pairs = pairs.assign(held_out=pairs["split"] == "valid", reviewed=False, correction=False).drop(columns="split")
         return Labels(pairs, pd.DataFrame(columns=["left_id", "right_id"]))
 
 
@@ -101,7 +101,7 @@ def _graphs(folder: Path) -> Dataset:
 
 
 def _shuffled(pairs: pd.DataFrame) -> pd.DataFrame:
-    ordered = pairs.drop(columns=["held_out", "reviewed"]).sort_values(["left", "right"])
+    ordered = pairs.drop(columns=["held_out", "reviewed", "correction"]).sort_values(["left", "right"])
     return ordered.sample(frac=1, random_state=0, ignore_index=True)
 
 

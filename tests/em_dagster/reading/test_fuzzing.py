@@ -10,7 +10,7 @@ import pytest
 from em_dagster import InputError
 from em_dagster.config.job import load_job
 from em_dagster.config.matching import Reading
-from em_dagster.reading.labels import read_labels, read_labels_within
+from em_dagster.reading.labels import read_labels
 from em_dagster.reading.sources import read_source
 from em_dagster.text.terms import terms_within
 from tests.worlds import EXAMPLES
@@ -60,7 +60,7 @@ def test_a_mangled_file_gives_a_result_or_an_input_error(name, write):
 
     def read(path):
         if name.startswith("labels"):
-            return read_labels(path, records, records), read_labels_within(path, records)
+            return read_labels(path, records, records), read_labels(path, records, None)
         return load_job(path) if name == "job.yaml" else terms_within(read_source(path, "left", Reading()))
 
     assert read(write(name, SAMPLES[name]))

@@ -53,7 +53,9 @@ def run_job(job: Job, home: Home, **once: Any) -> str:
             f"{said['model']['registered'].value} made these results, but its scorer is worse than the champion's. "
             "So lookups keep that scorer, with today's records and settings."
         )
-    return "\n".join([*lines, f"Wrote {job.out}. Open report.html there, or run: em-dagster review {job.name}"])
+    return "\n".join(
+        [*lines, f"Wrote {job.out}. Open report.html there, or look into it with: em-dagster review {job.name}"]
+    )
 
 
 def with_earlier_labels(job: Job, home: Home) -> Job:

@@ -16,12 +16,14 @@ from scipy.special import expit
 from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.graphs import local_name
 from em_dagster.resolving.matches import by_id
+from em_dagster.scoring.explanation import FINDINGS
 from em_dagster.scoring.weights import BASE_RATE
 
 VALUES, NEIGHBOURS, CHARACTERS = 30, 12, 300  # of a record, of a graph's entity, and of a value, that are shown
 STEPS = 10  # of a waterfall. Smaller weights are added up
 NAMED, TELLING = 3, 0.5  # the most weights on each side that a reason names, and the least that one must weigh
 WIDEST = 40.0  # log-odds, to which a waterfall is cut
+DIRECTIONS = ("{}", "{} of")  # how a relation is named at its head, and at its tail
 Pieces = list[tuple[str, bool]]  # a value as pieces of text, each with whether the other value lacks it
 Weight = tuple[str, str, float]  # a kind of evidence, what was found, and what that adds to the log-odds
 
@@ -73,16 +75,22 @@ class Card:
     def reason(self) -> str:
         found = sorted((each for each in self.weights if each[0] != BASE_RATE), key=lambda each: -abs(each[2]))
         sides = {
-            title: [f"{name} ({finding})" for name, finding, weight in found if sign * weight > TELLING][:NAMED]
+            title: [
+                finding if name in FINDINGS else f"{local_name(name)} ({finding})"
+                for name, finding, weight in found
+                if sign * weight > TELLING
+            ][:NAMED]
             for title, sign in (("For", 1), ("Against", -1))
         }
-        named = [f"{title}: {', '.join(each)}." for title, each in sides.items() if each]
+        named = [f"{title}: {'; '.join(each)}." for title, each in sides.items() if each]
         return " ".join(named) or "Nothing speaks clearly for or against."
 
     @property
     def waterfall(self) -> tuple[list[Step], float]:
         """The steps from the base rate to the probability, and where even odds are on their axis."""
-        first = [("any two records", "a match is rare", each[2]) for each in self.weights if each[0] == BASE_RATE]
+        first = [
+            ("start", "how often pairs like this one match", each[2]) for each in self.weights if each[0] == BASE_RATE
+        ]
         rest = sorted((each for each in self.weights if each[0] != BASE_RATE), key=lambda each: -abs(each[2]))
         lumped = [(f"{len(rest[STEPS:])} others", "together", sum(each[2] for each in rest[STEPS:]))] * (
             len(rest) > STEPS
@@ -98,9 +106,17 @@ class Card:
         return steps, ends[0]
 
 
-def side_by_side(left: EntitySet, right: EntitySet, pairs: pd.DataFrame, aligned: pd.DataFrame) -> list[Pair]:
-    """Return the pairs' records, with each left column facing the right one that it is `aligned` with."""
-    facing = dict(aligned.drop_duplicates("left")[["left", "right"]].to_numpy())
+def facing_columns(columns: pd.DataFrame, relations: pd.DataFrame | None) -> dict[str, str]:
+    """Return the right column or relation that each left one is aligned with, as `values_of` names them."""
+    facing = dict(columns.drop_duplicates("left")[["left", "right"]].to_numpy())
+    for row in [] if relations is None else relations.itertuples():
+        for own, other in zip(DIRECTIONS, DIRECTIONS[::-1] if row.inverse else DIRECTIONS, strict=True):
+            facing.setdefault(own.format(local_name(row.left_relation)), other.format(local_name(row.right_relation)))
+    return facing
+
+
+def side_by_side(left: EntitySet, right: EntitySet, pairs: pd.DataFrame, facing: dict[str, str]) -> list[Pair]:
+    """Return the pairs' records, with each left column beside the right one that it is `facing`."""
     a, b = pairs["left"].to_numpy(), pairs["right"].to_numpy()
     named = by_id(left, right, pairs).to_dict("records")
     files, values = zip(files_of(left, a), files_of(right, b), strict=True), (values_of(left, a), values_of(right, b))
@@ -132,7 +148,7 @@ def _neighbours(entities: EntitySet, positions: np.ndarray) -> Iterable[tuple[in
     if not len(entities.edges):
         return []
     edges, wanted, found = entities.edges, pd.DataFrame({"own": positions, "at": range(len(positions))}), []
-    for own, other, form in (("head", "tail", "{}"), ("tail", "head", "{} of")):
+    for own, other, form in zip(("head", "tail"), ("tail", "head"), DIRECTIONS, strict=True):
         near = edges[np.isin(edges[own], positions)].groupby(own).head(NEIGHBOURS)
         relations = [form.format(local_name(name)) for name in near["relation"]]
         found.append(pd.DataFrame({"own": near[own], "column": relations, "other": near[other]}))

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from importlib.resources import files
+
+from markupsafe import Markup
 
 PACKAGE = "em_dagster.reporting"  # whose folder templates has parts.html
 STYLE, KEYS = "style.css", "keys.js"
@@ -22,4 +25,9 @@ def percent(share: float | None, decimals: int = 0) -> str:
     return f"{share:.{decimals}%}"
 
 
-FILTERS = {"percent": percent, "grouped": "{:,}".format}
+def breakable(text: str) -> Markup:
+    """Let a line break between the parts of an address, so that it need not break inside a word."""
+    return Markup("<wbr>").join(re.split(r"(?<=\w)(?=[@/_#]|\.[^\W\d])", text))
+
+
+FILTERS = {"breakable": breakable, "percent": percent, "grouped": "{:,}".format}

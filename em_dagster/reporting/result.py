@@ -22,6 +22,7 @@ from em_dagster.evaluation.metrics import Metrics
 from em_dagster.reading.ids import FrameIds
 from em_dagster.reading.labels import Labels, labels_from, read_located
 from em_dagster.reading.sources import Given, as_source
+from em_dagster.reporting.cards import facing_columns
 from em_dagster.reporting.folder import staged
 from em_dagster.reporting.links import write_alignment, write_same_as, write_sssom
 from em_dagster.reporting.report import report_html
@@ -104,7 +105,8 @@ class Result:
 
     def audit_sample(self, size: int = USUAL_SIZE, seed: int = 0) -> pd.DataFrame:
         """Return a random sample of the matched pairs, with their values and an empty `label` to fill for `audit`."""
-        return self.ids.restored(audit_table(self.sampled(seed), size, self.columns))
+        facing = facing_columns(self.columns, self.frames.get("relations"))
+        return self.ids.restored(audit_table(self.sampled(seed), size, facing))
 
     def audit(self, answers: Given, seed: int = 0) -> Audit:
         """Return the precision with its interval, from the labelled `audit_sample` that has this seed."""

@@ -13,7 +13,7 @@ from em_dagster.comparing.levels import Comparer
 from em_dagster.graphs.neighbours import NO_NEIGHBOURS
 from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.labels import Labels
-from em_dagster.reporting.cards import Card, side_by_side
+from em_dagster.reporting.cards import Card, facing_columns, side_by_side
 from em_dagster.resolving.matches import Resolution, is_matched, labels_by_id
 from em_dagster.resolving.questions import Doubts
 from em_dagster.scoring.explanation import cause_of_rest, findings, grouped_weights, remark_on
@@ -54,7 +54,7 @@ def review(
         weights = grouped_weights(
             scorer.base.linear, comparer.fields, training.evidence.loc[pairs.index], NO_NEIGHBOURS
         )
-        shown, made = side_by_side(left, right, pairs, training.columns), []
+        shown, made = side_by_side(left, right, pairs, facing_columns(training.columns, training.relations)), []
         for pair, row, own, outcomes in zip(
             shown, pairs.itertuples(), weights.to_numpy(), comparer(pairs), strict=True
         ):

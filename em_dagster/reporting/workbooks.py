@@ -26,11 +26,11 @@ def review_table(shown: Review) -> pd.DataFrame:
     return pd.DataFrame([*rows, *known], columns=[*shown.known.columns, "probability", *SIDES])
 
 
-def audit_table(sample: Sample, size: int, aligned: pd.DataFrame) -> pd.DataFrame:
+def audit_table(sample: Sample, size: int, facing: dict[str, str]) -> pd.DataFrame:
     """Return the sample's first pairs with an empty label. It has no probability, which would sway the answers."""
     sides, pairs = (sample.left, sample.left if sample.other is None else sample.other), sample.pairs[:size]
     columns = [*by_id(*sides, pairs[:0]), "label", *SIDES]
-    return pd.DataFrame(map(_row, side_by_side(*sides, pairs, aligned)), columns=columns)
+    return pd.DataFrame(map(_row, side_by_side(*sides, pairs, facing)), columns=columns)
 
 
 def _row(pair: Pair) -> dict[str, object]:

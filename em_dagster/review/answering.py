@@ -101,7 +101,7 @@ class Answering:
     def audit_sheet(self, size: int) -> pd.DataFrame:
         """Return the first pairs of the sample, with the answers that they have."""
         labels = labels_of(self.sample.pairs[:size], self.audited())
-        return audit_table(self.sample, size, self._run.model.serving.aligned).assign(label=labels)
+        return audit_table(self.sample, size, self._run.facing).assign(label=labels)
 
     def end_audit(self) -> None:
         self.store.end_audit(self._check)

@@ -17,7 +17,7 @@ from em_dagster.model.explaining import explain_at
 from em_dagster.model.parts import LazyModel
 from em_dagster.model.reuse import unusable
 from em_dagster.reading.entities import EntitySet
-from em_dagster.reporting.cards import Card, Pair, files_of, side_by_side, values_of
+from em_dagster.reporting.cards import Card, Pair, facing_columns, files_of, side_by_side, values_of
 from em_dagster.resolving.matches import is_matched
 
 
@@ -43,6 +43,7 @@ class LastRun:
         self.right, self.within = run.left if run.right is None else run.right, run.right is None
         self.right_start = 0 if self.within else len(run.left)
         self.settings, self.cut = Settings(**run.settings), self.model.outcome.cut
+        self.facing = facing_columns(self.model.training.columns, self.model.training.relations)
 
     @property
     def sides(self) -> tuple[EntitySet, ...]:
@@ -105,7 +106,7 @@ class LastRun:
         return pd.DataFrame({"left": a, "right": b - self.right_start})
 
     def pair(self, ends: np.ndarray) -> Pair:
-        return side_by_side(self.left, self.right, self.as_pairs(ends), self.model.serving.aligned)[0]
+        return side_by_side(self.left, self.right, self.as_pairs(ends), self.facing)[0]
 
     def card(self, ends: np.ndarray) -> Card:
         pair, (a, b) = self.pair(ends), self.as_pairs(ends).iloc[0]

@@ -13,6 +13,7 @@ from em_dagster.config.matching import ColumnType, Role
 from em_dagster.core.errors import InputError
 from em_dagster.core.spreadsheets import csv_parts
 from em_dagster.evaluation.audit import USUAL_SIZE
+from em_dagster.reporting.cards import values_of
 from em_dagster.reporting.fields import field_table
 from em_dagster.reporting.pages import KEYS, STYLE, static
 from em_dagster.reporting.review import best_probabilities
@@ -155,12 +156,16 @@ def cluster() -> str:
 def columns() -> str:
     run, workspace = opened().run, g.workspace
     table = field_table(run.model.serving.fields, run.model.serving.scorer, *run.sides)
-    spread = np.linspace(0, len(run.groups) - 1, min(EXAMPLE_RECORDS, len(run.groups)), dtype=int)
-    values = [each.values for each in run.records(spread)]
+    spread = (np.arange(0, len(side), len(side) // EXAMPLE_RECORDS + 1) for side in run.sides)
+    values = [*map(values_of, run.sides, spread)]
     settings = {name.casefold(): own for name, own in with_choices(workspace.job, workspace.home).fields.items()}
     rows = [
         row
-        | {"examples": list(dict.fromkeys(own[name] for own in values if name in own))[:EXAMPLES]}
+        | {
+            "examples": list(dict.fromkeys(own[name] for own in values[row["side"] == "right"] if name in own))[
+                :EXAMPLES
+            ]
+        }
         | {"setting": settings.get(name.casefold()), "key": COLUMN + name.casefold()}
         for row, name in zip(table.to_dict("records"), table["column"], strict=True)
     ]

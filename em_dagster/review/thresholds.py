@@ -23,7 +23,7 @@ from em_dagster.scoring.weights import FieldEvidence
 
 @dataclass(frozen=True)
 class Preview:
-    """`gained` and `lost` are the rows of the scored pairs that flip, those furthest from the last threshold first."""
+    """`gained` and `lost` are the rows of the scored pairs that flip, those nearest to `cut` first."""
 
     cut: float
     matches: int
@@ -43,7 +43,7 @@ class Previews:
             run, found = self._run, self._resolved(Threshold(cut=cut))
             matched = is_matched(run.scored, found.pairs, found.groups, run.within)
             rows = np.flatnonzero(matched != run.matched)
-            rows = rows[np.argsort(-np.abs(run.scored["probability"].to_numpy()[rows] - run.cut), kind="stable")]
+            rows = rows[np.argsort(np.abs(run.scored["probability"].to_numpy()[rows] - cut), kind="stable")]
             clusters, estimated = (
                 np.count_nonzero(np.bincount(found.groups)),
                 quality(found.right, found.found, found.expected),

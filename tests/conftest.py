@@ -60,11 +60,11 @@ def page():
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 2400, "height": 1100})
-        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-        page.set_default_timeout(1000 * PATIENCE)
+        context = browser.new_context(viewport={"width": 2400, "height": 1100})
+        context.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+        context.set_default_timeout(1000 * PATIENCE)
         expect.set_options(timeout=1000 * PATIENCE)
-        yield page
+        yield context.new_page()
         browser.close()
 
 

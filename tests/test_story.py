@@ -7,17 +7,15 @@ import sys
 
 import dagster as dg
 import httpx2
-import openpyxl
 import pytest
-from playwright.sync_api import expect
 
-from em_dagster import match
 from em_dagster.resources.instance import open_instance
 from em_dagster.resources.mlflow_client import store_uri
 from em_dagster.resources.upgrading import QUIET
 from em_dagster.storage.home import Home
+from tests.browsing import saved_by
 from tests.servers import BIN, free_port, serving, wait_for
-from tests.worlds import EXAMPLES, as_labels, look_alikes, pairs, read
+from tests.worlds import EXAMPLES, pairs, read
 
 pytestmark = pytest.mark.ui
 NEW_ROW = "013,Pennywort Stationers,11 High Street,Kendal,01632 961 708\n"
@@ -31,13 +29,6 @@ def finished(tag):
         ]
 
 
-def saved_by(page, path):
-    with page.expect_download() as download:
-        page.keyboard.press("s")
-    download.value.save_as(path)
-    return path
-
-
 def test_match_review_new_rows_schedule_and_lookup(command, page, tmp_path, home, monkeypatch):
     shutil.copytree(EXAMPLES / "suppliers", work := tmp_path / "work")
     assert command("run", "work/nightly.yaml").returncode == 0
@@ -46,6 +37,7 @@ def test_match_review_new_rows_schedule_and_lookup(command, page, tmp_path, home
     page.goto((work / "out/report.html").as_uri())
     page.keyboard.press("n")
     ((left_id, right_id, *_),) = read(saved_by(page, work / "labels.csv")).to_numpy()
+    assert command("answers", "suppliers", "--import", "work/labels.csv").returncode == 0
 
     job = (
         (work / "nightly.yaml")
@@ -53,7 +45,7 @@ def test_match_review_new_rows_schedule_and_lookup(command, page, tmp_path, home
         .replace("0 2 * * *", "* * * * *")
         .replace("watch: true", "watch: {seconds: 2}")
     )
-    (work / "nightly.yaml").write_text(job + "labels: labels.csv\n")
+    (work / "nightly.yaml").write_text(job)
     assert command("run", "work/nightly.yaml").returncode == 0
     assert (left_id, right_id) not in pairs(read(work / "out/matches.csv"))
 
@@ -109,31 +101,3 @@ def test_a_tracking_server_that_the_job_names(command, write, tmp_path, home, mo
         )
     assert json.loads(found.stdout)[0]["id"] == "V-82" and not (home / "mlflow/mlflow.db").exists()
     assert len(list((tmp_path / "mlartifacts").rglob("MLmodel"))) == 1
-
-
-def test_answers_by_keyboard_outlast_a_reload_and_come_back_as_labels(page, tmp_path):
-    left, right, _ = look_alikes()
-    left = left.assign(id='=</script>"' + left["id"], name=left["name"] + " <img src=x onerror=alert(1)>")
-    settings, told = {"encoder": "none", "cardinality": "one-to-one"}, (left["id"][200], "b200")
-    match(left, right, labels=as_labels([told]), **settings).write(tmp_path)
-    faults = []
-    page.on("pageerror", faults.append)
-    page.on("dialog", faults.append)
-    page.on("request", lambda request: request.url.endswith("report.html") or faults.append(request.url))
-    page.goto((tmp_path / "report.html").as_uri())
-    expect(page.locator("#review .card:visible mark").first).to_be_visible()
-    for key in ("y", "n", "y", "ArrowLeft", "u"):
-        page.keyboard.press(key)
-    page.reload()
-    expect(page.get_by_role("status")).to_contain_text("Pair 3 of 60, 2 answered")
-    labels = saved_by(page, tmp_path / "labels.csv")
-    assert not [fault for fault in faults if not str(fault).startswith("blob:")]
-
-    book = openpyxl.load_workbook(tmp_path / "review.xlsx")
-    yes, no = ((row[0].value, row[1].value) for row in book.active[2:3])
-    assert book.active["A2"].data_type == "s" and read(labels)["left_id"].str.startswith("'=").all()
-    book.active["C2"], book.active["C3"] = "yes", 0
-    book.save(tmp_path / "answers.xlsx")
-    for source in (labels, tmp_path / "answers.xlsx"):
-        matches = match(left, right, labels=source, **settings).matches
-        assert pairs(matches.query("decided_by == 'label'")) == {told, yes} and no not in pairs(matches)

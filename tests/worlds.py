@@ -176,3 +176,13 @@ def groups(clusters):
 
 def read(path):
     return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+def households(count=150, seed=0):
+    """One table of couples who share a surname and an address, and a few retyped rows. An id starts with the couple."""
+    rng, rows = random.Random(seed), []
+    for n, person in enumerate(people(count, seed)):
+        family = person["name"].split()[1]
+        rows += [{"id": f"{n}-a", **person}, {"id": f"{n}-b", **person, "name": f"{word(rng)} {family}", "born": ""}]
+        rows += [{"id": f"{n}-c", **retyped(person, rng)}] * (n % 5 == 0)
+    return pd.DataFrame(rows)

@@ -16,7 +16,7 @@ from em_dagster.core.errors import InputError
 from em_dagster.review.clusters import merging, splitting
 from em_dagster.review.pages import asked_cut, asked_pair, asked_records, opened
 from em_dagster.storage.answers import AUDIT, CORRECTION, PAIR, QUESTION
-from em_dagster.storage.choices import THRESHOLD
+from em_dagster.storage.choices import COLUMN, THRESHOLD
 
 blueprint = Blueprint("actions", __name__)
 
@@ -91,7 +91,10 @@ def threshold() -> Response:
 @blueprint.post("/column")
 def column() -> Response:
     values = {name: request.form.get(name) or None for name in ("type", "role")}
-    g.workspace.choose(request.form["setting"], FieldSetting.checked(values, "The column"))
+    setting, columns = request.form["setting"], opened().run.model.serving.fields.schema.columns
+    if setting not in {COLUMN + each.name.casefold() for each in columns}:
+        raise InputError("The last run has no such column.")
+    g.workspace.choose(setting, FieldSetting.checked(values, "The column"))
     return _back()
 
 

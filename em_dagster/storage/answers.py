@@ -60,11 +60,11 @@ class AnswerStore:
 
     def batch(self, number: int) -> pd.DataFrame:
         with self._opened() as store:
-            return pd.read_sql("SELECT * FROM answers WHERE batch = ?", store, params=[number])
+            return pd.read_sql("SELECT * FROM answers WHERE batch = ?", store, params=[str(number)])
 
     def undo(self, batch: int, check: Check) -> None:
         with self._opened(write=True) as store:
-            store.execute("DELETE FROM answers WHERE batch = ?", [batch])
+            store.execute("DELETE FROM answers WHERE batch = ?", [str(batch)])
             check(_current(store))
 
     def audit_seed(self) -> int:

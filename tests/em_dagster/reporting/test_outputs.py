@@ -119,7 +119,7 @@ def test_sssom_opens_in_the_reference_parser(linked, tmp_path):
 
 
 def test_labels_that_would_not_fit_in_a_sheet_are_left_out_of_it_with_a_warning(tmp_path, monkeypatch):
-    for module in ("review", "fields"):
+    for module in ("workbooks", "fields"):
         monkeypatch.setattr(f"em_dagster.reporting.{module}.SHEET_LABELS", 1)
     labels = pd.DataFrame({"left_id": ["=cmd()", "-5"], "right_id": ["a", "b"]})
     result = match(LEFT, RIGHT.assign(id=["a", "b"]), labels=labels, encoder="none")

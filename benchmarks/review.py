@@ -42,7 +42,7 @@ def measured(kind: str, size: int, folder: Path) -> dict[str, str]:
     app, path = create_app(workspace)
     client, shown = Client(app), {}
 
-    def get(page: str, **query: object) -> str:
+    def get(page: str, /, **query: object) -> str:
         reply = client.get(f"{path}/{page}", query_string=query)
         assert reply.status_code == 200
         shown[page] = re.findall(r'name="record" value="(.*?)"', reply.text)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from em_dagster.resolving.questions import Doubts
 from em_dagster.review.answering import Answering
@@ -16,9 +16,7 @@ from em_dagster.scoring.pairs import labels_of
 from em_dagster.storage.answers import QUESTION
 
 RECENT = 10  # answers whose effect says whether the model has settled
-# It has if they flip no more than this share of the matches, and move the probabilities towards the threshold by no
-# more than that in all. The second catches a whole kind of pair that is about to flip.
-FEW_FLIPS, SMALL_SHIFT = 0.002, 0.02
+SETTLED = 0.002  # the share of the matches that they may flip if it has, even with their effect doubled
 
 
 @dataclass(frozen=True)
@@ -46,18 +44,16 @@ class Learning:
         now, asked = self._taught(labels), stored.index[stored["kind"] == QUESTION]
         unanswered, threshold = now.unsettled(labels), logit(self._run.cut)
 
-        def flipped_since(then: Doubts) -> int:
-            return int((unanswered & ((now.log_odds > threshold) != (then.log_odds > threshold))).sum())
+        def flips(then: np.ndarray, later: np.ndarray = now.log_odds) -> int:
+            return int((unanswered & ((later > threshold) != (then > threshold))).sum())
 
-        recently, settled, matches = None, False, self._run.matched.sum()
+        recently, settled = None, False
         if len(asked) >= RECENT:
-            then = self._taught(self._answering.labels(stored.drop(asked[-RECENT:])).pairs)
-            before, after = (np.abs(expit(each.log_odds[unanswered]) - self._run.cut) for each in (then, now))
-            recently, shift = flipped_since(then), np.maximum(before - after, 0).sum()
-            settled = recently <= FEW_FLIPS * matches and shift <= SMALL_SHIFT * matches
+            then = self._taught(self._answering.labels(stored.drop(asked[-RECENT:])).pairs).log_odds
+            recently, settled = flips(then), flips(then, 2 * now.log_odds - then) <= SETTLED * self._run.matched.sum()
         passed = pd.concat([skipped, self._answering.audited()], join="inner").drop_duplicates().assign(label=1)
         question = now.questions(labels, 1, ~np.isnan(labels_of(now.pairs, passed)))
-        return Progress(question, len(asked), flipped_since(self._doubts), recently, bool(settled))
+        return Progress(question, len(asked), flips(self._doubts.log_odds), recently, bool(settled))
 
     @cached_property
     def _doubts(self) -> Doubts:

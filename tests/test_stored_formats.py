@@ -15,6 +15,7 @@ from em_dagster.config.job import load_job
 from em_dagster.resolving.clusters import read_ledger
 from em_dagster.resources.registry import INSIDE, Registry
 from em_dagster.resources.tracked_run import TrackedRun
+from em_dagster.storage.answers import AnswerStore
 from em_dagster.storage.home import Home
 from em_dagster.storage.model_settings import FORMAT_VERSION, SETTINGS_FILE, settings_of
 from tests.worlds import pairs, read
@@ -70,3 +71,11 @@ def test_a_newer_version_of_each_is_refused(stored):
     for load, path in ((load_job, job), (read_ledger, ids), (settings_of, model)):
         with pytest.raises(InputError, match="pgrade em-dagster"):
             load(path)
+
+
+def test_answers_of_version_1_open_whole(tmp_path):
+    store = AnswerStore(Path(shutil.copy(Path(__file__).with_name("stored") / "answers/1.sqlite", tmp_path)))
+    shown = ["kind", "left_id", "right_id", "label"]
+    assert store.answers()[shown].to_numpy().tolist() == [["question", "a1", "b1", 1], ["correction", "a2", "b3", 0]]
+    assert store.answers(audit=True)[shown].to_numpy().tolist() == [["audit", "a4", "b4", 1]]
+    assert (store.choices(), store.audit_seed()) == ({"threshold": ({}, {"cut": 0.7})}, 1)

@@ -64,7 +64,8 @@ class Sample:
         pairs = union(pair_indices(pairs))
         x, y = (hashes(side.records["id"]) for side in (left, left if other is None else other))
         a, b = x[pairs["left"]], y[pairs["right"]]
-        place = mixed(a + b if other is None else mixed(a, b), hashes([str(seed)]))
+        salt = hashes([str(seed)])  # mixed in once, it would only turn one order round
+        place = mixed(mixed(a + b if other is None else mixed(a, b), salt), salt)
         return cls(left, other, pairs.iloc[np.argsort(place)].reset_index(drop=True), count)
 
     def measured(self, answers: pd.DataFrame, labels: pd.DataFrame) -> Audit | None:

@@ -131,8 +131,9 @@ class FieldType(ABC):
     def read(self) -> None:
         """Put the cells in normal form, as far as `keys` needs."""
 
-    def prepare(self) -> None:  # noqa: B027  some types need nothing more
-        """Work out what only comparing needs, such as the values' idf."""
+    def prepare(self) -> None:
+        """Work out what only comparing needs, such as the values' idf. Some types need nothing."""
+        return
 
     @abstractmethod
     def compare(self, a: np.ndarray, b: np.ndarray) -> Compared:

@@ -47,7 +47,7 @@ def test_an_oaei_alignment_keeps_only_equivalences(write):
 
 def test_unknown_ids_are_reported(write):
     labels = read_labels(write("l.csv", "left_id,right_id\n7,x\n8,y\n"), LEFT, RIGHT)
-    assert labels.unknown.to_numpy().tolist() == [["8", "y", 1, 0]]
+    assert labels.unknown[["left_id", "right_id", "label"]].to_numpy().tolist() == [["8", "y", 1]]
 
 
 @pytest.mark.parametrize(

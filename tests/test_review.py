@@ -83,8 +83,8 @@ def test_a_match_job_with_an_encoder(reviewing, page, tmp_path):
 
         visit(page, "Questions")
         refused = asked(page)
-        press(page, "y")
-        press(page, "u")
+        for key in "yyuu":
+            press(page, key)
         assert asked(page) == refused
         press(page, "n")
         other = page.context.new_page()
@@ -142,7 +142,7 @@ def test_a_graph_job_and_a_run_that_fails(reviewing, page, tmp_path):
     with reviewing("match", "english.ttl", "german.ttl", "--encoder", "none"):
         search(page, "vienna")
         visit(page, "http")
-        expect(page.locator("#partners .card")).to_contain_text("neighbours")
+        expect(page.locator("#partners .card")).to_contain_text("what they link to matches")
         expect(page.locator("#partners tr", has_text="Danube")).to_contain_text("Donau")
         for name in ("Clusters", "Columns", "Threshold", "Audit", "Questions"):
             visit(page, name)

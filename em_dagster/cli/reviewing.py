@@ -12,6 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import click
+import pandas as pd
 
 from em_dagster.config.job import Job, load_job
 from em_dagster.core.errors import InputError
@@ -25,9 +26,7 @@ from em_dagster.storage import formats
 from em_dagster.storage.answers import CORRECTION
 from em_dagster.storage.choices import described
 from em_dagster.storage.home import Home
-from em_dagster.storage.saved_jobs import no_such_job, under_earlier_name
-
-VERDICTS = {"same": 1, "different": 0, "none": None}
+from em_dagster.storage.saved_jobs import no_such_job, undated, under_earlier_name
 
 
 def open_workspace(given: str, home: Home) -> Workspace:
@@ -90,13 +89,16 @@ def answers(
     snapshot = workspace.snapshot()
     run, answering = snapshot.run, snapshot.answering
     if imported:
-        lines.append(f"Imported {len(answering.store.batch(answering.take_in(imported))):,} answers.")
+        lines.append(answering.take_in(imported)[1])
     for left, right, verdict in changes:
-        pair = run.as_pairs([position_of(run.left, left), position_of(run.right, right) + run.right_start])
-        answering.give(pair, VERDICTS[verdict], CORRECTION)
+        if verdict == "none":
+            answering.withdraw(_numbers(answering.listed(), left, right, run.within))
+        else:
+            pair = run.as_pairs([position_of(run.left, left), position_of(run.right, right) + run.right_start])
+            answering.give(pair, int(verdict == "same"), CORRECTION)
     table = answering.exported()
     if exported:
-        write_csv(table, _new(exported))
+        write_csv(table, _new(exported, ".csv"))
         lines.append(f"Wrote {exported}.")
     if len(table) and not (imported or changes or reset or exported):
         lines.append(table.map(lambda cell: repr(cell)[1:-1] if isinstance(cell, str) else cell).to_string(index=False))
@@ -107,10 +109,24 @@ def answers(
     )
 
 
+def _numbers(listed: pd.DataFrame, left: str, right: str, within: bool) -> list[int]:
+    """Return the numbers of the answers on these two ids, each of which may be written SOURCE:ID."""
+
+    def names(side: str, key: str) -> pd.Series:
+        sources = (listed[f"{side}_source"] + ":" + listed[f"{side}_id"]).map(undated)
+        return (listed[f"{side}_id"] == key) | (sources == undated(key))
+
+    found = (names("left", left) & names("right", right)) | (within & names("left", right) & names("right", left))
+    if found.sum() != 1:
+        remedy = "Write each as SOURCE:ID" if found.any() else "List them with no option"
+        raise InputError(f"The job has {found.sum() or 'no'} answers on '{left}' and '{right}'. {remedy}.")
+    return list(listed["number"][found])
+
+
 def audit(workspace: Workspace, sheet: Path | None, size: int, answered: Path | None, end: bool) -> str:
     answering, lines = workspace.snapshot().answering, []
     if answered:
-        answering.take_in(answered, audit=True)
+        lines.append(answering.take_in(answered, audit=True)[1])
     if found := answering.audit():
         lines.append(
             str(found) + " The job's next run puts this in its report and in MLflow." * bool(answered and not end)
@@ -119,7 +135,7 @@ def audit(workspace: Workspace, sheet: Path | None, size: int, answered: Path | 
         answering.end_audit()
         lines.append("The audit has ended, and its answers are now the job's. Run it to apply them.")
     if sheet:
-        write_workbook(table := answering.audit_sheet(size), "audit", _new(sheet))
+        write_workbook(table := answering.audit_sheet(size), "audit", _new(sheet, ".xlsx"))
         lines.append(
             f"Wrote {len(table):,} random matches to {sheet}. From the top, fill its column label with 1 for the same "
             f"and 0 for different. Then run: em-dagster audit {workspace.name} --answers {sheet}"
@@ -127,7 +143,9 @@ def audit(workspace: Workspace, sheet: Path | None, size: int, answered: Path | 
     return "\n".join(lines or [f"No match has been audited. Run: em-dagster audit {workspace.name} --sheet audit.xlsx"])
 
 
-def _new(path: Path) -> Path:
+def _new(path: Path, suffix: str) -> Path:
+    if path.suffix.lower() != suffix:
+        raise InputError(f"{path} would be a {suffix} file. Give a name that ends so.")
     if path.exists() or not path.parent.is_dir():
         raise InputError(f"{path} {'exists already' if path.exists() else 'is in no folder'}. Give another name.")
     return path

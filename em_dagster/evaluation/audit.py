@@ -17,9 +17,11 @@ from em_dagster.core.hashing import hashes, mixed
 from em_dagster.reading.entities import EntitySet
 from em_dagster.resolving.linkage import implied_pairs
 from em_dagster.scoring.pairs import labels_of
+from em_dagster.storage.saved_jobs import undated
 
 CONFIDENCE = 0.95
 USUAL_SIZE = 100  # pairs, which leave an interval about .1 wide at a precision of .95
+STRAYS = 20  # unanswered pairs that may come before the middle of a sheet, beyond half as many as it has answers
 MOST_LISTED = 3_000_000  # of the pairs that clusters imply. Past that, the sample is drawn from a random part of them
 
 
@@ -62,7 +64,8 @@ class Sample:
         """Draw from a match job's `pairs` or, with no other side, from all the pairs that the `groups` imply."""
         count, pairs = implied_pairs(groups, MOST_LISTED) if other is None else (len(pairs), pairs)
         pairs = union(pair_indices(pairs))
-        x, y = (hashes(side.records["id"]) for side in (left, left if other is None else other))
+        x = _record_hashes(left)
+        y = x if other is None else _record_hashes(other)
         a, b = x[pairs["left"]], y[pairs["right"]]
         salt = hashes([str(seed)])  # mixed in once, it would only turn one order round
         place = mixed(mixed(a + b if other is None else mixed(a, b), salt), salt)
@@ -84,9 +87,23 @@ class Sample:
         low, high = max(low, right / matches), min(high, (best + matches - drawn) / matches)
         return Audit(right / (drawn - skipped), float(low), float(high), drawn - skipped, right, skipped, self.matches)
 
+    def has_drawn(self, pairs: pd.DataFrame) -> bool:
+        """Whether most of the pairs that are in the result are near the sample's head, as those of its sheet are."""
+        places = np.flatnonzero(~np.isnan(labels_of(self.pairs, pairs)))
+        return bool(len(places) and np.median(places) < len(places) + STRAYS)
+
     def _mended(self, answers: pd.DataFrame, labels: pd.DataFrame) -> int:
         """Count the wrong pairs that labels have since taken out. Their like is still in the rest of the result."""
         wrong = answers[(answers["label"] == 0) & np.isnan(labels_of(answers, self.pairs.assign(label=1)))]
         a, b = pair_indices(labels)
         a, b = [np.r_[a, b]] * 2 if self.other is None else (a, b)
         return int((wrong["left"].isin(a) | wrong["right"].isin(b)).sum())
+
+
+def _record_hashes(records: EntitySet) -> np.ndarray:
+    """Return a hash of each record's id and, among several, of its source without any date in that name."""
+    own = hashes(records.records["id"])
+    if not records.has_several_sources:
+        return own
+    source, names = pd.factorize(records.records["source"])
+    return mixed(own, hashes([*map(undated, names)])[source])

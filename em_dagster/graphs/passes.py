@@ -53,7 +53,9 @@ def first_pass(
     pairs, known = candidates[["left", "right"]], labels_of(candidates, training)
     prior, likeness = candidates["prior"].to_numpy(float), candidates["likeness"].to_numpy()
 
-    bulk = looser(bulk_cardinality_of(candidates), cardinality_of_labels(training[training["label"] == 1], COMMON))
+    bulk = looser(
+        bulk_cardinality_of(candidates), cardinality_of_labels(labels.sampled_matches.query("not held_out"), COMMON)
+    )
     bulk = bulk if asked == "auto" else tighter(bulk, asked)
 
     probability = marginals(pairs, bound(prior, known), bulk)
@@ -71,4 +73,6 @@ def first_pass(
     if asked != "auto":
         return FirstPass(ranked, weights, bulk, asked, matcher.collective)
     found = cardinality_by_model(result.ranked, result.evidence, result.model, labels_of(result.ranked, training))
-    return FirstPass(ranked, weights, bulk, looser(found, cardinality_of_labels(labels.matches)), matcher.collective)
+    return FirstPass(
+        ranked, weights, bulk, looser(found, cardinality_of_labels(labels.sampled_matches)), matcher.collective
+    )

@@ -65,6 +65,8 @@ def explain_at(parts: LazyModel, a: int, b: int, left_id: str, right_id: str) ->
     matched = is_matched(pair, outcome.matches, outcome.groups, parts.within)[0]
     table = pd.DataFrame(rows, columns=["evidence", "left", "right", "finding", "weight"])
     remark = remark_on(bool(matched), probability > model.cut, bool(len(found)), parts.within)
+    if not (left.wanted[a] and right.wanted[b]):
+        remark = "The job matches only entities of its type."
     return Explanation(left_id, right_id, float(probability), bool(matched), table, remark)
 
 

@@ -61,8 +61,18 @@ class Labels:
         return self.pairs[~self.pairs["held_out"]]
 
     @property
+    def sampled_matches(self) -> pd.DataFrame:
+        """The matches that speak for the whole job. One that was picked in review may be the only exception."""
+        return self.matches[~self.matches[FLAGS].any(axis=1)]
+
+    @property
     def matches(self) -> pd.DataFrame:
         return self.pairs[self.pairs["label"] == 1]
+
+
+def without_corrections(labels: pd.DataFrame) -> pd.DataFrame:
+    """Return the labels that a model may be fitted to. A correction was picked because the model was wrong."""
+    return labels[~labels["correction"]]
 
 
 def read_labels(source: Source | None, left: EntitySet, other: EntitySet | None, encoding: str | None = None) -> Labels:

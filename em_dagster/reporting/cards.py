@@ -16,13 +16,20 @@ from scipy.special import expit
 from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.graphs import local_name
 from em_dagster.resolving.matches import by_id
-from em_dagster.scoring.explanation import FINDINGS
 from em_dagster.scoring.weights import BASE_RATE
 
 VALUES, NEIGHBOURS, CHARACTERS = 30, 12, 300  # of a record, of a graph's entity, and of a value, that are shown
 STEPS = 10  # of a waterfall. Smaller weights are added up
-NAMED, TELLING = 3, 0.5  # the most weights on each side that a reason names, and the least that one must weigh
+NAMED, TELLING = 3, 1.0  # the most weights on each side that a reason names, and the least that one must weigh
 WIDEST = 40.0  # log-odds, to which a waterfall is cut
+PLAIN = {  # what evidence other than a field's says, when it speaks against a match and when for
+    "wording": ("their words differ", "they share telling words"),
+    "meaning": ("they mean different things", "they mean much the same"),
+    "neighbours": ("what they link to does not match", "what they link to matches"),
+    "competition": ("other records fit better", "no other record fits as well"),
+    "labels": ("your labels suggest otherwise", "your labels suggest a match"),
+    "label": ("you called them different", "you called them the same"),
+}
 DIRECTIONS = ("{}", "{} of")  # how a relation is named at its head, and at its tail
 Pieces = list[tuple[str, bool]]  # a value as pieces of text, each with whether the other value lacks it
 Weight = tuple[str, str, float]  # a kind of evidence, what was found, and what that adds to the log-odds
@@ -76,7 +83,7 @@ class Card:
         found = sorted((each for each in self.weights if each[0] != BASE_RATE), key=lambda each: -abs(each[2]))
         sides = {
             title: [
-                finding if name in FINDINGS else f"{local_name(name)} ({finding})"
+                PLAIN[name][int(weight > 0)] if name in PLAIN else f"{local_name(name)} ({finding})"
                 for name, finding, weight in found
                 if sign * weight > TELLING
             ][:NAMED]
@@ -100,7 +107,14 @@ class Card:
         ends = np.clip(totals, -WIDEST, WIDEST)
         ends = (ends - ends.min()) / max(np.ptp(ends), 1)
         steps = [
-            Step(local_name(name), finding, weight, min(a, b), abs(a - b), expit(total))
+            Step(
+                local_name(name),
+                PLAIN[name][int(weight > 0)] if name in PLAIN else finding,
+                weight,
+                min(a, b),
+                abs(a - b),
+                expit(total),
+            )
             for (name, finding, weight), a, b, total in zip(shown, ends, ends[1:], totals[1:], strict=False)
         ]
         return steps, ends[0]

@@ -47,16 +47,20 @@ class Constraints:
     rules: BoundRules
     one_per_source: bool
 
-    def start(self, comparer: Comparer) -> np.ndarray:
+    def start(self, comparer: Comparer, with_matches: bool = False) -> np.ndarray:
         """Return the initial clusters, which join identical records that nothing keeps apart.
 
         Identical records that lack what names the thing stay apart: two Smiths at one address may be two people.
+        Of two copies that are labelled different, the one with more such labels leaves the rest. If the clusters will
+        be joined `with_matches`, all records with such a label do, or a chain could lead round it.
         """
         others = self.labels[self.labels["label"] == 0]
         unbound = np.zeros(len(self.records), bool)
         unbound[self.records.attributes["entity"].to_numpy()] = not self.one_per_source
-        unbound[np.concatenate(pair_indices(others))] = False
-        digests = self.records.digests
+        digests, ends = self.records.digests, others[["left", "right"]].to_numpy()
+        parted = np.bincount(ends.ravel())[ends]
+        leaving = (digests[ends] == digests[ends[:, ::-1]]) & (parted >= parted[:, ::-1])
+        unbound[ends[leaving | with_matches]] = False
         ordered = np.sort(digests)
         free = np.flatnonzero(unbound & pd.Index(digests).isin(ordered[1:][ordered[1:] == ordered[:-1]]))
         first = pd.Series(free).groupby(digests[free]).transform("first")

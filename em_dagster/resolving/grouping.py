@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -48,22 +49,23 @@ def group(
 
     decided = scored[["left", "right"]].assign(label=scored["label"].fillna(scored["rule"])).dropna(subset="label")
 
-    def probability(pairs: pd.DataFrame) -> np.ndarray:
-        known = labels_of(pairs, decided)
+    def probability(unjoined: np.ndarray, pairs: pd.DataFrame) -> np.ndarray:
+        """A pair that only labels brought together, since it is in two `unjoined` clusters, is taken to be right."""
+        known = np.where(unjoined[pairs["left"]] == unjoined[pairs["right"]], labels_of(pairs, decided), 1)
         return np.where(np.isnan(known), expit(model.log_odds(evidence(pairs))), known)
 
-    copies, matches = _chained(constraints.start(typed.comparer)), scored[scored["label"] == 1]
+    matches = scored[scored["label"] == 1]
 
     def linked(kept: np.ndarray, joined: pd.DataFrame, cut: float) -> np.ndarray:
+        copies = _chained(constraints.start(typed.comparer, with_matches=bool(len(joined))))
         start = components(pd.concat([copies, _chained(kept), joined[["left", "right"]]]), len(records))
         # A rule joins whole clusters whatever else they hold, unless that would break a label or another rule.
         start = agglomerate(start, scored[scored["rule"] == 1], _certain, CUT, constraints.forbidden)
         links = scored[["left", "right", "probability"]][(kept[scored["left"]] < 0) | (kept[scored["right"]] < 0)]
         return agglomerate(start, links, affinity, cut, constraints.forbidden)
 
-    def clustered(cut: float) -> np.ndarray:
+    def with_labels(cluster: np.ndarray, cut: float) -> np.ndarray:
         """A labelled match joins its records' whole clusters. Where that is barred, those are formed anew around it."""
-        cluster = linked(settled, matches[:0], cut)
         if len(matches):
             cluster = agglomerate(cluster, matches, _certain, CUT, constraints.forbidden)
         ends = cluster[matches[["left", "right"]].to_numpy()]
@@ -71,8 +73,8 @@ def group(
         return linked(np.where(barred, -1, cluster), matches, cut) if barred.any() else cluster
 
     for cut in [spec.cut or previous_cut or CUT, *(HIGHER_CUTS if spec.precision and not previous_cut else ())]:
-        cluster = clustered(cut)
-        implied, precision = estimated_precision(cluster, scored, probability)
+        cluster = with_labels(unjoined := linked(settled, matches[:0], cut), cut)
+        implied, precision = estimated_precision(cluster, scored, partial(probability, unjoined))
         if precision >= (spec.precision or 0):
             break
 

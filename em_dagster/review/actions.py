@@ -15,7 +15,7 @@ from em_dagster.config.matching import FieldSetting, Threshold
 from em_dagster.core.errors import InputError
 from em_dagster.review.clusters import merging, splitting
 from em_dagster.review.pages import asked_cut, asked_pair, asked_records, opened
-from em_dagster.storage.answers import AUDIT, CORRECTION, PAIR, QUESTION
+from em_dagster.storage.answers import AUDIT, CORRECTION, QUESTION
 from em_dagster.storage.choices import COLUMN, THRESHOLD
 
 blueprint = Blueprint("actions", __name__)
@@ -34,20 +34,19 @@ def answer(kind: str) -> Response:
     snapshot, label = opened(), {"1": 1, "0": 0}.get(request.form.get("label", ""))
     pair = snapshot.run.as_pairs(asked_pair())
     if label is None:
-        snapshot.skipped = pd.concat([snapshot.skipped, pair])
-        return _back()
+        snapshot.skipped[kind] = pd.concat([snapshot.skipped[kind], pair])
+        return _back(request.form.get("saved", type=int))
     return _back(snapshot.answering.give(pair, label, kind))
 
 
 @blueprint.post("/withdraw")
 def withdraw() -> Response:
-    return _back(opened().answering.withdraw({name: request.form[name] for name in PAIR}))
+    return _back(opened().answering.withdraw(request.form.getlist("number", int)))
 
 
 @blueprint.post("/undo/<int:batch>")
 def undo(batch: int) -> Response:
-    opened().answering.undo(batch)
-    return _back()
+    return _back(opened().answering.undo(batch))
 
 
 @blueprint.post("/split")
@@ -71,7 +70,8 @@ def take_in(into: str) -> Response:
         suffixes = "".join(Path(secure_filename(f"file {upload.filename}")).suffixes[-2:])
         upload.save(path := Path(folder, f"upload{suffixes or '.csv'}"))
         try:
-            return _back(opened().answering.take_in(path, audit=into == AUDIT))
+            batch, g.workspace.notice = opened().answering.take_in(path, audit=into == AUDIT)
+            return _back(batch)
         except InputError as error:
             raise InputError(str(error).replace(str(path), upload.filename or "")) from None
 

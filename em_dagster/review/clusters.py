@@ -10,7 +10,6 @@ from em_dagster.core.errors import InputError
 from em_dagster.review.last_run import LastRun
 
 ALL_PAIRS = 400  # between the two parts of a split, up to which each gets an answer
-MOST_MERGED = 20_000  # records
 
 
 def suspects(run: LastRun) -> pd.DataFrame:
@@ -52,14 +51,16 @@ def splitting(run: LastRun, leaving: np.ndarray, labels: pd.DataFrame) -> pd.Dat
 
 
 def merging(run: LastRun, ends: np.ndarray, labels: pd.DataFrame) -> pd.DataFrame:
-    """Return the pairs to call the same, so that these two records' clusters in a dedupe job become one."""
-    ours, theirs = run.cluster_of(ends[0]), run.cluster_of(ends[1])
-    if ours[0] == theirs[0] or not run.within:
+    """Return the pairs to call the same, so that these two records' clusters in a dedupe job become one.
+
+    Those are the two themselves, and any pairs between the clusters that were called different.
+    """
+    if not run.within or run.groups[ends[0]] == run.groups[ends[1]]:
         raise InputError("Choose records of two clusters of a dedupe job.")
-    if len(ours) + len(theirs) > MOST_MERGED:
-        raise InputError(f"The two clusters have over {MOST_MERGED:,} records. Call this one pair the same instead.")
-    star = [(record, end) for cluster, end in ((ours, ends[1]), (theirs, ends[0])) for record in cluster]
-    return _between(run, np.r_[star, _ends(run, labels)], ours, theirs)
+    apart = _ends(run, labels[labels["label"] == 0])
+    # Records that answers have parted from one of the two, since the last run, do not come along.
+    ours, theirs = (np.setdiff1d(run.cluster_of(end), apart[:, ::-1][apart == end]) for end in ends)
+    return _between(run, np.r_[[ends], apart], ours, theirs)
 
 
 def _ends(run: LastRun, pairs: pd.DataFrame) -> np.ndarray:

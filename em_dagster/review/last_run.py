@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,8 @@ from em_dagster.model.reuse import unusable
 from em_dagster.reading.entities import EntitySet
 from em_dagster.reporting.cards import Card, Pair, facing_columns, files_of, side_by_side, values_of
 from em_dagster.resolving.matches import is_matched
+
+UNSAFE = re.compile(r"[%\x00-\x1f]")  # what a key has escaped: a browser rewrites the line breaks of a form
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,8 @@ class LastRun:
     def candidates_of(self, records: np.ndarray) -> np.ndarray:
         """Return the rows of these records' scored pairs, the likeliest first."""
         rows = np.unique(self._rows_by_record[records].indices)
-        return rows[np.argsort(-self.scored["probability"].to_numpy()[rows], kind="stable")]
+        weight = self.model.serving.scorer.base.linear.log_odds(self.model.training.evidence.iloc[rows])
+        return rows[np.lexsort((-weight, -self.scored["probability"].to_numpy()[rows]))]
 
     def cluster_of(self, record: int) -> np.ndarray:
         return np.flatnonzero(self.groups == self.groups[record])
@@ -80,7 +85,7 @@ class LastRun:
         found = np.full(len(keys), -1)
         for name, side, start in zip(SIDES, self.sides, (0, self.right_start), strict=False):
             prefix = "" if self.within else f"{name}:"
-            own = side.positions([key.removeprefix(prefix) for key in keys])
+            own = side.positions([unquote(key.removeprefix(prefix)) for key in keys])
             found = np.where((own >= 0) & np.array([key.startswith(prefix) for key in keys], bool), own + start, found)
         for at in np.flatnonzero(found < 0)[:1]:
             raise InputError(f"The last run has no record '{keys[at]}'. Search for it by its id or its values.")
@@ -91,7 +96,9 @@ class LastRun:
         for name, side, start in zip(SIDES, self.sides, (0, self.right_start), strict=False):
             own = np.unique(numbers[(numbers >= start) & (numbers < start + len(side))]) - start
             prefix, ids = "" if self.within else f"{name}:", side.records["id"].array.take(own)
-            keys = [prefix + key for key in side.shown_ids.take(own).to_pylist()]
+            keys = [
+                prefix + UNSAFE.sub(lambda mark: quote(mark[0]), key) for key in side.shown_ids.take(own).to_pylist()
+            ]
             listed = map(Record, own + start, keys, ids, files_of(side, own), values_of(side, own))
             made |= {record.number: record for record in listed}
         return [made[number] for number in numbers]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from pathlib import PurePath
 from typing import Any, get_args
 
 import numpy as np
@@ -23,6 +24,7 @@ from em_dagster.review.last_run import LastRun
 from em_dagster.review.learning import RECENT
 from em_dagster.review.workspace import Snapshot
 from em_dagster.scoring.pairs import labels_of
+from em_dagster.storage.answers import AUDIT, QUESTION
 from em_dagster.storage.choices import COLUMN, described, with_choices
 
 blueprint = Blueprint("pages", __name__)
@@ -58,7 +60,8 @@ def _page(template: str, **values: Any) -> str:
     saved = snapshot.answering.store.batch(request.args.get("saved", 0, int))
     pending = {"answers": snapshot.answering.unapplied(), "settings": workspace.settings_differ(snapshot.run)}
     shared = {"name": workspace.name, "run": snapshot.run, "saved": saved.to_dict("records"), "pending": pending}
-    return render_template(f"{template}.html", **shared, **values)
+    notice, workspace.notice = workspace.notice, ""
+    return render_template(f"{template}.html", notice=notice, **shared, **values)
 
 
 def _paged(count: int) -> tuple[slice, dict[str, int]]:
@@ -166,6 +169,7 @@ def columns() -> str:
                 :EXAMPLES
             ]
         }
+        | {"side": row["side"] and PurePath(run.sides[row["side"] == "right"].source).name}
         | {"setting": settings.get(name.casefold()), "key": COLUMN + name.casefold()}
         for row, name in zip(table.to_dict("records"), table["column"], strict=True)
     ]
@@ -189,7 +193,7 @@ def threshold() -> str:
 @blueprint.get("/questions")
 def questions() -> str:
     snapshot = opened()
-    run, progress, asked = snapshot.run, snapshot.learning.progress(snapshot.skipped), {}
+    run, progress, asked = snapshot.run, snapshot.learning.progress(snapshot.skipped[QUESTION]), {}
     if len(progress.question):
         ends = _ends(run, progress.question)
         asked = {"card": run.card(ends), "records": run.records(ends), "now": progress.question["probability"].iloc[0]}
@@ -200,7 +204,7 @@ def questions() -> str:
 def audit() -> str:
     snapshot = opened()
     run, answering, asked = snapshot.run, snapshot.answering, {}
-    done = pd.concat([snapshot.skipped, answering.audited()], join="inner").drop_duplicates().assign(label=1)
+    done = pd.concat([snapshot.skipped[AUDIT], answering.audited()], join="inner").drop_duplicates().assign(label=1)
     first = answering.sample.pairs[: len(done) + 1]
     if len(waiting := first[np.isnan(labels_of(first, done))]):
         asked = {"pair": run.pair(ends := _ends(run, waiting)), "records": run.records(ends)}
@@ -215,7 +219,8 @@ def audit_sheet() -> Response:
 
 @blueprint.get("/answers")
 def answers() -> str:
-    run, listed = opened().run, opened().answering.listed()[::-1]
+    run, audited = opened().run, "audit" in request.args
+    listed = opened().answering.listed(audited)[::-1]
     rows, paging = _paged(len(listed))
     shown = listed[rows]
     known = shown[shown["left"] >= 0]
@@ -223,7 +228,7 @@ def answers() -> str:
     found = dict(zip(known.index, zip(records[::2], records[1::2], strict=True), strict=True))
     rows_shown = [row | {"records": found.get(at)} for at, row in shown.to_dict("index").items()]
     chosen = {setting: described(setting, value) for setting, value in g.workspace.choices().items()}
-    return _page("answers", answers=rows_shown, choices=chosen, paging=paging)
+    return _page("answers", answers=rows_shown, audited=audited, choices=chosen, paging=paging)
 
 
 @blueprint.get("/answers.csv")

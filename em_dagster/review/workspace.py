@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -23,11 +24,11 @@ from em_dagster.storage.home import Home
 
 
 class Snapshot:
-    """All that holds until the job's next run. `skipped` has the pairs that a person could not tell."""
+    """All that holds until the job's next run. `skipped` has the pairs that a person could not tell, by kind."""
 
-    def __init__(self, job: Job, home: Home, folder: Path) -> None:
-        self.run, self.skipped = LastRun(folder), NO_PAIRS
-        self.answering = Answering(job, self.run, choices.store_of(job, home))
+    def __init__(self, job: Callable[[], Job], home: Home, folder: Path) -> None:
+        self.run, self.skipped = LastRun(folder), defaultdict[str, pd.DataFrame](lambda: NO_PAIRS)
+        self.answering = Answering(job, self.run, choices.store_of(job(), home))
         self.learning = Learning(self.run, self.answering)
 
     @cached_property
@@ -47,6 +48,7 @@ class Workspace:
     def __init__(self, name: str, job_file: Path, home: Home, last_model: Callable[[], Path]) -> None:
         """`last_model` returns the folder of the model of the job's last run."""
         self.name, self.home, self._job_file, self._last_model = name, home, job_file, last_model
+        self.notice = ""  # what the next page says of an import
         self.applying: Run | None = None
         self._opened: tuple[Path, Snapshot] | None = None
 
@@ -60,7 +62,7 @@ class Workspace:
         folder = self._last_model()
         if not self._opened or self._opened[0] != folder:
             self._opened = None  # so that two runs are never in memory
-            self._opened = folder, Snapshot(self.job, self.home, folder)
+            self._opened = folder, Snapshot(lambda: self.job, self.home, folder)
         return self._opened[1]
 
     def choices(self) -> dict[str, dict[str, object]]:

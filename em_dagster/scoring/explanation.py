@@ -106,7 +106,11 @@ def cause_of_rest(
 def remark_on(matched: bool, likely: bool, searched: bool, within: bool) -> str:
     """Return a sentence on why the decision and the probability disagree, or an empty one."""
     if matched and not likely:
-        return "They were joined through other records." if within else "An identical record would do as well."
+        return (
+            "They were joined through other records."
+            if within
+            else "Identical records share that chance, and any of them would do."
+        )
     if likely and not matched:
         lost = "Their clusters differ too much as a whole." if within else "Another pair was chosen."
         return lost if searched else "Search did not pair them."

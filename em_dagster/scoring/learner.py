@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from em_dagster.reading.labels import without_corrections
 from em_dagster.scoring.linear import BIAS, NEUTRAL, Linear
 from em_dagster.scoring.weights import is_match_weight
 
@@ -21,11 +22,8 @@ NEWTON_STEPS = 30
 
 
 def teaching(labels: pd.DataFrame, with_unreviewed: bool = True) -> pd.DataFrame:
-    """Return the labels that were not chosen for their answer, and so can teach.
-
-    A correction was chosen because the model was wrong, and a list of matches alone because they match.
-    """
-    given = labels[~labels["correction"]]
+    """Return the labels that were not chosen for their answer, as a list of matches alone was, and so can teach."""
+    given = without_corrections(labels)
     both_kinds = given["label"][~given["reviewed"]].nunique() == 2
     return given if both_kinds and with_unreviewed else given[given["reviewed"]]
 

@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 
 from em_dagster.blocking.search import pair_indices
 from em_dagster.config.settings import Cardinality
-from em_dagster.reading.labels import Labels
+from em_dagster.reading.labels import Labels, without_corrections
 from em_dagster.scoring.boosted import Boosted, boost, enough_labels
 from em_dagster.scoring.competition import capped, limits
 from em_dagster.scoring.duplicates import with_second_partners
@@ -82,8 +82,9 @@ class Scorer:
         for entity, has_one in zip(pair_indices(pairs), limits(self.cardinality), strict=True):
             if has_one:
                 probability = np.where(np.isin(entity, entity[known == 1]), 0, probability)
-        probability = np.where(np.isnan(known), probability, known)
-        return capped(pairs, probability, self.cardinality) if self.boosted else probability
+        if self.boosted:
+            probability = capped(pairs, np.where(np.isnan(known), probability, known), self.cardinality)
+        return np.where(np.isnan(known), probability, known)
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,7 @@ def _fitted(result: Round, first: FirstPass, labels: pd.DataFrame, trees: bool) 
     scorer = Scorer(first.weights, result.model, None, first.cardinality)
     pairs = result.ranked
     if trees:
-        guess = scorer.probability(pairs, result.evidence, known := labels_of(pairs, labels))
+        guess = scorer.probability(pairs, result.evidence, known := labels_of(pairs, without_corrections(labels)))
         scorer = replace(scorer, boosted=boost(pairs, result.evidence, result.model, known, guess))
     return scorer.taught(pairs, result.evidence, labels)
 
@@ -161,7 +162,7 @@ def _validated(
     result: Round, first: FirstPass, training: pd.DataFrame, held_out: pd.DataFrame
 ) -> tuple[Scorer, pd.DataFrame, pd.DataFrame]:
     """Return the scorer, its validation and its validation scores. Trees are used only if their log loss is lower."""
-    known = labels_of(result.ranked, training)
+    known = labels_of(result.ranked, without_corrections(training))
     options = []
     for trees in (False, True) if enough_labels(known) and len(held_out) else (False,):
         scorer = _fitted(result, first, training, trees)

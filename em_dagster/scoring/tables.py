@@ -17,7 +17,7 @@ from em_dagster.comparing.wording import text_evidence
 from em_dagster.config.settings import Cardinality
 from em_dagster.core.compiled import in_threads
 from em_dagster.core.matrices import paired_dot
-from em_dagster.reading.labels import Labels
+from em_dagster.reading.labels import Labels, without_corrections
 from em_dagster.scoring.cardinality import cardinality_of_labels
 from em_dagster.scoring.competition import among_best, looser, tighter
 from em_dagster.scoring.duplicates import COMMON, bulk_cardinality_of
@@ -52,24 +52,24 @@ def first_pass(
 
     `compared` has the candidates of two tables, with their outcomes.
     """
-    training = labels.training
+    training = without_corrections(labels.training)
     pairs, outcomes = compared[["left", "right"]], outcomes_in(compared)
     typed = FieldEvidence(comparer, fit_weights(comparer, compared, training, "many-to-many"))
     bulk = bulk_cardinality_of(pairs, typed.log_odds_of(outcomes), typed)
-    bulk = looser(bulk, cardinality_of_labels(training[training["label"] == 1], COMMON))
+    bulk = looser(bulk, cardinality_of_labels(labels.sampled_matches.query("not held_out"), COMMON))
     bulk = bulk if asked == "auto" else tighter(bulk, asked)
     if bulk != "many-to-many":
         typed = FieldEvidence(comparer, fit_weights(comparer, compared, training, bulk))
 
-    log_odds, known = typed.log_odds_of(outcomes), labels_of(pairs, training)
+    log_odds, known = typed.log_odds_of(outcomes), labels_of(pairs, labels.training)
     model = _as_fitted(typed, bulk)
     probability = model.probability(pairs, log_odds, known, bulk)
-    unlabelled = model.probability(pairs, log_odds, known * np.nan, bulk) if len(training) else probability
+    unlabelled = model.probability(pairs, log_odds, known * np.nan, bulk) if len(labels.training) else probability
     spelling = paired_dot(terms.left.grams, terms.right.grams, *pair_indices(pairs))
     best = in_threads(lambda score: among_best(pairs, score, KEPT_IF_LARGE if large else KEPT), (log_odds, spelling))
     kept = best[0] | best[1] | (probability > 0.01) | ~np.isnan(known)
     ranked = pairs.assign(probability=probability, unlabelled=unlabelled)[kept].reset_index(drop=True)
-    cardinality = looser(bulk, cardinality_of_labels(labels.matches)) if asked == "auto" else asked
+    cardinality = looser(bulk, cardinality_of_labels(labels.sampled_matches)) if asked == "auto" else asked
     return FirstPass(ranked, typed.weights, bulk, cardinality, False)
 
 
@@ -115,8 +115,9 @@ class TableMatcher:
         columns = align_columns(self.terms, confident(ranked)) if self.terms else NO_COLUMNS
         evidence = table_evidence(self.typed, self.terms, columns, self.dense_neighbours, pairs)
         known, model = labels_of(pairs, labels), _as_fitted(self.typed, self.bulk_cardinality)
-        if self.terms or len(labels) >= MANY_LABELS or self.dense_neighbours.embeddings.across_scripts:
-            model = self._trained(pairs, evidence, known)
+        fitted_to = without_corrections(labels)
+        if self.terms or len(fitted_to) >= MANY_LABELS or self.dense_neighbours.embeddings.across_scripts:
+            model = self._trained(pairs, evidence, labels_of(pairs, fitted_to))
         return Round.of(pairs, evidence, model, columns, known)
 
     def _trained(self, pairs: pd.DataFrame, evidence: pd.DataFrame, known: np.ndarray) -> SelfTrained:

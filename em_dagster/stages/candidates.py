@@ -62,7 +62,7 @@ def rank_candidates(comparison: Comparison, compared: pd.DataFrame, corpora: Cor
     else:
         terms = comparison.features.terms
         first = tables.first_pass(comparison.comparer, terms, compared, records.labels, asked, comparison.large)
-    known = pd.concat([records.labels.matches[["left", "right"]], joined]).drop_duplicates()
+    known = pd.concat([records.labels.sampled_matches[["left", "right"]], joined]).drop_duplicates()
     return replace(
         first, cardinality=looser(first.cardinality, cardinality_of_labels(known)) if asked == "auto" else asked
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from em_dagster.comparing.fitted import Fields, fit_fields
 from em_dagster.config.settings import Settings
 from em_dagster.model.reuse import PreviousModel
+from em_dagster.reading.labels import without_corrections
 from em_dagster.reading.sources import check_settings_apply
 from em_dagster.scoring.rules import resolved
 from em_dagster.scoring.tables import MANY_LABELS
@@ -30,7 +31,8 @@ def fit_features(job: Settings, records: Records, previous: PreviousModel) -> Fe
     if previous.folder:
         fields: Fields = previous.stored(Fields, "serving/fields")
     else:
-        fields = fit_fields(job.fields, *records.sides, well_labelled=len(records.labels.pairs) >= MANY_LABELS)
+        well_labelled = len(without_corrections(records.labels.pairs)) >= MANY_LABELS
+        fields = fit_fields(job.fields, *records.sides, well_labelled=well_labelled)
     left, *right = (fields.respelled(side, at) for at, side in enumerate(records.sides))
     if not previous.folder:
         return Features(fields, terms_of(left, right[0]) if right else terms_within(left))

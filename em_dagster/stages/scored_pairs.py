@@ -10,6 +10,7 @@ import pandas as pd
 from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.blocking.search import pair_indices
 from em_dagster.comparing.columns import align_columns
+from em_dagster.reading.labels import without_corrections
 from em_dagster.scoring.deduplication import deduplication_training
 from em_dagster.scoring.pairs import confident, of_one_kind, with_pairs
 from em_dagster.scoring.scorer import FirstPass, Training, score, train
@@ -59,7 +60,7 @@ def score_within(comparison: Comparison, compared: pd.DataFrame, dense: DenseNei
     if previous.folder:
         weights: FieldWeights = previous.stored(FieldWeights, "training/scorer/weights")
     else:
-        weights = fit_weights(comparison.comparer, compared, labels.training, "many-to-many")
+        weights = fit_weights(comparison.comparer, compared, without_corrections(labels.training), "many-to-many")
     dense, joined = dense or search_vectors(), constraints.rules.joined_pairs()
     training = deduplication_training(comparison.field_evidence(weights), compared, dense, labels, joined)
     if previous.folder:

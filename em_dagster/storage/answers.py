@@ -33,7 +33,7 @@ CREATE TABLE IF NOT EXISTS batches (number INTEGER PRIMARY KEY AUTOINCREMENT);
 CREATE TABLE IF NOT EXISTS choices (setting TEXT PRIMARY KEY, was TEXT, now TEXT);
 CREATE TABLE IF NOT EXISTS ended_audits (time TEXT)"""
 CURRENT = f"""
-SELECT * FROM answers WHERE label IS NOT NULL AND rowid IN (
+SELECT rowid AS number, * FROM answers WHERE label IS NOT NULL AND rowid IN (
     SELECT max(rowid) FROM answers WHERE (kind = '{AUDIT}') = ? GROUP BY {", ".join(PAIR)}
 ) ORDER BY rowid"""
 Check = Callable[[pd.DataFrame], object]  # is given the answers as a change would leave them, and raises to refuse it
@@ -62,10 +62,15 @@ class AnswerStore:
         with self._opened() as store:
             return pd.read_sql("SELECT * FROM answers WHERE batch = ?", store, params=[str(number)])
 
-    def undo(self, batch: int, check: Check) -> None:
+    def undo(self, batch: int, check: Check) -> int | None:
+        """Take a batch back. Returns the one before it, if that was a run of questions' or an audit's too."""
         with self._opened(write=True) as store:
+            last = "SELECT batch, kind FROM answers WHERE batch <= ? ORDER BY rowid DESC LIMIT 1"
+            undone = store.execute(last, [str(batch)]).fetchone()
             store.execute("DELETE FROM answers WHERE batch = ?", [str(batch)])
             check(_current(store))
+            before = store.execute(last, [str(batch)]).fetchone()
+            return before[0] if before and before[1] == undone[1] and before[1] in (QUESTION, AUDIT) else None
 
     def audit_seed(self) -> int:
         """Return the seed of the current audit's sample."""
@@ -75,11 +80,8 @@ class AnswerStore:
     def end_audit(self, check: Check) -> None:
         """Make the audit's answers the job's own. The next audit draws another sample."""
         with self._opened(write=True) as store:
-            store.execute(
-                "UPDATE answers SET kind = ? WHERE kind = ? AND label IS NOT NULL AND rowid IN "
-                f"(SELECT max(rowid) FROM answers WHERE kind = ? GROUP BY {', '.join(PAIR)})",
-                [QUESTION, AUDIT, AUDIT],
-            )
+            given = [(QUESTION, number) for number in _current(store, audit=True)["number"].tolist()]
+            store.executemany("UPDATE answers SET kind = ? WHERE rowid = ?", given)
             store.execute("DELETE FROM answers WHERE kind = ?", [AUDIT])
             store.execute("INSERT INTO ended_audits VALUES (?)", [_now()])
             check(_current(store))

@@ -6,17 +6,19 @@ import random
 import re
 
 import openpyxl
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from werkzeug.test import Client
 
+from em_dagster import InputError
 from em_dagster.cli.main import main
 from em_dagster.cli.reviewing import open_workspace
 from em_dagster.resources.registry import Registry
 from em_dagster.review.app import create_app
 from em_dagster.storage.home import Home
 from tests.jobs import cluster_ids, run, traces
-from tests.worlds import as_labels, households, look_alikes, pairs, read, with_duplicates
+from tests.worlds import as_labels, households, look_alikes, pairs, read, two_tables, with_duplicates
 
 PAGES = ("", "questions", "clusters", "columns", "threshold", "audit", "answers", "apply")
 
@@ -185,6 +187,7 @@ def test_an_audit_reaches_the_report_and_mlflow_and_trains_nothing_until_it_ends
         row[2].value = random.Random(row[0].row).choice([1, "yes", "Same"])
     book.save(sheet)
     assert "19 of 20 random pairs were right" in command("audit", "people", "--answers", sheet)
+    assert "20 answers in the audit" in app.get("answers", audit=1)
     assert "nothing was recomputed" in run(app.job).lower() and read(app.job.out / "matches.csv").equals(before)
     assert "19 of 20 pairs were right" in (app.job.out / "report.html").read_text()
     client = Registry(Home.find()).client
@@ -194,10 +197,67 @@ def test_an_audit_reaches_the_report_and_mlflow_and_trains_nothing_until_it_ends
     app.post("audit/end")
     run(app.job)
     assert cluster_ids(app.job)[wrong].nunique() == 2 and "audit" not in app.metrics()
-    assert "20 answers" in app.get("answers")
+    assert "20 answers" in app.get("answers") and "no audit to end" in app.post("audit/end", 400).text
+    assert "not the sheet" in command("audit", "people", "--answers", sheet, code=1)
 
 
 def test_a_job_with_no_match_and_one_that_never_ran(job_on):
     assert "no job 'people'" in command("review", "people", code=1)
     app = App(job_on(sources=with_duplicates(1)))
     assert all(app.get(page) for page in PAGES) and app.get("record", record="0-0") and app.get("cluster", record="0-0")
+
+
+def test_a_merge_can_be_reversed_a_record_moved_and_neither_touches_other_clusters(job_on):
+    app = App(job_on({"precision": 0.99}, sources=with_duplicates(200)))
+    before, weights = cluster_ids(app.job), read(app.job.out / "fields.csv")
+    app.post("merge", record=["47-0", "51-0"])
+    app.post("answer/correction", record=["47-0", "51-0"], label="0")
+    app.post("split", out="31-0")
+    app.post("merge", record=["31-0", "35-0"])
+    app.post("merge", record=["7-0", "11-0"])
+    run(app.job)
+    ids = cluster_ids(app.job)
+    assert set(ids.index[ids != before]) <= {"31-0", *(f"{n}-{copy}" for n in (7, 11) for copy in range(4))}
+    assert ids["31-0"] == ids["35-3"] and ids["7-3"] == ids["11-3"] and read(app.job.out / "fields.csv").equals(weights)
+
+
+def test_one_of_many_identical_records_leaves_alone(job_on):
+    table = with_duplicates(40)
+    copies = table[:1].loc[[0] * 600].assign(id=[f"g\n{at}" for at in range(600)])
+    app = App(job_on(sources=pd.concat([table, copies])))
+    app.post("split", out="g%0A300")
+    run(app.job)
+    ids = cluster_ids(app.job)
+    assert (ids == ids["0-0"]).sum() == 600 and (ids == ids["g\n300"]).sum() == 1
+
+
+def test_a_second_partner_is_an_exception_and_conflicts_can_be_ended_one_by_one(job_on):
+    left, right, _ = two_tables(range(100), range(100))
+    app = App(job_on(left=left, right=right))
+    before, both = pairs(read(app.job.out / "matches.csv")), [("a1", "b1"), ("a1", "b2"), ("a3", "b3"), ("a3", "b4")]
+    command("answers", "people", *(word for pair in both for word in ("--set", *pair, "same")))
+    run(app.job)
+    assert pairs(read(app.job.out / "matches.csv")) == before - {("a2", "b2"), ("a4", "b4")} | set(both)
+    assert app.workspace.snapshot().run.model.serving.scorer.cardinality == "one-to-one"
+    with pytest.raises(InputError, match="several partners"):
+        run(app.job.but(cardinality="one-to-one"))
+    command("answers", "people", "--set", "a1", "b2", "none", "--set", "a3", "b4", "none")
+    assert "one-to-one" in run(app.job.but(cardinality="one-to-one"))
+
+
+def test_an_import_reverses_nothing_unasked_and_follows_renamed_sources(job_on, tmp_path, write):
+    table = with_duplicates(30)
+    for name in ("crm_2027-01-01", "crm_2027-01-02", "shop"):
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+    write("labels.csv", "left_source,left_id,right_source,right_id\nshop,1-0,shop,1-1")
+    job = job_on({"sources": ["crm_2027-01-01.csv", "shop.csv"], "labels": "labels.csv"})
+    app = App(job)
+    command("answers", "people", "--set", "shop:1-0", "shop:1-1", "different")
+    assert "no new answer" in command("answers", "people", "--import", job.out / "review.xlsx", code=1)
+    assert "no column label" in command("answers", "people", "--import", tmp_path / "labels.csv", code=1)
+    app.post("answer/correction", record=["crm_2027-01-01:0-0", "shop:0-0"], label="0")
+    run(job_on({"sources": ["crm_2027-01-02.csv", "shop.csv"], "labels": "labels.csv"}))
+    app.post("answer/correction", record=["crm_2027-01-02:0-0", "shop:0-0"], label="1")
+    assert "2 answers" in app.get("answers")
+    sample = app.workspace.snapshot().answering.sample
+    assert len({sample.left.ids[at].split("-")[0] for at in sample.pairs["left"][:8]}) > 4

@@ -65,7 +65,7 @@ class Linker:
     ) -> Self:
         """Take in today's records, all of them. Only the new and changed ones are searched for and compared.
 
-        Weights and cluster ids stay as they are, and so do the labels unless others are given. Graphs are fitted anew.
+        Weights and cluster ids stay as they are, and so do the labels unless others are given.
         """
         parts = self._fitted.parts
         if parts.within != (right is None):
@@ -73,7 +73,7 @@ class Linker:
         labels = parts.run.labels if labels is None and len(parts.run.labels) else labels
         with tempfile.TemporaryDirectory() as scratch:
             self.save(folder := Path(scratch, "model"))
-            pinned = not parts.serving.fields.graphs and not self._settings.needs_all_records
+            pinned = not self._settings.needs_all_records
             context = Context(Home.find(), model=folder.__str__, pinned=pinned)
             run = self._ran(context, left, right, labels, truth, parts.run.clusters)
             run.parts = LazyModel(parts.folder, **vars(run.parts.whole()) | {"checkpoint": parts.part("checkpoint")})

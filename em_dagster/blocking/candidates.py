@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.blocking.key_index import KeyIndex
-from em_dagster.blocking.lexical import by_grams, by_words
+from em_dagster.blocking.lexical import by_grams, by_words, lexical_candidates
 from em_dagster.blocking.search import Found, pair_indices, union
 from em_dagster.core.matrices import paired_dot
+from em_dagster.text.names import Names
 from em_dagster.text.terms import SideTerms, Terms
 
 BY_KEYS = 8  # candidates that the blocking keys find for each record
@@ -38,6 +39,12 @@ def find_candidates(
     if terms.within:
         return _unordered(forward)
     backward = searched(terms.right, right, terms.left, right_blocks, left_blocks)
+    if names := terms.derived(Names.of):  # each is also searched for alone
+        a, b = names.owners(0), names.owners(1)
+        x, y = pair_indices(
+            lexical_candidates(names.terms, np.flatnonzero(np.isin(a, left)), np.flatnonzero(np.isin(b, right)))
+        )
+        forward.append((a[x], b[y]))
     return union(*forward, *(hits[::-1] for hits in backward))
 
 

@@ -8,8 +8,9 @@ from rapidfuzz import fuzz, process
 
 from em_dagster.blocking.search import pair_indices, pair_keys
 from em_dagster.comparing.tokens import evidence_frame, found_share, token_mass
+from em_dagster.core.arrays import crossed
 from em_dagster.core.matrices import paired_dot, unit_rows
-from em_dagster.text.terms import Column, Terms
+from em_dagster.text.terms import Terms
 
 SAMPLE = 2000  # confident pairs that are enough to align columns
 ALIGNED = 0.15  # the least agreement on confident pairs, above chance, for two columns to be compared
@@ -74,7 +75,7 @@ def compared(terms: Terms, a: str, b: str, left: np.ndarray, right: np.ndarray) 
     Returns the edit similarity of the closest two values, and the idf (0 to 1) of a value that both records have.
     """
     x, y = terms.left.column(a), terms.right.column(b)
-    pair, i, j = value_pairs(x, y, left, right)
+    pair, i, j = crossed(x.starts, y.starts, left, right)
     spelling, shared_idf = np.full((2, len(left)), np.nan, np.float32)
     if len(pair):
         ratios, equal = np.ones(len(pair), np.float32), x.codes[i] == y.codes[j]
@@ -86,12 +87,3 @@ def compared(terms: Terms, a: str, b: str, left: np.ndarray, right: np.ndarray) 
         np.fmax.at(spelling, pair, ratios)
         np.fmax.at(shared_idf, pair, np.where(equal, idf, 0).astype(np.float32))
     return spelling, shared_idf
-
-
-def value_pairs(x: Column, y: Column, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Cross each pair's left values with its right values. Returns the pair's index and the two values' positions."""
-    left_counts, right_counts = x.starts[left + 1] - x.starts[left], y.starts[right + 1] - y.starts[right]
-    counts = left_counts * right_counts
-    pair = np.repeat(np.arange(len(left)), counts)
-    i, j = divmod(np.arange(len(pair)) - (np.cumsum(counts) - counts)[pair], right_counts[pair])
-    return pair, x.starts[left][pair] + i, y.starts[right][pair] + j

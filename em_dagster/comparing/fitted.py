@@ -20,7 +20,7 @@ from em_dagster.fields.inference import Schema, check_named, infer
 from em_dagster.fields.tables import folded_table, normal_table
 from em_dagster.fields.text import Text
 from em_dagster.fields.values import ITEMS, Table, Texts
-from em_dagster.reading.entities import NAME, EntitySet, codes_and_texts
+from em_dagster.reading.entities import NAME, SYNONYM, EntitySet, codes_and_texts
 from em_dagster.text.normal_forms import folded_strings
 
 # The types that a graph's literals are compared as. Its names and texts are left to the token evidence.
@@ -128,7 +128,9 @@ def fit_fields(settings: Mapping[str, FieldSetting], *sides: EntitySet, well_lab
     check_named(settings, [column for side in sides for column in side.columns])
     graphs, tables = any(side.is_graph for side in sides), [*map(folded_table, sides)]
     if graphs:
-        tables = [Table(table.size, {k: v for k, v in table.columns.items() if k != NAME}) for table in tables]
+        tables = [
+            Table(table.size, {k: v for k, v in table.columns.items() if k not in (NAME, SYNONYM)}) for table in tables
+        ]
     aliases = {header.casefold(): column for header, column in sides[0].aliases.items()}
     schema = infer(tables, {aliases.get(name.casefold(), name): setting for name, setting in settings.items()})
     if graphs:

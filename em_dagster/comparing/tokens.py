@@ -15,6 +15,7 @@ from em_dagster.blocking.search import pair_indices
 from em_dagster.core.compiled import PART, Rows, in_threads, int32, lean_kernel, parts, rows_of
 from em_dagster.core.matrices import paired_dot
 from em_dagster.text.fuzzy import EXACT
+from em_dagster.text.names import Names, bags_of, numerals_of
 from em_dagster.text.terms import Terms
 from em_dagster.text.tokens import KINDS
 
@@ -24,7 +25,23 @@ CREDIT = np.array([[0, 0.7, 0.7, 1], [0, 0.25, 0.6, 1], [0, 0.25, 0.6, 1]], np.f
 
 
 def record_evidence(terms: Terms, pairs: pd.DataFrame) -> pd.DataFrame:
-    """Return whole-record features for each pair: cosines, coverage, and shared and conflicting tokens by kind."""
+    """Return whole-record features for each pair: cosines, coverage, and shared and conflicting tokens by kind.
+
+    Graph entities with several names are compared by the two that are most alike, in all but the cosine of their words.
+    """
+    evidence = _measures(terms, pairs)
+    if names := terms.derived(Names.of):
+        rows, closest = names.closest(*pair_indices(pairs))
+        by_name = _measures(names.terms, closest)
+        for name in by_name.keys() - {"words"}:
+            evidence[name][rows] = by_name[name]
+    if terms.graphs:
+        x, y = terms.derived(bags_of)
+        evidence["same name"] = np.minimum(paired_dot(x, y, *pair_indices(pairs)), 1)
+    return evidence_frame(evidence, len(pairs))
+
+
+def _measures(terms: Terms, pairs: pd.DataFrame) -> dict[str, np.ndarray]:
     left, right = pair_indices(pairs)
     evidence = {
         "characters": paired_dot(terms.left.grams, terms.right.grams, left, right),
@@ -47,7 +64,11 @@ def record_evidence(terms: Terms, pairs: pd.DataFrame) -> pd.DataFrame:
         evidence[f"{kind}s in conflict"] = np.log1p(
             np.minimum(x[:, :2].sum(axis=1), y[:, :2].sum(axis=1)) if at else np.minimum(x[:, 0], y[:, 0])
         )
-    return evidence_frame(evidence, len(pairs))
+    if terms.graphs:  # a table's fields know of numerals
+        x, y = terms.derived(numerals_of)
+        fewer = np.minimum(np.diff(x.indptr)[left], np.diff(y.indptr)[right])
+        evidence["numerals in conflict"] = (paired_dot(x, y, left, right) < fewer).astype(np.float32)
+    return evidence
 
 
 def evidence_frame(measures: dict[str, np.ndarray], pairs: int) -> pd.DataFrame:

@@ -66,3 +66,17 @@ def places_among_equals(keys: np.ndarray) -> np.ndarray:
         at = np.arange(1, len(keys), dtype=np.int32)
         place[order[1:]] = at - np.maximum.accumulate(at * ~repeats)
     return place
+
+
+def crossed(
+    x: np.ndarray, y: np.ndarray, left: np.ndarray, right: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cross each pair's left items with its right items. Returns the pair's index and the two items' positions.
+
+    `x` and `y` have where each left and each right owner's items start.
+    """
+    left_counts, right_counts = x[left + 1] - x[left], y[right + 1] - y[right]
+    counts = left_counts * right_counts
+    pair = np.repeat(np.arange(len(left)), counts)
+    i, j = divmod(np.arange(len(pair)) - (np.cumsum(counts) - counts)[pair], right_counts[pair])
+    return pair, x[left][pair] + i, y[right][pair] + j

@@ -30,8 +30,10 @@ NO_NEIGHBOURS = (  # the measures that are 0 for an entity with no edges
         "degree gap",
         "degree",
         "translation",
+        "links in conflict",
     ),
 )
+ANCHORED = (*NO_NEIGHBOURS, "difference", "types in conflict")  # all the measures that need anchors
 
 
 def adjacency(entities: EntitySet) -> sparse.csr_array:
@@ -155,6 +157,11 @@ class Neighbourhoods:
                 b, a = nearest(view.right[queries], view.left[documents], BY_NEIGHBOURS)
                 found.append((documents[a], queries[b]))
         return union(*found)
+
+    def nearest_right(self, queries: np.ndarray) -> pd.DataFrame:
+        """Return the likeliest partners of these left entities."""
+        found = (nearest(view.left[queries], view.right, BY_NEIGHBOURS) for view in (self.near.unit, self.facts.unit))
+        return union(*((queries[a], b) for a, b in found))
 
     def evidence(self, pairs: pd.DataFrame) -> pd.DataFrame:
         """Return each pair's structural features: shared neighbours and facts, relation profiles and degrees."""

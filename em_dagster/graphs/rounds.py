@@ -11,24 +11,27 @@ import pandas as pd
 
 from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.blocking.search import nearest, pair_indices, pair_keys, union
-from em_dagster.comparing.columns import align_columns
+from em_dagster.comparing.columns import SAMPLE, align_columns
+from em_dagster.comparing.conflicts import with_reliability
 from em_dagster.comparing.tokens import in_parts
 from em_dagster.comparing.wording import text_evidence
 from em_dagster.config.settings import Cardinality
 from em_dagster.core.arrays import positions_in
 from em_dagster.core.progress import progress
-from em_dagster.graphs.neighbours import BY_NEIGHBOURS, Graph, Neighbourhoods, View, align_relations, named_relations
+from em_dagster.graphs.anchors import GraphPair, Structure
+from em_dagster.graphs.conflicts import TypeConflicts
+from em_dagster.graphs.differences import difference_evidence
+from em_dagster.graphs.neighbours import BY_NEIGHBOURS, View, align_relations, named_relations
 from em_dagster.graphs.translation import translations
 from em_dagster.reading.entities import EntitySet
 from em_dagster.scoring.competition import among_best
-from em_dagster.scoring.linear import BIAS, GRAPH_PRIOR, PRIOR, TEXT_START, Linear
+from em_dagster.scoring.linear import BIAS, CONFLICTS, GRAPH_NAMES, GRAPH_PRIOR, PRIOR, TEXT_START, Linear
 from em_dagster.scoring.pairs import SETTLED, Round, confident, labels_of, of_one_kind
 from em_dagster.scoring.self_training import self_train
 from em_dagster.scoring.weights import FieldEvidence
 from em_dagster.text.terms import Terms
 
 SINGLE_ITERATIONS, ROUND_ITERATIONS = 8, 3  # of self-training. It levels off by eight, and rounds repeat it
-ANCHOR = 0.05  # pairs above this are anchors, weighted by their probability: hard anchors lock errors in
 TYPED_TRUST = 0.3  # the starting coefficient of a typed field's weight: a graph's values are also among its words
 CARRIED, CARRIED_PROBABILITY = 3, 0.001  # a pair stays a candidate if it is among an entity's best, or this likely
 CONVERGED = 0.004  # rounds end when fewer than this share of the confident pairs change
@@ -48,13 +51,13 @@ def _differ(before: pd.DataFrame, after: pd.DataFrame, share: float) -> bool:
 class Anchored(NamedTuple):
     """Both graphs as the anchors describe them: by neighbours, and by names translated in either direction."""
 
-    neighbourhoods: Neighbourhoods
+    structure: Structure
     forward: View
     backward: View
 
     def evidence(self, pairs: pd.DataFrame) -> pd.DataFrame:
         translation = (self.forward.dot(pairs) + self.backward.dot(pairs)) / 2
-        return self.neighbourhoods.evidence(pairs).assign(translation=translation)
+        return self.structure.evidence(pairs).assign(translation=translation)
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,8 @@ class GraphMatcher:
         return bool(len(self.left.edges) and len(self.right.edges))
 
     @cached_property
-    def graphs(self) -> tuple[Graph, Graph]:
-        return Graph.of(self.left), Graph.of(self.right)
+    def pair(self) -> GraphPair:
+        return GraphPair(self.left, self.right)
 
     def rounds(self, ranked: pd.DataFrame, labels: pd.DataFrame, most: int) -> Round:
         """Rescore the pairs until the confident ones stop changing, for `most` rounds at most; one without edges."""
@@ -96,7 +99,7 @@ class GraphMatcher:
 
     def relations(self, ranked: pd.DataFrame) -> pd.DataFrame:
         """Return the pairs of relations that the confident pairs align, by name."""
-        return named_relations(*self.graphs, align_relations(*self.graphs, confident(ranked)))
+        return named_relations(*self.pair.graphs, align_relations(*self.pair.graphs, confident(ranked)))
 
     def _hedged(self, result: Round, labels: pd.DataFrame) -> pd.DataFrame:
         """Average the probabilities with those at half the log-odds, so that early rounds do not commit too soon."""
@@ -107,15 +110,12 @@ class GraphMatcher:
     def _round(
         self, ranked: pd.DataFrame, labels: pd.DataFrame, translated: tuple[View, View] | None, last: Round | None
     ) -> Round:
-        anchors = confident(ranked)
-        if self.collective:
-            anchored = self.anchored(ranked, translated)
-            pairs = self._next_candidates(ranked, anchored, labels)
-            structure = anchored.evidence(pairs)
-        else:
-            pairs, structure = union(pair_indices(ranked), pair_indices(labels)), None
-        columns = align_columns(self.terms, anchors)
-        evidence = pd.concat([self._values_evidence(pairs, columns, last), structure], axis=1, copy=False)
+        anchors, anchored = confident(ranked), self.anchored(ranked, translated)
+        pairs = self.next_candidates(ranked, anchored, labels)
+        columns = with_reliability(
+            self.terms, align_columns(self.terms, anchors), anchors.iloc[:: len(anchors) // SAMPLE + 1]
+        )
+        evidence = self.evidence(ranked, anchored, pairs, columns, last)
 
         known = labels_of(pairs, labels)
         iterations = ROUND_ITERATIONS if self.collective else SINGLE_ITERATIONS
@@ -123,7 +123,7 @@ class GraphMatcher:
         model = self_train(
             pairs,
             evidence,
-            PRIOR | self.typed.prior(TYPED_TRUST),
+            PRIOR | CONFLICTS | GRAPH_NAMES | self.typed.prior(TYPED_TRUST),
             self.prior(evidence),
             known,
             sizes,
@@ -131,6 +131,26 @@ class GraphMatcher:
             iterations,
         )
         return Round.of(pairs, evidence, model, columns, known)
+
+    def evidence(
+        self,
+        ranked: pd.DataFrame,
+        anchored: Anchored | None,
+        pairs: pd.DataFrame,
+        columns: pd.DataFrame,
+        last: Round | None = None,
+    ) -> pd.DataFrame:
+        """Return all the evidence of the pairs, given the probabilities in `ranked`, which is sorted."""
+        parts = self._values_evidence(pairs, columns, last), self.anchored_evidence(ranked, anchored, pairs)
+        return pd.concat(parts, axis=1, copy=False)
+
+    def anchored_evidence(self, ranked: pd.DataFrame, anchored: Anchored | None, pairs: pd.DataFrame) -> pd.DataFrame:
+        """Return the evidence that changes with the anchors."""
+        evidence = anchored.evidence(pairs) if anchored else pd.DataFrame(index=range(len(pairs)))
+        if self.terms.graphs:
+            evidence["difference"] = difference_evidence(self.terms, ranked, pairs)
+        evidence["types in conflict"] = TypeConflicts.of(self.left, self.right, confident(ranked))(pairs)
+        return evidence
 
     def _values_evidence(self, pairs: pd.DataFrame, columns: pd.DataFrame, last: Round | None) -> pd.DataFrame:
         """Return the evidence that no anchor changes. The `last` round's is kept, if it aligned the same columns."""
@@ -149,7 +169,7 @@ class GraphMatcher:
 
     def prior(self, evidence: pd.DataFrame) -> np.ndarray:
         """Return log-odds to start from. Any one agreement is enough: text, neighbours, values or embeddings."""
-        structure = Linear(GRAPH_PRIOR).log_odds(evidence)
+        structure = Linear(GRAPH_PRIOR | CONFLICTS | GRAPH_NAMES).log_odds(evidence)
         if self.spreading and "facts" in evidence:
             structure += SPREAD * (evidence["facts"] + evidence["neighbours"]).to_numpy()
         options = [Linear(TEXT_START).log_odds(evidence)]
@@ -161,25 +181,35 @@ class GraphMatcher:
             options.append(COSINE_SLOPE * (evidence["meaning"].to_numpy() - EVEN_COSINE))
         return structure + np.fmax.reduce(options)
 
-    def anchored(self, ranked: pd.DataFrame, translated: tuple[View, View] | None = None) -> Anchored:
-        """Describe both graphs by the likely pairs in `ranked`. They translate the names, unless those are given."""
-        anchors = confident(ranked)
-        relations = align_relations(*self.graphs, anchors)
-        neighbourhoods = Neighbourhoods.of(*self.graphs, ranked[ranked["probability"] > ANCHOR], relations)
-        return Anchored(neighbourhoods, *(translated or translations(self.terms, anchors)))
+    def anchored(self, ranked: pd.DataFrame, translated: tuple[View, View] | None = None) -> Anchored | None:
+        """Describe both graphs, if they have edges, by the likely pairs. Those translate the names, unless given."""
+        if not self.collective:
+            return None
+        return Anchored(self.pair.structure(ranked), *(translated or translations(self.terms, confident(ranked))))
 
-    def _next_candidates(self, ranked: pd.DataFrame, anchored: Anchored, labels: pd.DataFrame) -> pd.DataFrame:
-        probability, (neighbourhoods, forward, backward) = ranked["probability"].to_numpy(), anchored
+    def next_candidates(self, ranked: pd.DataFrame, anchored: Anchored | None, labels: pd.DataFrame) -> pd.DataFrame:
+        """Return the pairs that are worth keeping, and those that the anchors find."""
+        if not anchored:
+            return union(pair_indices(ranked), pair_indices(labels))
+        probability, (structure, forward, backward), shared = (
+            ranked["probability"].to_numpy(),
+            anchored,
+            self.pair.shared,
+        )
         settled = ranked[probability > SETTLED]
         left = np.setdiff1d(np.arange(len(self.left)), settled["left"])
         right = np.setdiff1d(np.arange(len(self.right)), settled["right"])
         a, b = nearest(forward.left[left], forward.right[right], BY_NEIGHBOURS)
         d, c = nearest(backward.right[right], backward.left[left], BY_NEIGHBOURS)
-        found = [(left[a], right[b]), (left[c], right[d]), pair_indices(neighbourhoods.candidates(left, right))]
+        found = [
+            (left[a], right[b]),
+            (left[c], right[d]),
+            pair_indices(structure.neighbourhoods.candidates(left, right)),
+        ]
         if self.dense_neighbours:
             close = self.dense_neighbours.pairs
             found.append(pair_indices(close[close["left"].isin(left) | close["right"].isin(right)]))
         carried = ranked[among_best(ranked, probability, CARRIED) | (probability > CARRIED_PROBABILITY)]
-        return union(
-            pair_indices(of_one_kind(union(pair_indices(carried), *found), self.left, self.right)), pair_indices(labels)
-        )
+        pairs = of_one_kind(union(pair_indices(carried), *found), self.left, self.right)
+        pairs = pairs[~pairs["left"].isin(shared["left"]) & ~pairs["right"].isin(shared["right"])]
+        return union(pair_indices(pairs), pair_indices(labels))

@@ -88,10 +88,10 @@ def _evidence(parts: LazyModel, compared: Compared, pair: pd.DataFrame) -> pd.Da
     names, more = parts.serving.evidence, []
     if "meaning" in names:
         more.append(parts.dense.evidence(pair))
-    if "facts" in names and (right := parts.run.right) is not None:
-        left = parts.run.left
+    if parts.serving.fields.graphs and (right := parts.run.right) is not None:
+        left, ranked = parts.run.left, parts.run.scored.sort_values(["left", "right"])
         matcher = GraphMatcher(left, right, terms_of(left, right), None, compared.typed, "one-to-one")
-        more.append(matcher.anchored(parts.run.scored).evidence(pair))
+        more.append(matcher.anchored_evidence(ranked, matcher.anchored(ranked), pair))
     return pd.concat([compared.evidence, *more], axis=1).reindex(columns=names)
 
 

@@ -25,9 +25,10 @@ from em_dagster.core.compiled import parts, threads_if
 from em_dagster.core.errors import InputError
 from em_dagster.core.strings import column_of, dictionary_encoded, objects, texts_at
 from em_dagster.encoders.choice import open_encoder
-from em_dagster.graphs.neighbours import NO_NEIGHBOURS
+from em_dagster.graphs.neighbours import ANCHORED
 from em_dagster.judging.distances import by_ranking
 from em_dagster.judging.hard_cases import is_hard
+from em_dagster.model.neighbours import NeighbourReader
 from em_dagster.model.parts import Compared, LazyModel
 from em_dagster.model.reuse import TUNED, first_equal
 from em_dagster.reading.cells import flattened
@@ -48,20 +49,23 @@ class Lookup:
 
     def __init__(self, parts: LazyModel) -> None:
         self._parts, self._model, self._index = parts, parts.serving, parts.index
+        self._neighbours = NeighbourReader(parts)
         self._words, self._grams = (
             pd.Index(terms, dtype=object) for terms in (self._index.words, self._index.grams["term"])
         )
 
     def predict(self, rows: Sequence[Mapping[str, Any]], most: int = SHOWN) -> pd.DataFrame:
         """Return the likeliest partners of each row, with rows counted from 0. A row like no record has none."""
-        batches = (self._ranked(self._records(rows[part]), part.start, most) for part in parts(len(rows), BATCH))
+        batches = (self._ranked(rows[part], part.start, most) for part in parts(len(rows), BATCH))
         with threads_if(len(rows) > FEW_ROWS):
             found = [ranked for ranked in batches if ranked is not None] if rows else []
         return pd.concat(found, ignore_index=True) if found else pd.DataFrame(columns=COLUMNS)
 
-    def _ranked(self, records: EntitySet, first_row: int, most: int) -> pd.DataFrame | None:
-        model, listed, dense = self._model, self._index.records, self._dense_neighbours(records)
-        row, record = pair_indices(union(*self._candidates(records), *[pair_indices(dense.pairs)] if dense else []))
+    def _ranked(self, rows: Sequence[Mapping[str, Any]], first_row: int, most: int) -> pd.DataFrame | None:
+        model, listed, records = self._model, self._index.records, self._records(rows)
+        dense, linked = self._dense_neighbours(records), self._neighbours(rows) if "facts" in model.evidence else None
+        more = ([pair_indices(dense.pairs)] if dense else []) + ([linked.candidates()] if linked else [])
+        row, record = pair_indices(union(*self._candidates(records), *more))
         wanted = self._parts.sides[1].wanted[record]
         if not wanted.any():
             return None
@@ -72,8 +76,9 @@ class Lookup:
         evidence, base, segmenter = compared.evidence, model.scorer.base, model.segmenter
         if dense:
             evidence = pd.concat([evidence, dense.evidence(pd.DataFrame({"left": row, "right": record}))], axis=1)
-        if "facts" in model.evidence:
-            evidence = evidence.assign(**dict.fromkeys(NO_NEIGHBOURS, np.float32(0)))
+        if model.fields.graphs:
+            evidence = pd.concat([evidence, linked.evidence(row, record) if linked else None], axis=1)
+            evidence = evidence.assign(**{name: np.float32(0) for name in ANCHORED if name not in evidence})
 
         # Rows do not compete for a record. So trees are left out too: they read a pair's competitors on that side.
         apart = pd.DataFrame({"left": row, "right": np.arange(len(row))})

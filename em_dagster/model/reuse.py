@@ -143,8 +143,6 @@ def load_previous_model(
 
     `obstacle` is any reason already known not to reuse it.
     """
-    if len(left.edges) or len(right.edges):
-        obstacle = "graphs are aligned as a whole"
     if pinned and obstacle:
         raise InputError(f"The job names a model, but cannot reuse one: {obstacle}. Leave model out.")
     empty = np.zeros(0, np.int64)

@@ -31,7 +31,7 @@ from em_dagster.core.strings import (
 )
 
 TEXTS = ("column", "value", "language")
-NAME = "name"  # the column under which a graph entity's labels are filed
+NAME, SYNONYM = "name", "synonym"  # the columns under which a graph entity's labels are filed
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,8 @@ class EntitySet:
 
     records:    id; row (its place in the file if the id is a hash, else 0); wanted (False outside the job's
                 type); content (a hash of its values); for a table, document (the record as JSON in its own shape or,
-                for a flat row, only the list of its headers)
+                for a flat row, only the list of its headers); for a graph, property, mentioned (and never
+                described) and iri (in full, if its id is a relative one)
     attributes: entity, and the categoricals column, value and language. Nesting is a dotted column, and a list is
                 several rows
     edges:      head, relation, tail
@@ -100,8 +101,18 @@ class EntitySet:
 
     @cached_property
     def fingerprints(self) -> np.ndarray:
-        """A hash of each record, which changes with its id or any of its values."""
-        return mixed(hashes(self.shown_ids), self.digests)
+        """A hash of each record, which changes with its id, any of its values, its edges or its neighbours' values."""
+        own = mixed(hashes(self.shown_ids), self.digests)
+        if not len(self.edges):
+            return own
+        relations, total = self.edges["relation"].array, own.copy()
+        relation, (head, tail) = (
+            hashes(relations.categories.to_numpy())[relations.codes],
+            self.edges[["head", "tail"]].to_numpy().T,
+        )
+        np.add.at(total, head, mixed(relation, own[tail]))
+        np.add.at(total, tail, mixed(own[head], relation))
+        return total
 
     def rows_by_column(self) -> dict[str, np.ndarray]:
         """Return the rows of `attributes` that each filled column has."""
@@ -165,6 +176,17 @@ class EntitySet:
     def _by_id(self) -> tuple[np.ndarray, np.ndarray]:
         order = np.argsort(hashed := hashes(self.shown_ids))
         return order, hashed[order]
+
+    @property
+    def from_graph(self) -> bool:
+        """Whether the records are a graph's entities, even if a dedupe job has made a table of them."""
+        return "iri" in self.records
+
+    @property
+    def full_iris(self) -> dict[str, str]:
+        """The IRI of each id that is a relative one."""
+        own = self.records[self.records["iri"].fillna("") != ""] if self.from_graph else {"id": [], "iri": []}
+        return dict(zip(own["id"], own["iri"], strict=True))
 
     @property
     def wanted(self) -> np.ndarray:

@@ -3,37 +3,23 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
-from urllib.parse import unquote
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 
 from em_dagster.config.matching import Reading
-from em_dagster.core.errors import InputError
-from em_dagster.reading.entities import NAME, EntitySet, in_canonical_order
+from em_dagster.reading import vocabularies
+from em_dagster.reading.entities import NAME, SYNONYM, EntitySet, in_canonical_order
+from em_dagster.reading.iris import id_of, in_words, local_name, namespaces, readable_names, resolved
+from em_dagster.reading.naming import with_found_names
+from em_dagster.reading.ownership import folded, inlined, owners, plain_columns, text_nodes
 from em_dagster.reading.tables import without_ignored
+from em_dagster.reading.vocabularies import BUILT_IN, CLASSES, POINTERS, PROPERTIES, SCHEMA, TYPES, column_of_predicate
 
-RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
-TYPES = {f"{RDF}type", "rdf:type", "type", "a"}
-LIST_LINKS = {f"{RDF}first", f"{RDF}rest"}
-NAMES = {"label", "preflabel", "name", "title"}  # local names, so any vocabulary's will do
-POINTERS = {"sameas", "exactmatch", "seealso"}  # their objects are other people's ids, not entities of this graph
-SCHEMA = re.compile(r"https?://www\.w3\.org/(2002/07/owl|2000/01/rdf-schema|1999/02/22-rdf-syntax-ns)#"
-                    r"(\w*Property|Class|Ontology|Restriction|Datatype|Axiom)")  # fmt: skip
-MAX_FOLDED = 20  # a graph may grow this many times over by copying shared blank nodes to each owner
-
-
-def local_name(iri: str) -> str:
-    """Return the readable end of an IRI. Under /resource/ and its like, a slash is part of the name, as in PL/I."""
-    if not re.match(r"[A-Za-z][\w+.-]*://|urn:", iri):
-        return iri
-    iri = re.sub(r"#(id|this|me|it)$", "", iri)  # these only tell a thing from its web page
-    known = re.match(r"https?://[^/]+/(?:resource|wiki|entity|property|ontology)/([^#]+)$", iri)
-    return unquote(known[1] if known else re.split(r"[/#]" if "/" in iri else ":", iri.rstrip("/#"))[-1])
+NAMED_SHARE = 0.3  # of a class's nodes that must have a name, for the class to be one of named things
 
 
 class GraphBuilder:
@@ -58,118 +44,164 @@ class GraphBuilder:
     def literal(self, subject: str, predicate: str, value: str, language: str = "") -> None:
         self._literals.append((self.node(subject), self._predicate(predicate), value.strip(), language))
 
-    def build(self, source: str, reading: Reading) -> EntitySet:
-        """Return the graph as an EntitySet, without classes and properties, and with owned blank nodes inlined."""
-        ids = np.array(list(self._nodes), object)
-        columns = np.array([_column(predicate) for predicate in self._predicates], object)
-        links = np.frombuffer(self._links, np.int32).reshape(-1, 3)
-        typing = np.array([predicate in TYPES for predicate in self._predicates], bool)[links[:, 1]]
-        pointing = np.array([column.casefold() in POINTERS for column in columns], bool)[links[:, 1]]
-        types, pointers, links = links[typing], links[pointing], links[~typing & ~pointing]
-
+    def build(self, source: str, reading: Reading, all_entities: bool = False) -> EntitySet:
+        """Return the graph as an EntitySet. Unless its nodes are `all_entities`, some are folded into their owners."""
+        ids, predicates = np.array([*map(id_of, self._nodes)], object), list(self._predicates)
+        head, predicate, tail = np.frombuffer(self._links, np.int32).reshape(-1, 3).T
+        links = pd.DataFrame(
+            {"head": head, "predicate": pd.Categorical.from_codes(predicate, predicates), "tail": tail}
+        )
+        columns = [*map(column_of_predicate, predicates)]
         literals = [(node, columns[p], value, language) for node, p, value, language in self._literals if value]
-        classes = {kind: local_name(ids[kind]) for kind in np.unique(types[:, 2]) if not ids[kind].startswith("_:")}
-        literals += [(node, "type", classes[kind], "") for node, _, kind in types if kind in classes]
-        literals += [(node, columns[p], ids[to], "") for node, p, to in pointers if not ids[to].startswith("_:")]
-        attributes = pd.DataFrame(literals, columns=["entity", "column", "value", "language"]).astype({"entity": int})
-        relations = pd.Categorical(columns).take(links[:, 1])
-        edges = pd.DataFrame({"head": links[:, 0], "relation": relations, "tail": links[:, 2]})
+        nodes = _Nodes(source, ids, vocabularies.with_restrictions_as_links(links, ids), literals)
+        wanted = nodes.everything if reading.type is None else nodes.of_type(reading.type)
+        asked = ~nodes.everything if reading.type is None else wanted
+        nodes.fold_values(~nodes.everything if all_entities else ~asked)
+        nodes.choose_entities([self._nodes[key] for key in predicates if key in self._nodes and ":" in key], asked)
+        nodes.name_by_iris()
+        if not all_entities:
+            nodes.describe(asked)
+        kept, attributes, edges = nodes.is_entity, nodes.attributes, nodes.edges
 
-        is_entity = np.ones(len(ids), bool)
-        is_entity[pointers[:, 2]] = False
-        is_entity[np.concatenate([links[:, 0], links[:, 2], pointers[:, 0], attributes["entity"]])] = True
-        is_entity[types[:, 2]] = False
-        is_entity[types[np.isin(types[:, 2], [kind for kind in classes if SCHEMA.fullmatch(ids[kind])]), 0]] = False
-        is_entity[
-            [self._nodes[key] for key in [*self._predicates, f"{RDF}nil"] if key in self._nodes and ":" in key]
-        ] = False
-
-        blank = np.array([key.startswith("_:") for key in ids], bool)
-        if blank.any():
-            owned = blank & np.isin(np.arange(len(ids)), links[:, 2])
-            attributes, edges = _inline_blank_nodes(source, attributes, edges, owned)
-            is_entity &= ~owned
-            _name_by_content(ids, attributes, blank & is_entity)
-        unnamed = np.setdiff1d(np.flatnonzero(is_entity & ~blank), attributes["entity"][attributes["column"] == NAME])
-        names = [local_name(key).replace("_", " ") for key in ids[unnamed]]
-        named = pd.DataFrame({"entity": unnamed, "column": NAME, "value": names, "language": ""})
-        attributes = pd.concat([attributes, named]) if len(named) else attributes
-
-        wanted = _of_type(source, reading.type, ids, types)
-        position, present = np.cumsum(is_entity) - 1, {*attributes["column"].unique(), *edges["relation"].unique()}
-        attributes = without_ignored(attributes[is_entity[attributes["entity"]]], "column", reading.ignore)
-        edges = without_ignored(edges[is_entity[edges["head"]] & is_entity[edges["tail"]]], "relation", reading.ignore)
+        position, present = np.cumsum(kept) - 1, {*attributes["column"].unique(), *edges["relation"].unique()}
+        attributes = without_ignored(attributes[kept[attributes["entity"]]], "column", reading.ignore)
+        edges = without_ignored(edges[kept[edges["head"]] & kept[edges["tail"]]], "relation", reading.ignore)
+        records = {
+            "id": ids,
+            "row": 0,
+            "wanted": wanted,
+            "property": nodes.is_property,
+            "mentioned": nodes.is_mentioned,
+        }
         return in_canonical_order(
             source,
             sorted({*columns, *present}),
-            pd.DataFrame({"id": ids[is_entity], "row": 0, "wanted": wanted[is_entity]}),
+            pd.DataFrame(records | {"iri": [resolved(key, source) for key in self._nodes]})[kept],
             attributes.assign(entity=position[attributes["entity"]]),
             edges.assign(head=position[edges["head"]], tail=position[edges["tail"]]),
         )
 
 
-def _column(predicate: str) -> str:
-    """Return the column under which a predicate's values are filed."""
-    if predicate in LIST_LINKS:
-        return ""
-    name = local_name(predicate)
-    return NAME if name.rpartition(":")[2].casefold() in NAMES else name
+class _Nodes:
+    """A graph's nodes on their way to being entities. The methods are called in the order in which they stand."""
 
+    def __init__(
+        self, source: str, ids: np.ndarray, links: pd.DataFrame, literals: list[tuple[int, str, str, str]]
+    ) -> None:
+        self._source, self._ids, self.everything = source, ids, np.ones(len(ids), bool)
+        predicates = links["predicate"].cat
+        columns = np.array([*map(column_of_predicate, predicates.categories)], object)
+        typing = links["predicate"].isin(TYPES).to_numpy()
+        pointing = np.array([column.casefold() in POINTERS for column in columns], bool)[predicates.codes]
+        self._types, self._pointers, self._links = links[typing], links[pointing], links[~typing & ~pointing]
+        self._blank = np.array([key.startswith("_:") for key in ids], bool)
 
-def _of_type(source: str, name: str | None, ids: np.ndarray, types: np.ndarray) -> np.ndarray:
-    """Return a mask of the nodes that have the rdf:type `name`, or of all nodes if it is None."""
-    if name is None:
-        return np.ones(len(ids), bool)
-    classes = np.unique(types[:, 2])
-    chosen = [kind for kind in classes if ids[kind] == name or local_name(ids[kind]).casefold() == name.casefold()]
-    if not chosen:
-        present = ", ".join(sorted(ids[classes])[:20]) or "none"
-        raise InputError(f"{source} has no entity of type '{name}'. Give --type one of its types: {present}.")
-    return np.isin(np.arange(len(ids)), types[np.isin(types[:, 2], chosen), 0])
+        typed, pointers = (each[~self._blank[each["tail"]]] for each in (self._types, self._pointers))
+        classes = {kind: local_name(ids[kind]) for kind in typed["tail"].unique()}
+        literals += [(node, "type", classes[kind], "") for node, kind in zip(typed["head"], typed["tail"], strict=True)]
+        literals += [
+            (node, column_of_predicate(key), ids[to], "") for node, key, to in pointers.itertuples(index=False)
+        ]
+        self.attributes = pd.DataFrame(literals, columns=["entity", "column", "value", "language"]).astype(
+            {"entity": int}
+        )
+        relations = pd.Categorical(columns).take(self._links["predicate"].cat.codes.to_numpy())
+        self.edges = pd.DataFrame({"head": self._links["head"], "relation": relations, "tail": self._links["tail"]})
+        self.is_property = self._typed(PROPERTIES)
+        described = self._mask(self.attributes["entity"][self.attributes["column"] != "type"], self._links["head"])
+        self.is_mentioned = ~described
 
+    def _mask(self, *nodes: np.ndarray | pd.Series | list[int]) -> np.ndarray:
+        return np.bincount(np.concatenate(nodes).astype(int), minlength=len(self._ids)) > 0
 
-def _inline_blank_nodes(
-    source: str, attributes: pd.DataFrame, edges: pd.DataFrame, owned: np.ndarray
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Copy the values and edges of blank nodes to their owners, under dotted names such as address.city."""
-    values, links = defaultdict(list), defaultdict(list)
-    for node, *value in attributes[owned[attributes["entity"]]].itertuples(index=False):
-        values[node].append(value)
-    for head, relation, tail in edges[owned[edges["head"]] | owned[edges["tail"]]].itertuples(index=False):
-        links[head].append((relation, tail))
+    def _typed(self, classes: Collection[str]) -> np.ndarray:
+        kinds = [kind for kind in self._types["tail"].unique() if self._ids[kind] in classes]
+        return self._mask(self._types["head"][self._types["tail"].isin(kinds)])
 
-    def dotted(path: str, name: str) -> str:
-        return ".".join(filter(None, (path, name)))
+    def of_type(self, name: str) -> np.ndarray:
+        return vocabularies.of_type(self._source, name, self._ids, self._types, self._links)
 
-    def reach(owner: int) -> Iterator[tuple[str, int]]:
-        """Yield each blank node under the owner once, by its shortest path, and the entities that they point to."""
-        level, seen = [("", owner)], set()
-        while level:
-            steps = sorted((dotted(path, relation), to) for path, node in level for relation, to in links.get(node, ()))
-            level = []
-            for path, node in steps:
-                if node not in seen:
-                    yield path, node
-                    if owned[node]:
-                        seen.add(node)
-                        level.append((path[:200], node))
+    def fold_values(self, may_fold: np.ndarray) -> None:
+        """Fold in the blank nodes that something points at and, of those that `may_fold`, the nodes that are texts."""
+        self._owned = self._blank & self._mask(self._links["tail"])
+        if may_fold.any() and len(self.edges):
+            self._owned |= may_fold & text_nodes(self.attributes, self.edges, len(self._ids))
+        if self._owned.any():
+            told = self.attributes[~(self._owned[self.attributes["entity"]] & (self.attributes["column"] == "type"))]
+            attributes, self.edges = inlined(self._source, told, self.edges, self._owned)
+            self.attributes = plain_columns(attributes).reset_index(drop=True)
 
-    new_values, new_edges = [], []
-    allowance = MAX_FOLDED * (len(attributes) + len(edges)) + 100_000
-    for owner in [node for node in links if not owned[node]]:
-        for path, node in reach(owner):
-            if owned[node]:
-                new_values += [(owner, dotted(path, column), *rest) for column, *rest in values.get(node, ())]
-            else:
-                new_edges.append((owner, path, node))
-            allowance -= 1 + len(values.get(node, ()))
-        if allowance < 0:
-            raise InputError(f"{source}: many entities share a large tree of blank nodes. Give its root an IRI.")
-    if new_values:
-        attributes = pd.concat([attributes, pd.DataFrame(new_values, columns=attributes.columns)])
-    if new_edges:
-        edges = pd.concat([edges.astype({"relation": object}), pd.DataFrame(new_edges, columns=edges.columns)])
-    return attributes, edges
+    def choose_entities(self, predicates: list[int], asked: np.ndarray) -> None:
+        """Classes and properties are entities if they outnumber the other things, or are `asked` for by type."""
+        ids, links = self._ids, self._links
+        kept = ~self._mask(self._pointers["tail"])
+        kept |= self._mask(links["head"], links["tail"], self._pointers["head"], self.attributes["entity"])
+        kept &= (
+            ~self._owned
+            & ~(self._blank & self.is_mentioned)
+            & ~np.array([key.startswith(BUILT_IN) for key in ids], bool)
+        )
+        built_in = {key for key in ids[self._types["tail"].unique()] if SCHEMA.fullmatch(key)}
+        schema = self._typed(built_in) | self._mask(self._types["tail"], predicates)
+        self._terms = kept & ~self._blank & (self._typed(CLASSES) | self.is_property)
+        things = kept & ~schema & ~self.is_mentioned
+        self._terms &= (self._terms.sum() > things.sum()) | (self._terms & asked).any()
+        cells = self.attributes[self.attributes["column"] == vocabularies.OBSOLETE]
+        obsolete = cells["entity"][cells["value"].isin(["true", "1"])]
+        self.is_entity = (kept & ~schema) | (self._terms & ~self._mask(obsolete))
+        _name_by_content(ids, self.attributes, self._blank & self.is_entity)
+
+    def name_by_iris(self) -> None:
+        """Give an entity with no label the end of its IRI for a name, unless that is a key."""
+        cells = self.attributes
+        joined = cells["column"].isin([NAME, SYNONYM]) & self._terms[cells["entity"]]
+        cells.loc[joined, "value"] = cells["value"][joined].str.replace("_", " ")
+        unnamed = np.flatnonzero(self.is_entity & ~self._blank & ~self._named)
+        if len(unnamed):
+            names = readable_names(self._ids[unnamed])
+            names[self._terms[unnamed]] = [*map(in_words, names[self._terms[unnamed]])]
+            named = pd.DataFrame({"entity": unnamed, "column": NAME, "value": names, "language": ""})
+            self.attributes = pd.concat([cells, named[names != ""]], ignore_index=True)
+
+    @property
+    def _named(self) -> np.ndarray:
+        return self._mask(self.attributes["entity"][self.attributes["column"] == NAME])
+
+    def describe(self, asked: np.ndarray) -> None:
+        """Find the names of the classes that have none. Fold the nodes that are still nameless into their owners."""
+        own = self.is_entity & ~self.is_mentioned & ~self._terms
+        if not (own & ~self._named).any():
+            return
+        kind = self._kinds(own)
+
+        def in_nameless_class() -> np.ndarray:
+            share = pd.Series(self._named[own]).groupby(kind[own]).mean().reindex(kind).to_numpy()
+            return own & ~self._named & (share < NAMED_SHARE)
+
+        self.attributes = with_found_names(self.attributes, np.where(in_nameless_class(), kind, -1))
+        dependent = in_nameless_class() & ~asked
+        holding = self.is_entity & ~self.is_mentioned
+        placed = owners(self.edges[holding[self.edges["head"]] & holding[self.edges["tail"]]], kind, dependent)
+        if len(placed):
+            self.attributes, self.edges = folded(self.attributes, self.edges, placed, len(self._ids))
+            self.is_entity[placed.index] = False
+
+    def _kinds(self, among: np.ndarray) -> np.ndarray:
+        """Number each node's class. An untyped node's is its namespace, with the commonest of its predicates."""
+        typed = self.attributes[self.attributes["column"] == "type"]
+        names = typed.sort_values("value").groupby("entity")["value"].sum().reindex(range(len(self._ids)))
+        untyped = np.flatnonzero(among & names.isna())
+        said = [
+            self.attributes[["entity", "column"]],
+            self.edges[["head", "relation"]].set_axis(["entity", "column"], axis=1),
+        ]
+        used = pd.concat([each.astype({"column": object}) for each in said]).drop_duplicates()
+        used = used.assign(count=used.groupby("column")["entity"].transform("size")).sort_values(["count", "column"])
+        usual = (
+            used.drop_duplicates("entity", keep="last").set_index("entity")["column"].reindex(untyped, fill_value="")
+        )
+        spaces = namespaces(pd.Series(self._ids[untyped], untyped, object))
+        return pd.factorize(names.astype(object).fillna(spaces + " " + usual).fillna(""))[0]
 
 
 def _name_by_content(ids: np.ndarray, attributes: pd.DataFrame, ownerless: np.ndarray) -> None:

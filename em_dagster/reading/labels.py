@@ -21,8 +21,8 @@ from em_dagster.reading.database import read_table
 from em_dagster.reading.documents import json_records
 from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.frames import numbered, read_parquet
-from em_dagster.reading.graphs import local_name
 from em_dagster.reading.grids import read_grid
+from em_dagster.reading.iris import id_of, local_name
 from em_dagster.reading.layouts import is_split, split_pairs
 from em_dagster.reading.sources import JSON, PARQUET, Source
 from em_dagster.reading.triples import numbering, tab_rows
@@ -166,6 +166,8 @@ def _read_pairs(
         raw = _from_table(name, numbered(pd.DataFrame(records or None, columns=None if records else COLUMNS)))
     elif kind(source) in rdf.FORMATS:
         raw = _from_rdf(source)
+        own = {iri: key for side in (left, right) for key, iri in side.full_iris.items()}
+        raw[COLUMNS[:2]] = raw[COLUMNS[:2]].map(lambda iri: own.get(iri, iri))
         left_ids, right_ids = pd.Index(left.ids), pd.Index(right.ids)
         fits = raw["left_id"].isin(left_ids) & raw["right_id"].isin(right_ids)
         backwards = ~fits & raw["left_id"].isin(right_ids) & raw["right_id"].isin(left_ids)  # sameAs is symmetric
@@ -202,7 +204,7 @@ def _from_rdf(path: Path) -> pd.DataFrame:
     rows = []
     cells: dict[str, dict[str, str]] = defaultdict(dict)
     for quad in rdf.quads(path):
-        subject, value = (getattr(term, "value", "") for term in (quad.subject, quad.object))
+        subject, value = (id_of(getattr(term, "value", "")) for term in (quad.subject, quad.object))
         predicate = local_name(quad.predicate.value)
         if predicate in LINKS:
             rows.append((subject, value, LINKS[predicate]))

@@ -15,6 +15,7 @@ from em_dagster.core.errors import InputError
 from em_dagster.core.files import BLOCK, kind, opened
 from em_dagster.core.limits import MAX_DEPTH, check_unpacked
 from em_dagster.reading.graphs import GraphBuilder
+from em_dagster.reading.iris import BASE
 
 FORMATS = {
     ".nt": RdfFormat.N_TRIPLES,
@@ -23,11 +24,20 @@ FORMATS = {
     ".trig": RdfFormat.TRIG,
     ".rdf": RdfFormat.RDF_XML,
     ".owl": RdfFormat.RDF_XML,
+    ".owx": RdfFormat.RDF_XML,
     ".xml": RdfFormat.RDF_XML,
     ".jsonld": RdfFormat.JSON_LD,
     ".json": RdfFormat.JSON_LD,
 }
-BASE = "file:///"  # for relative IRIs; not the file's path, or moving the file would change its ids
+XML = re.compile(rb"\s*<(\?xml|!|[\w:.-]+\s)")  # Turtle may start with < too, but an IRI has no space
+OTHER_SYNTAXES = {
+    "OWL/XML": re.compile(
+        rb"(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*+(?:\[.*?\])?\s*>)*+<(?:\w+:)?Ontology\s", re.DOTALL
+    ),
+    "OWL's functional syntax": re.compile(rb"(?:\s|#[^\n]*+)*+(?:Prefix|Ontology)\s*\("),
+    "OWL's Manchester syntax": re.compile(rb"(?:\s|#[^\n]*+)*+(?:Prefix|Ontology): "),
+}
+OPENING = 2**16  # bytes of a file that tell its syntax
 BOM = b"\xef\xbb\xbf"
 ENTITY = re.compile(rb"""<!ENTITY[\s%]*+([^\s<]++)\s*+(["'])([^<]*?)\2""")
 REFERENCE = re.compile(rb"&([^\s&;]++);")
@@ -37,8 +47,9 @@ NESTED = re.compile(rb'(?:<<(?:[^<>"]|<[^<>]*+>)*+){%d}<<' % MAX_DEPTH)
 
 def quads(path: Path, one_of_many: bool = False) -> Iterator[Quad]:
     """Yield an RDF file's quads. If it is `one_of_many`, its blank nodes are renamed so that files cannot clash."""
-    syntax = FORMATS[kind(path)]
     with opened(path) as stream:
+        syntax = _syntax(path, stream.read(OPENING).removeprefix(BOM))
+        stream.seek(0)
         {RdfFormat.RDF_XML: _check_entities, RdfFormat.JSON_LD: _check_depth}.get(syntax, _check_nesting)(path, stream)
         stream.seek(0)
         if stream.read(len(BOM)) != BOM:
@@ -51,6 +62,17 @@ def quads(path: Path, one_of_many: bool = False) -> Iterator[Quad]:
             if "context" in error.msg.lower():
                 remedy = "Nothing is fetched from the network, so put the @context in the file itself."
             raise InputError(f"{path} is not valid {syntax.name}: {error.msg.rstrip('.')}. {remedy}") from None
+
+
+def _syntax(path: Path, opening: bytes) -> RdfFormat:
+    """Return the syntax of the file's extension. Ontologies are published as .owl in any."""
+    if FORMATS[kind(path)] != RdfFormat.RDF_XML:
+        return FORMATS[kind(path)]
+    for name in (name for name, sign in OTHER_SYNTAXES.items() if sign.match(opening)):
+        raise InputError(
+            f"{path} is in {name}, which is not read. Save it as RDF/XML or Turtle, with Protégé or ROBOT."
+        )
+    return RdfFormat.TURTLE if kind(path) == ".owl" and not XML.match(opening) else RdfFormat.RDF_XML
 
 
 def _check_entities(path: Path, stream: IO[bytes]) -> None:

@@ -25,6 +25,7 @@ from em_dagster.reading.frames import ArrowTable, from_arrow, numbered, read_par
 from em_dagster.reading.grids import SKIPPED, read_grid
 from em_dagster.reading.layouts import layout_of, layout_records
 from em_dagster.reading.markup import xml_records
+from em_dagster.reading.obo import read_obo
 from em_dagster.reading.parts import check_exists, files_of, partition_values, root_of, unzipped
 from em_dagster.reading.sheets import SPREADSHEETS
 from em_dagster.reading.tables import from_frame, from_records, is_ignored
@@ -60,8 +61,10 @@ def read_source(source: Source, side: Side, reading: Reading) -> EntitySet:
     if source.is_dir() and layout_of(source):
         return from_records(str(source), layout_records(source, side, reading.encoding), reading)
     if source.is_dir() and (any(source.glob("ent_ids_?")) or any(source.glob("rel_triples_?"))):
-        return read_layout(source, side, reading.encoding).build(str(source), reading)
+        return read_layout(source, side, reading.encoding).build(str(source), reading, all_entities=True)
     files = [source] if source.is_file() else _parts(source)
+    if kind(source) == ".obo" and source.is_file():
+        return read_obo(source, reading.encoding).build(str(source), reading)
     if all(map(_is_rdf, files)):
         return rdf.read_rdf(*files).build(str(source), reading)
     parts = [_rows(file, reading) for file in files]
@@ -98,7 +101,7 @@ def _rows(path: Path, reading: Reading) -> pd.DataFrame | Numbered:
         if "id" in text.partition("\n")[0].strip().casefold().split("\t"):  # a spreadsheet's "save as text"
             return read_grid(path, ["id"], reading.encoding)
         return line_records(text)
-    known = ", ".join([*KNOWN, ".zip"])
+    known = ", ".join([*KNOWN, ".obo", ".zip"])
     raise InputError(f"{path}: its extension does not tell its format. Rename it to end in one of {known}.")
 
 
@@ -166,8 +169,8 @@ def check_settings_apply(left: EntitySet, right: EntitySet, settings: Settings) 
                 f"Neither {left.source} nor {right.source} has a column '{name}' to ignore. "
                 f"Give --ignore one of {', '.join(columns[:50])}."
             )
-    if settings.type and not (left.is_graph or right.is_graph):
-        raise InputError(f"{left.source} and {right.source} are tables, which have no rdf:type. Leave out --type.")
+    if settings.type and not (left.from_graph or right.from_graph):
+        raise InputError("The sources are tables, which have no rdf:type. Leave out --type.")
     for entities, kind_wanted in ((left, settings.left_type), (right, settings.right_type)):
         if kind_wanted and not entities.is_graph:
             raise InputError(f"{entities.source} is a table, which has no rdf:type. Leave out its type.")

@@ -12,7 +12,8 @@ from em_dagster.config.settings import Side
 from em_dagster.core.errors import InputError
 from em_dagster.core.files import read_text
 from em_dagster.reading.cells import as_text
-from em_dagster.reading.graphs import TYPES, GraphBuilder
+from em_dagster.reading.graphs import GraphBuilder
+from em_dagster.reading.vocabularies import TYPES
 
 HEADERS = [("subject", "predicate", "object"), ("head", "relation", "tail"), ("s", "p", "o")]
 QUOTED = re.compile(r'"(.*)"(?:@([A-Za-z]+)[\w-]*|\^\^.*)?', re.DOTALL)

@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.special import expit
 
 from em_dagster.reading.entities import EntitySet
-from em_dagster.reading.graphs import local_name
+from em_dagster.reading.iris import local_name
 from em_dagster.resolving.matches import by_id
 from em_dagster.scoring.weights import BASE_RATE
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import re
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 from xml.sax.saxutils import quoteattr
@@ -12,29 +13,43 @@ from xml.sax.saxutils import quoteattr
 import pandas as pd
 import yaml
 
+from em_dagster.reading.entities import EntitySet
+
 SAME_AS = "http://www.w3.org/2002/07/owl#sameAs"
 ALIGNMENT = "http://knowledgeweb.semanticweb.org/heterogeneity/alignment#"
-ABSOLUTE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|urn:|mailto:|tag:")
+ABSOLUTE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|(?i:urn|mailto|tag|doi|did|ark|info|hdl|geo|tel|ni|ipfs):")
+ANY_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:\S+$")  # an IRI in a graph. In a table, sku:12 is none
 FORBIDDEN = re.compile(r'[\x00-\x20\x7f<>"{}|^`\\]|%(?![0-9A-Fa-f]{2})')
-ARITY = {"one-to-one": "??", "many-to-one": "*?", "one-to-many": "?*", "many-to-many": "**"}
+# The first sign is ? if a left entity has at most one partner, as in the Alignment API and AgreementMakerLight.
+ARITY = {"one-to-one": "??", "many-to-one": "?*", "one-to-many": "*?", "many-to-many": "**"}
 JUSTIFICATION = {
     "label": "semapv:UnspecifiedMatching",
+    "rule": "semapv:UnspecifiedMatching",
     "model": "semapv:CompositeMatching",
     "judge": "semapv:CompositeMatching",
 }
 
 
-def as_iri(key: str, side: str) -> str:
-    """Return the id as an IRI. One that is no IRI, such as a table's, becomes urn:em-dagster:SIDE:ID."""
-    if ABSOLUTE.match(key):
-        return FORBIDDEN.sub(lambda found: quote(found[0], safe=""), key)
-    return f"urn:em-dagster:{side}:{quote(key, safe='')}"
+def with_iris(matches: pd.DataFrame, left: EntitySet, right: EntitySet) -> pd.DataFrame:
+    """Return the matches with IRIs for ids. An id that is none, such as a table's, becomes urn:em-dagster:SIDE:ID."""
+
+    def iris(side: str, records: EntitySet) -> list[str]:
+        resolved, of_graph = records.full_iris, records.from_graph
+        return [
+            FORBIDDEN.sub(lambda found: quote(found[0], safe=""), resolved.get(key, key))
+            if ABSOLUTE.match(key) or (of_graph and ANY_SCHEME.match(key))
+            else f"urn:em-dagster:{quote(source, safe='')}:{quote(key, safe='')}"
+            for key, source in zip(matches[f"{side}_id"], sources(side), strict=True)
+        ]
+
+    def sources(side: str) -> Iterable[str]:
+        return matches.get(f"{side}_source", ["left" if left is right else side] * len(matches))
+
+    return matches.assign(left_id=iris("left", left), right_id=iris("right", right))
 
 
 def _iris(matches: pd.DataFrame) -> list[tuple[str, str]]:
-    return [
-        (as_iri(a, "left"), as_iri(b, "right")) for a, b in zip(matches["left_id"], matches["right_id"], strict=True)
-    ]
+    return list(zip(matches["left_id"], matches["right_id"], strict=True))
 
 
 def write_same_as(matches: pd.DataFrame, path: Path) -> None:
@@ -64,7 +79,7 @@ def write_sssom(matches: pd.DataFrame, path: Path) -> None:
     def curie(iri: str) -> str:
         iri = quote(iri, safe="%/:?#@!$&'()*+,;=")  # SSSOM takes URIs, which are ASCII
         space = re.match(r"[^/]*//[^/#]*[/#]|[^:]*:", iri)
-        assert space, "as_iri gives absolute IRIs"
+        assert space, "with_iris gives absolute IRIs"
         return f"{prefixes.setdefault(space[0], f'ns{len(prefixes) + 1}')}:{iri[space.end() :]}"
 
     rows = [

@@ -61,6 +61,7 @@ class Result:
     sampled: Callable[[int], Sample]  # from a seed
     labels: Labels
     sources: list[str]
+    linked: Callable[[], pd.DataFrame] | None = None  # the matches by IRI, if a source is a graph
     job: str = ""  # its name in a home
     explainer: Callable[[object, object], Explanation] | None = None
     ids: FrameIds = field(default_factory=lambda: FrameIds({}))
@@ -131,8 +132,8 @@ class Result:
             in_threads(call, writers)
             page = report_html(self.sources, self.frames, self.columns, self.metrics, self.review, self.job)
             (stage / "report.html").write_text(page, "utf-8")
-            if "relations" in self.frames:  # one side is a graph
-                write_same_as(matches := self.frames["matches"], stage / "matches.nt")
+            if self.linked:
+                write_same_as(matches := self.linked(), stage / "matches.nt")
                 write_sssom(matches, stage / "matches.sssom.tsv")
                 write_alignment(matches, self.metrics["cardinality"], stage / "alignment.rdf")
             return [Path(out, path.name) for path in sorted(stage.iterdir())]

@@ -19,7 +19,7 @@ from em_dagster.core.strings import arrow, joined_runs, joined_with
 from em_dagster.fields.catalogue import TYPES
 from em_dagster.graphs.neighbours import adjacency
 from em_dagster.reading.entities import EntitySet
-from em_dagster.reading.graphs import local_name
+from em_dagster.reading.iris import local_name
 from em_dagster.scoring.pairs import confident
 from em_dagster.scoring.weights import FieldEvidence
 from em_dagster.text.terms import Terms

@@ -19,6 +19,7 @@ FINDINGS = {
     BASE_RATE: "how rare a match is among pairs like this one",
     "wording": "the words that the two share and lack",
     "meaning": "how alike the encoder finds the two",
+    "types": "types that matches do not have together",
     "neighbours": "the neighbours that are matched with each other",
 }
 
@@ -70,6 +71,7 @@ def grouped_weights(
         BIAS: BASE_RATE,
         BASE_RATE: BASE_RATE,
     }
+    groups["types in conflict"] = "types"
     groups |= dict.fromkeys(MEANING, "meaning") | dict.fromkeys(structure, "neighbours")
     each = model.contributions(evidence)
     return each.T.groupby([groups.get(name, "wording") for name in each], sort=False).sum().T

@@ -63,8 +63,12 @@ def confident(ranked: pd.DataFrame) -> pd.DataFrame:
 
 
 def of_one_kind(pairs: pd.DataFrame, left: EntitySet, right: EntitySet) -> pd.DataFrame:
-    """Keep the pairs with both entities inside the job's type, or both outside: those are aligned as neighbours."""
-    return pairs[left.wanted[pairs["left"]] == right.wanted[pairs["right"]]].reset_index(drop=True)
+    """Keep the pairs with both entities inside the job's type, or both outside: those are aligned as neighbours.
+
+    An ontology's property is only paired with another.
+    """
+    a, b = (side.wanted + 2 * np.asarray(side.records.get("property", 0)) for side in (left, right))
+    return pairs[a[pairs["left"]] == b[pairs["right"]]].reset_index(drop=True)
 
 
 def with_pairs(ranked: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,9 +13,8 @@ from scipy.special import expit
 from em_dagster.blocking.lexical import lexical_candidates
 from em_dagster.comparing.columns import align_columns
 from em_dagster.comparing.tokens import record_evidence
-from em_dagster.core.errors import InputError
 from em_dagster.core.strings import categorical
-from em_dagster.reading.entities import EntitySet, in_canonical_order
+from em_dagster.reading.entities import TEXTS, EntitySet, in_canonical_order
 from em_dagster.scoring.linear import TEXT_START, Linear
 from em_dagster.scoring.pairs import confident
 from em_dagster.text.terms import terms_of
@@ -24,9 +24,7 @@ PROBES = 2000  # records of a source that are matched with the earlier ones, to 
 
 def pooled(names: Sequence[str], *sources: EntitySet) -> EntitySet:
     """Return the sources as one set, whose records have a `source`. Each column keeps its first source's name."""
-    for source in sources:
-        if len(source.edges):
-            raise InputError(f"{source.source} is a graph with edges, and dedupe takes tables. Use em-dagster match.")
+    sources = tuple(_as_table(source) if source.is_graph else source for source in sources)
     parts = [
         source.records.assign(source=categorical(np.full(len(source), at), np.array(names, object)))
         for at, source in enumerate(sources)
@@ -45,6 +43,19 @@ def pooled(names: Sequence[str], *sources: EntitySet) -> EntitySet:
         )
         aliases |= renamed
     return replace(whole, aliases=aliases, skipped_lines=sum(source.skipped_lines for source in sources))
+
+
+def _as_table(graph: EntitySet) -> EntitySet:
+    """Return a graph's entities of the job's type as records, with a column for each relation that they start."""
+    edges, names = graph.edges, np.where(graph.names == "", graph.ids, graph.names)
+    linked = {"entity": edges["head"], "column": edges["relation"].astype(object), "value": names[edges["tail"]]}
+    cells = pd.concat([graph.attributes.astype(dict.fromkeys(TEXTS, object)), pd.DataFrame(linked).assign(language="")])
+    cells = cells[graph.wanted[cells["entity"]]].assign(entity=lambda own: (np.cumsum(graph.wanted) - 1)[own["entity"]])
+    shape = json.dumps(sorted(cells["column"].unique()))
+    records = graph.records[graph.wanted].assign(
+        document=pd.Categorical([shape]).take(np.zeros(graph.wanted.sum(), int))
+    )
+    return in_canonical_order(graph.source, graph.columns, records, cells)
 
 
 def _renames(source: EntitySet, pool: EntitySet) -> dict[str, str]:

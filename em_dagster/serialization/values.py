@@ -12,12 +12,19 @@ from em_dagster.core.strings import arrow, found_in, objects
 from em_dagster.reading.entities import NAME, EntitySet, codes_and_texts
 
 MAX_CHARACTERS = 2000  # in one entity's text: more than an encoder reads
+TERMS = ["Class", "Concept", "ObjectProperty", "DatatypeProperty", "Property"]
 MAX_VALUES = 50  # written for one entity; a hub's first few already fill its text
 PROSE_CHARACTERS = 100  # a column whose values average more is a description
 
 
 def column_order(entities: EntitySet) -> list[str]:
-    """Return the columns with the name or most informative first and descriptions last, whatever the file's order."""
+    """Return the columns with the name or most informative first and descriptions last, whatever the file's order.
+
+    The terms of an ontology or a thesaurus have only their names: definitions would set one side apart.
+    """
+    cells = entities.attributes
+    if entities.is_graph and 2 * cells["value"][cells["column"] == "type"].isin(TERMS).sum() > len(entities):
+        return [NAME]
     (code, values), by_column = codes_and_texts(entities.attributes["value"]), entities.rows_by_column()
     lengths, names = np.asarray(pc.utf8_length(values)), sorted(by_column)
     length = pd.Series([lengths[code[by_column[name]]].mean() for name in names], names, float)

@@ -15,6 +15,7 @@ from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.labels import Labels, labels_from
 from em_dagster.reporting.exports import joined_clusters, joined_matches, merged
 from em_dagster.reporting.fields import field_figures, field_table, warnings
+from em_dagster.reporting.links import with_iris
 from em_dagster.reporting.result import Result
 from em_dagster.reporting.review import Review, review
 from em_dagster.resolving.clusters import Clusters
@@ -76,7 +77,11 @@ def gather_result(
     sources = list(dict.fromkeys([left.source, right.source]))
     ranked = cache(partial(ranking, left, right, training, pairs))
     sampled = partial(Sample.of, left, records.other, resolution.pairs, resolution.groups)
-    return Result(tables, training.columns, cache(metrics), ranked, cache(doubtful), sampled, records.labels, sources)
+    of_graph = any(side.from_graph for side in records.sides)
+    linked = partial(with_iris, resolution.matches, left, right) if of_graph else None
+    return Result(
+        tables, training.columns, cache(metrics), ranked, cache(doubtful), sampled, records.labels, sources, linked
+    )
 
 
 def _field_table(outputs: StageOutputs) -> pd.DataFrame:

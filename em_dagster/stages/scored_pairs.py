@@ -8,17 +8,19 @@ from functools import partial
 import pandas as pd
 
 from em_dagster.blocking.dense import DenseNeighbours
-from em_dagster.blocking.search import pair_indices
+from em_dagster.blocking.search import pair_indices, union
 from em_dagster.comparing.columns import align_columns
+from em_dagster.graphs.translation import translations
 from em_dagster.reading.labels import without_corrections
 from em_dagster.scoring.deduplication import deduplication_training
-from em_dagster.scoring.pairs import confident, of_one_kind, with_pairs
+from em_dagster.scoring.pairs import confident, labels_of, of_one_kind, with_pairs
 from em_dagster.scoring.scorer import FirstPass, Training, score, train
 from em_dagster.scoring.weights import FieldWeights, fit_weights
 from em_dagster.stages.candidate_index import search_vectors
 from em_dagster.stages.comparison import Comparison, informative
 from em_dagster.text.terms import terms_of
 
+NEW_ROUNDS = 3  # for the new entities of a reused graph model
 ALIGNING = 300  # matches that are enough to see which columns correspond
 
 
@@ -37,7 +39,10 @@ def score_across(comparison: Comparison, first: FirstPass, dense: DenseNeighbour
     if previous.folder:
         nearest = of_one_kind(previous.with_new_records(dense.pairs), records.left, records.right)
         found = pd.concat([first.ranked, nearest, records.labels.pairs, joined], join="inner")
-        training = previous.extended(found, partial(comparison.evidence, first.weights, dense))
+        if comparison.fields.graphs:
+            training = _extended_over_rounds(comparison, first, dense, found)
+        else:
+            training = previous.extended(found, partial(comparison.evidence, first.weights, dense))
         return scored_by(comparison, replace(training, scorer=replace(training.scorer, cardinality=first.cardinality)))
     dense = informative(dense, first)
     ranked = with_pairs(first.ranked, of_one_kind(dense.pairs, records.left, records.right))
@@ -45,6 +50,30 @@ def score_across(comparison: Comparison, first: FirstPass, dense: DenseNeighbour
     if not comparison.wording:
         training = replace(training, columns=_aligned_columns(comparison, first.ranked))
     return scored_by(comparison, training)
+
+
+def _extended_over_rounds(
+    comparison: Comparison, first: FirstPass, dense: DenseNeighbours, found: pd.DataFrame
+) -> Training:
+    """Add the new entities' pairs to a reused graph model. Its matches anchor them, and then they anchor each other."""
+    previous, labels, matcher = (
+        comparison.previous,
+        comparison.records.labels.pairs,
+        comparison.graph_matcher(first, dense),
+    )
+    carried = previous.carried(previous.stored(pd.DataFrame, "run/scored"))
+    ranked = with_pairs(carried, found)
+    translated = translations(matcher.terms, confident(ranked)) if matcher.collective else None
+    for _ in range(NEW_ROUNDS if matcher.collective and any(map(len, previous.fresh)) else 1):
+        anchored = matcher.anchored(ranked, translated)
+        found = union(
+            pair_indices(found),
+            pair_indices(previous.with_new_records(matcher.next_candidates(ranked, anchored, labels))),
+        )
+        training = previous.extended(found, partial(matcher.evidence, ranked, anchored))
+        probability = training.scorer.probability(training.pairs, training.evidence, labels_of(training.pairs, labels))
+        ranked = training.pairs.assign(probability=probability).sort_values(["left", "right"], ignore_index=True)
+    return training
 
 
 def scored_by(comparison: Comparison, training: Training) -> ScoredPairs:

@@ -16,8 +16,8 @@ from em_dagster.config.settings import SIDES
 from em_dagster.core.errors import InputError
 from em_dagster.reading.documents import Numbered
 from em_dagster.reading.entities import EntitySet
-from em_dagster.reading.graphs import local_name
 from em_dagster.reading.grids import read_grid
+from em_dagster.reading.iris import local_name
 from em_dagster.reading.labels import Labels, read_labels
 from em_dagster.reading.layouts import SPLITS, grid_records, layout_records
 from em_dagster.reading.sources import read_source

@@ -12,7 +12,7 @@ import pyarrow as pa
 from em_dagster.core.arrays import places_among_equals
 from em_dagster.core.hashing import hashes, mixed
 from em_dagster.core.strings import matching, objects
-from em_dagster.reading.entities import NAME, EntitySet, codes_and_texts
+from em_dagster.reading.entities import NAME, SYNONYM, EntitySet, codes_and_texts
 from em_dagster.text.normal_forms import normal_cells, places_in_lists
 from em_dagster.text.tokens import token_counts
 
@@ -118,8 +118,8 @@ def comparable(entities: EntitySet, other: EntitySet) -> EntitySet:
 
 def _short_columns(column: np.ndarray, names: pa.Array, code: np.ndarray, texts: pa.Array, by_name: bool) -> np.ndarray:
     """Mark the columns that identify their entity: the name in a graph, and in a table all but its descriptions."""
-    if by_name and (named := objects(names) == NAME)[column].any():
-        return named
+    if by_name and (objects(names) == NAME)[column].any():
+        return np.isin(objects(names), [NAME, SYNONYM])
     measured = places_among_equals(column) < LENGTH_SAMPLE
     at, used = pd.factorize(code[measured])
     lengths = token_counts(texts.take(used))[0].sum(axis=1)[at]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -86,6 +87,7 @@ class Terms:
     idf: np.ndarray  # each token's inverse document frequency
     grams: np.ndarray
     gram_idf: np.ndarray
+    graphs: bool  # whether there are two sides, and both are graphs
 
     @property
     def right(self) -> SideTerms:
@@ -149,6 +151,16 @@ class Terms:
             return present(found)
 
         return [*map(of, self.sides)]
+
+    def derived(self, build: Callable[[Terms], T]) -> T:
+        """Return what this function makes of the terms. It is called only once."""
+        if build not in self._derived:
+            self._derived[build] = build(self)
+        return self._derived[build]
+
+    @cached_property
+    def _derived(self) -> dict[object, Any]:
+        return {}
 
     def build_for_evidence(self) -> None:
         """Build now, and on all cores, what token evidence would build one by one on first use."""
@@ -242,8 +254,11 @@ def _terms_from(
         return SideTerms(cells[at], filled, words[at], short[at], normalise(own))
 
     left, *right = each_side(side_terms)
+    graphs = bool(right) and all(entities.is_graph for entities, _, _ in given)
     values, word_idf = pd.DataFrame({"text": column_of(texts)}), idf(WORDS, vocabulary, list(words))
-    return Terms(left, right[0] if right else None, records, values, text_words, vocabulary, word_idf, grams, gram_idf)
+    return Terms(
+        left, right[0] if right else None, records, values, text_words, vocabulary, word_idf, grams, gram_idf, graphs
+    )
 
 
 def _words(cells: pd.DataFrame, size: int, text_words: sparse.csr_array) -> tuple[sparse.csr_array, sparse.csr_array]:

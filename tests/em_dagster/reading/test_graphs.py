@@ -7,7 +7,7 @@ import rdflib
 
 from em_dagster import InputError
 from em_dagster.config.matching import Reading
-from em_dagster.reading.graphs import local_name
+from em_dagster.reading.iris import local_name
 from em_dagster.reading.labels import read_labels
 from em_dagster.reading.sources import read_source
 from tests.worlds import contents, facts

@@ -19,6 +19,7 @@ from em_dagster.reading.ownership import folded, inlined, owners, plain_columns,
 from em_dagster.reading.tables import without_ignored
 from em_dagster.reading.vocabularies import BUILT_IN, CLASSES, POINTERS, PROPERTIES, SCHEMA, TYPES, column_of_predicate
 
+MOST_ROOTS = 8  # nameless classes that are tried as owners
 NAMED_SHARE = 0.3  # of a class's nodes that must have a name, for the class to be one of named things
 
 
@@ -178,11 +179,28 @@ class _Nodes:
             share = pd.Series(self._named[own]).groupby(kind[own]).mean().reindex(kind).to_numpy()
             return own & ~self._named & (share < NAMED_SHARE)
 
-        self.attributes = with_found_names(self.attributes, np.where(in_nameless_class(), kind, -1))
-        dependent = in_nameless_class() & ~asked
-        holding = self.is_entity & ~self.is_mentioned
-        placed = owners(self.edges[holding[self.edges["head"]] & holding[self.edges["tail"]]], kind, dependent)
-        if len(placed):
+        def with_names(by_values_alone: bool) -> pd.DataFrame:
+            return with_found_names(self.attributes, np.where(in_nameless_class(), kind, -1), by_values_alone)
+
+        self.attributes = with_names(False)
+        guessed, nameless = with_names(True), in_nameless_class()
+        nameable = self._mask(guessed["entity"][guessed["column"] == NAME])
+        protected = np.isin(kind, kind[nameless & nameable])
+        facts = np.bincount(
+            np.r_[self.attributes["entity"], self.edges["head"], self.edges["tail"]], minlength=len(kind)
+        )
+        self._fold(kind, (own | self._terms) & (~nameless | asked), nameless & ~protected & ~asked, facts)
+        # Where no class of a group has a sure name, the one that most is said of owns the others.
+        waiting = nameless & ~asked
+        for best in pd.Series(facts[waiting]).groupby(kind[waiting]).mean().nlargest(MOST_ROOTS).index:
+            waiting &= self.is_entity
+            roots, waiting = waiting & (kind == best), waiting & (kind != best)
+            self._fold(kind, roots, waiting, np.where(protected & waiting, facts.max() + 1, facts))
+        own &= self.is_entity
+        self.attributes = with_names(True)
+
+    def _fold(self, kind: np.ndarray, roots: np.ndarray, dependent: np.ndarray, facts: np.ndarray) -> None:
+        if roots.any() and dependent.any() and len(placed := owners(self.edges, kind, roots, dependent, facts)):
             self.attributes, self.edges = folded(self.attributes, self.edges, placed, len(self._ids))
             self.is_entity[placed.index] = False
 

@@ -21,10 +21,11 @@ WORDED = 0.8  # the share of a name's values that start with a word, and are no 
 TELLING, TELLING_IF_NAMING = 0.6, 0.1
 
 
-def with_found_names(attributes: pd.DataFrame, kind: np.ndarray) -> pd.DataFrame:
+def with_found_names(attributes: pd.DataFrame, kind: np.ndarray, by_values_alone: bool) -> pd.DataFrame:
     """Return the attributes with each class's naming columns filed under NAME.
 
-    `kind` numbers each node's class, and is -1 where that has names already.
+    `kind` numbers each node's class, and is -1 where that has names already. A column must call itself a name or a
+    title, unless names are found `by_values_alone`.
     """
     own = attributes[kind[attributes["entity"]] >= 0]
     if not len(own):
@@ -46,7 +47,9 @@ def with_found_names(attributes: pd.DataFrame, kind: np.ndarray) -> pd.DataFrame
     possible = columns[
         (columns["words"] <= LONGEST) & (columns["worded"] >= WORDED) & ~columns["column"].str.contains(NEVER)
     ]
-    enough = possible[possible["telling"] >= np.where(possible["naming"], TELLING_IF_NAMING, TELLING)]
+    enough = possible[
+        possible["telling"] >= np.where(possible["naming"], TELLING_IF_NAMING, TELLING if by_values_alone else np.inf)
+    ]
     best = enough.sort_values(["naming", "telling", "column"]).drop_duplicates("kind", keep="last")
     # A work's titles are often spread over several predicates: the original, the translated, the uniform.
     titles = possible[possible["column"].str.split(".").str[0].str.contains("(?i)tit[lre]")]

@@ -48,11 +48,14 @@ def plain_columns(attributes: pd.DataFrame) -> pd.DataFrame:
     return attributes.assign(column=attributes["column"].map(names))
 
 
-def owners(edges: pd.DataFrame, kind: np.ndarray, dependent: np.ndarray) -> pd.DataFrame:
-    """Return, by node, the owner of each `dependent` one that belongs to one entity, and the path from that.
+def owners(
+    edges: pd.DataFrame, kind: np.ndarray, roots: np.ndarray, dependent: np.ndarray, facts: np.ndarray
+) -> pd.DataFrame:
+    """Return, by node, the owner of each `dependent` one that belongs to one of the `roots`, and the path from that.
 
     `kind` numbers each node's class. A class is owned by way of one relation, in either direction, if nearly each of
     its nodes has one owner that way, and an owner has few. The nodes that were just placed then own further ones.
+    Nodes with more `facts` than their owner are owned only one to one: an author does not own her books.
     """
     near = edges[dependent[edges["head"]] | dependent[edges["tail"]]].astype({"relation": object})
     steps = pd.concat(
@@ -62,17 +65,16 @@ def owners(edges: pd.DataFrame, kind: np.ndarray, dependent: np.ndarray) -> pd.D
         ]
     )
     steps, sizes = steps[dependent[steps["node"]]], np.bincount(kind[dependent], minlength=kind.max(initial=0) + 1)
-    roots = steps["by"][~dependent[steps["by"]]].unique()
-    placed = pd.DataFrame({"owner": roots, "path": ""}, index=roots)
+    first = steps["by"][roots[steps["by"]]].unique()
+    placed = pd.DataFrame({"owner": first, "path": ""}, index=first)
     for _ in range(DEEPEST):
         found = steps[~steps["node"].isin(placed.index)].join(placed, "by", "inner")
         found = found.assign(kind=kind[found["node"]]).drop_duplicates(["node", "step", "owner"])
         found = found[~found.duplicated(["node", "step"], keep=False)]
-        way = found.groupby(["kind", "step"])
+        way = found.assign(surplus=facts[found["node"]] - facts[found["owner"]]).groupby(["kind", "step"])
+        most = np.where(way["surplus"].transform("mean") > 0, 1 / MOSTLY, MOST_OWNED)
         count, holders = way["node"].transform("size"), way["owner"].transform("nunique")
-        found = found.assign(each=count / holders)[
-            (count >= MOSTLY * sizes[found["kind"]]) & (count <= MOST_OWNED * holders)
-        ]
+        found = found.assign(each=count / holders)[(count >= MOSTLY * sizes[found["kind"]]) & (count <= most * holders)]
         found = found.sort_values(["each", "step", "path"]).drop_duplicates("node").set_index("node")
         if not len(found):
             break

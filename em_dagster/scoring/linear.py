@@ -24,11 +24,11 @@ GRAPH_PRIOR = {"neighbours shared": 4.0, "facts shared": 4.0, "translation": 3.0
 # What nearly rules out two graph entities, whatever else they share. The last two are in log-odds already.
 CONFLICTS = {
     "numerals in conflict": -10.0,
-    "types in conflict": -10.0,
-    "values in conflict": -3.5,
-    "links in conflict": -3.5,
+    "types in conflict": -17.0,
+    "values in conflict": -5.0,
+    "links in conflict": -5.0,
 }
-GRAPH_NAMES = {"same name": 6.0, "difference": 1.0}  # an equal name counts beyond its letters
+GRAPH_NAMES = {"same name": 3.0, "difference": 1.0}  # an equal name counts beyond its letters
 # With too few rows to learn from, what differs on both sides counts against: it tells two firms at one address
 # apart, or two models of one drill. The start is milder, because in some sources every true pair differs so.
 PRIOR = TEXT_START | GRAPH_PRIOR | {BIAS: -6.5, "words in conflict": -3.0, "codes in conflict": -5.5}

@@ -15,6 +15,7 @@ from em_dagster.comparing.columns import align_columns
 from em_dagster.comparing.tokens import record_evidence
 from em_dagster.core.strings import categorical
 from em_dagster.reading.entities import TEXTS, EntitySet, in_canonical_order
+from em_dagster.reading.iris import local_name
 from em_dagster.scoring.linear import TEXT_START, Linear
 from em_dagster.scoring.pairs import confident
 from em_dagster.text.terms import terms_of
@@ -47,7 +48,8 @@ def pooled(names: Sequence[str], *sources: EntitySet) -> EntitySet:
 
 def _as_table(graph: EntitySet) -> EntitySet:
     """Return a graph's entities of the job's type as records, with a column for each relation that they start."""
-    edges, names = graph.edges, np.where(graph.names == "", graph.ids, graph.names)
+    edges, names = graph.edges, graph.names
+    names[names == ""] = [*map(local_name, graph.ids[names == ""])]
     linked = {"entity": edges["head"], "column": edges["relation"].astype(object), "value": names[edges["tail"]]}
     cells = pd.concat([graph.attributes.astype(dict.fromkeys(TEXTS, object)), pd.DataFrame(linked).assign(language="")])
     cells = cells[graph.wanted[cells["entity"]]].assign(entity=lambda own: (np.cumsum(graph.wanted) - 1)[own["entity"]])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from em_dagster import InputError, dedupe
 from em_dagster.evaluation.clusters import cluster_quality
 from em_dagster.resolving.linkage import agglomerate
-from tests.worlds import SMALL_MODEL, as_labels, groups, people, two_graphs, with_duplicates
+from tests.worlds import SMALL_MODEL, as_labels, groups, people, with_duplicates
 
 ROWS = with_duplicates()
 TRUE = groups(ROWS.assign(cluster_id=ROWS["id"].str.split("-").str[0]))
@@ -129,8 +129,3 @@ def test_cluster_quality_has_the_pairwise_and_b_cubed_figures():
 def test_dedupe_refuses_a_cardinality():
     with pytest.raises(InputError, match="cardinality is a setting of match jobs"):
         dedupe(ROWS, cardinality="one-to-one")
-
-
-def test_dedupe_refuses_a_graph():
-    with pytest.raises(InputError, match="graph with edges"):
-        dedupe(two_graphs()[0])

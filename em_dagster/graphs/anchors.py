@@ -15,6 +15,8 @@ from em_dagster.reading.entities import EntitySet
 from em_dagster.scoring.pairs import confident
 
 ANCHOR = 0.05  # pairs above this are anchors, weighted by their probability: hard anchors lock errors in
+# A conflict counts only if the two share less than about one specific neighbour: in a rich graph, any fact may be off.
+FEW_SHARED = 0.4
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,9 @@ class Structure:
     conflicts: LinkConflicts
 
     def evidence(self, pairs: pd.DataFrame) -> pd.DataFrame:
-        return self.neighbourhoods.evidence(pairs).assign(**{"links in conflict": self.conflicts(pairs)})
+        evidence = self.neighbourhoods.evidence(pairs)
+        strangers = evidence["neighbours shared"] < FEW_SHARED
+        return evidence.assign(**{"links in conflict": self.conflicts(pairs) * strangers})
 
 
 @dataclass(frozen=True)

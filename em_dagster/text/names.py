@@ -27,6 +27,7 @@ ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth ele
 NUMBERS = {word: str(number) for words in (ROMAN, ORDINALS) for number, word in enumerate(words, 1)}
 # A number, a numeral after the first word, an ordinal, or a lone letter at the end, as in hepatitis B.
 NUMERAL = re.compile(rf"\d+|(?<= )(?:{'|'.join(ROMAN)})\b(?!['.])|\b(?:{'|'.join(ORDINALS)})\b|(?<= )[a-z]$")
+SEASON = re.compile(r"(?<!\d)(1\d|20)(\d\d)[-/](\d\d)(?!\d)")  # 2014-15 is 2014 to 2015
 FUNCTION_WORDS = {"of", "the", "and", "s"}
 # What goes from a word, so that a noun, its plural and its adjective are one: artery, arteries and arterial.
 ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|ial|y|e?s|e|al|ar|ous|um|us|ae?|i)$")
@@ -82,7 +83,11 @@ class Names:
 
 def numerals_of(terms: Terms) -> list[sparse.csr_array]:
     """Return for each side a matrix with the numerals in each entity's names. II, 2nd and second are one numeral."""
-    return _by_entity(terms, lambda name: [NUMBERS.get(each, each.lstrip("0")) for each in NUMERAL.findall(name)])
+
+    def numerals(name: str) -> list[str]:
+        return [NUMBERS.get(each, each.lstrip("0")) for each in NUMERAL.findall(SEASON.sub(r"\1\2 \1\3", name))]
+
+    return _by_entity(terms, numerals)
 
 
 def bags_of(terms: Terms) -> list[sparse.csr_array]:

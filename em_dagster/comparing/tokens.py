@@ -22,6 +22,7 @@ from em_dagster.text.tokens import KINDS
 # Credit by kind of token (rows) for being absent, mistyped, cut short or exact (columns). A mistyped code earns little,
 # because a code one character off is usually the next model.
 CREDIT = np.array([[0, 0.7, 0.7, 1], [0, 0.25, 0.6, 1], [0, 0.25, 0.6, 1]], np.float32)
+EQUAL = 0.99  # the n-gram cosine from which two entities' names, taken together, are spelled alike
 
 
 def record_evidence(terms: Terms, pairs: pd.DataFrame) -> pd.DataFrame:
@@ -30,14 +31,14 @@ def record_evidence(terms: Terms, pairs: pd.DataFrame) -> pd.DataFrame:
     Graph entities with several names are compared by the two that are most alike, in all but the cosine of their words.
     """
     evidence = _measures(terms, pairs)
+    if terms.graphs:
+        x, y = terms.derived(bags_of)
+        evidence["reworded"] = (paired_dot(x, y, *pair_indices(pairs)) > 0) & (evidence["characters"] < EQUAL)
     if names := terms.derived(Names.of):
         rows, closest = names.closest(*pair_indices(pairs))
         by_name = _measures(names.terms, closest)
         for name in by_name.keys() - {"words"}:
             evidence[name][rows] = by_name[name]
-    if terms.graphs:
-        x, y = terms.derived(bags_of)
-        evidence["same name"] = np.minimum(paired_dot(x, y, *pair_indices(pairs)), 1)
     return evidence_frame(evidence, len(pairs))
 
 

@@ -73,7 +73,7 @@ class Linker:
         labels = parts.run.labels if labels is None and len(parts.run.labels) else labels
         with tempfile.TemporaryDirectory() as scratch:
             self.save(folder := Path(scratch, "model"))
-            pinned = not self._settings.needs_all_records
+            pinned = not (self._settings.needs_all_records or (parts.within and parts.serving.fields.graphs))
             context = Context(Home.find(), model=folder.__str__, pinned=pinned)
             run = self._ran(context, left, right, labels, truth, parts.run.clusters)
             run.parts = LazyModel(parts.folder, **vars(run.parts.whole()) | {"checkpoint": parts.part("checkpoint")})

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browsing import faults_of, fits_a_phone
+from tests.catalogues import music_catalogues
 from tests.servers import BIN, free_port, serving, wait_for
 from tests.worlds import EXAMPLES, SMALL_MODEL, households, look_alikes, pairs, read
 
@@ -135,6 +136,17 @@ def test_a_dedupe_job(reviewing, page, tmp_path):
     )
     assert ids["cluster_id"][parted].nunique() == 2 and ids["cluster_id"][["100-a", "100-b", "100-c"]].nunique() == 1
     assert (metrics["cut"], metrics["noise"]) == (0.5, ["town"]) and metrics["audit"]["right"]
+
+
+def test_a_graph_that_is_deduplicated(reviewing, page, tmp_path):
+    files = music_catalogues(tmp_path, 60)[:2]
+    with reviewing("dedupe", *(file.name for file in files), "--encoder", "none"):
+        for name in ("Columns", "Threshold", "Audit", "Questions", "Clusters", "Open its"):
+            visit(page, name)
+        parted = page.locator(".members a").all_inner_texts()
+        click(page, "Take out")
+        apply(page)
+    assert read(tmp_path / "out/clusters.csv").set_index("id")["cluster_id"][parted].nunique() == 2
 
 
 def test_a_graph_job_and_a_run_that_fails(reviewing, page, tmp_path):

@@ -36,15 +36,15 @@ def find_candidates(
 
     left_blocks, right_blocks = blocks[: len(terms.left)], blocks[len(blocks) - len(terms.right) :]
     forward = searched(terms.left, left, terms.right, left_blocks, right_blocks)
-    if terms.within:
-        return _unordered(forward)
-    backward = searched(terms.right, right, terms.left, right_blocks, left_blocks)
     if names := terms.derived(Names.of):  # each is also searched for alone
-        a, b = names.owners(0), names.owners(1)
+        a, b = names.owners(0), names.owners(-1)
         x, y = pair_indices(
             lexical_candidates(names.terms, np.flatnonzero(np.isin(a, left)), np.flatnonzero(np.isin(b, right)))
         )
         forward.append((a[x], b[y]))
+    if terms.within:
+        return _unordered(forward)
+    backward = searched(terms.right, right, terms.left, right_blocks, left_blocks)
     return union(*forward, *(hits[::-1] for hits in backward))
 
 

@@ -26,9 +26,9 @@ def measure_clusters(
     hard: pd.DataFrame,
 ) -> Metrics:
     """Return a dedupe job's counts and estimated quality and, given a truth, its measured quality."""
-    sizes = np.bincount(resolution.groups)
+    sizes = np.bincount(resolution.groups[records.wanted])
     counts = {
-        "records": len(records),
+        "records": int(records.wanted.sum()),
         "clusters": int(np.count_nonzero(sizes)),
         "largest_cluster": int(sizes.max(initial=0)),
     }

@@ -37,7 +37,7 @@ class GraphPair:
 
     @cached_property
     def graphs(self) -> tuple[Graph, Graph]:
-        return Graph.of(self.left), Graph.of(self.right)
+        return (left := Graph.of(self.left)), left if self.right is self.left else Graph.of(self.right)
 
     @cached_property
     def shared(self) -> pd.DataFrame:
@@ -46,11 +46,19 @@ class GraphPair:
         found = found_in(self.left.ids[a], self.right.ids[b])
         return pd.DataFrame({"left": a[found >= 0], "right": b[found[found >= 0]], "probability": 1.0})
 
+    @cached_property
+    def _selves(self) -> pd.DataFrame:
+        """Within one graph, each entity is the same as itself, and so is an IRI that several sources mention."""
+        own = pd.DataFrame({"left": range(len(self.left)), "right": range(len(self.left)), "probability": 1.0})
+        turned = self.shared.rename(columns={"left": "right", "right": "left"})
+        return pd.concat([own, self.shared, turned]).drop_duplicates()
+
     def structure(self, ranked: pd.DataFrame, graphs: tuple[Graph, Graph] | None = None) -> Structure:
         """Describe both sides, or these `graphs` in their place, by the likely pairs in `ranked`."""
         graphs, anchors = graphs or self.graphs, confident(ranked)
-        likely, known = (pd.concat([each, self.shared]) for each in (ranked[ranked["probability"] > ANCHOR], anchors))
-        relations = align_relations(*graphs, known)
+        given = self._selves if self.left is self.right else self.shared
+        likely, known = (pd.concat([each, given]) for each in (ranked[ranked["probability"] > ANCHOR], anchors))
+        relations = align_relations(*graphs, given if self.left is self.right else known)
         return Structure(
             Neighbourhoods.of(*graphs, likely, relations), LinkConflicts(*graphs, likely, anchors, relations)
         )

@@ -12,10 +12,15 @@ from em_dagster.blocking.search import pair_indices
 from em_dagster.comparing.conflicts import SMOOTHING, net_conflict
 from em_dagster.core.matrices import incidence, paired_dot
 from em_dagster.graphs.neighbours import Graph
-from em_dagster.reading.entities import EntitySet
+from em_dagster.reading.entities import NAME, SYNONYM, EntitySet
+from em_dagster.text.tokens import KINDS
 
 RELATIONS = 8  # aligned relations, those with the most support, that are checked
 MOST_TYPES = 300  # of a side, the commonest, that are told apart
+SPECIFIC_NAME = np.log1p(1.4)  # shared words, worth this many unique ones, that outweigh a fact that is off
+# Specific neighbours that make two names more than siblings, and the worth in them of a rare value.
+ENOUGH_SHARED, VALUE_WORTH = 2.5, 2.0
+OTHER_WORDS, OTHER_SPELLING = ["only left", "only right"], ["mistyped", "cut short"]
 FEWEST_ANCHORS, SELDOM = 3, 0.05  # that must have each of two types, and the share of them that may have both
 
 
@@ -32,9 +37,9 @@ class TypeConflicts:
         (x, x_names), (y, y_names), (a, b) = _by_type(left), _by_type(right), pair_indices(anchors)
         together, fewer = (x[a].T @ y[b]).toarray(), np.minimum.outer(x[a].sum(axis=0), y[b].sum(axis=0))
         # One anchor is taken off, or a pair would vouch for itself.
-        possible = (
-            (together - 1 > SELDOM * fewer) | (fewer - together < FEWEST_ANCHORS) | np.equal.outer(x_names, y_names)
-        )
+        possible = (together - 1 > SELDOM * fewer) | np.equal.outer(x_names, y_names)
+        if left is not right:  # within one graph, two types are two kinds of thing until the anchors show otherwise
+            possible |= fewer - together < FEWEST_ANCHORS
         return cls(x, y, sparse.csr_array(possible.astype(np.float32)))
 
     def __call__(self, pairs: pd.DataFrame) -> np.ndarray:
@@ -88,3 +93,31 @@ def _through(graph: Graph, relation: int, anchored: pd.Series) -> tuple[sparse.c
     facts = graph.facts[graph.facts["relation"] == relation]
     near = incidence(facts["entity"].to_numpy(), facts["other"].to_numpy(), graph.near.shape)
     return near[:, anchored.to_numpy()], np.diff(near.indptr) > 0
+
+
+def qualified(evidence: pd.DataFrame, columns: pd.DataFrame, within: EntitySet | None) -> pd.DataFrame:
+    """Return the evidence with conflicts only where the name says little, as Preface does.
+
+    For pairs `within` one graph, it also marks the siblings.
+    """
+    for name in evidence.columns.intersection(["values in conflict", "links in conflict"]):
+        evidence[name] *= evidence["shared"] < SPECIFIC_NAME
+    if within is None:
+        return evidence
+    return evidence.assign(siblings=_siblings(evidence, columns, within.of_terms).astype(np.float32))
+
+
+def _siblings(evidence: pd.DataFrame, columns: pd.DataFrame, of_terms: bool) -> pd.Series:
+    """Return which pairs differ in name, and share little more than a parent.
+
+    Terms are spelled with care and share much, so any difference is enough: afferent is not efferent.
+    """
+
+    def differing(ways: list[str]) -> pd.Series:
+        return evidence[[f"{kind}s {way}" for kind in KINDS for way in ways]].sum(axis=1) > 0
+
+    if of_terms:
+        return differing(OTHER_WORDS + OTHER_SPELLING)
+    own = columns[~columns[["left", "right"]].isin([NAME, SYNONYM]).any(axis=1)]
+    equal = evidence[[f"{a} ~ {b}: equal" for a, b in zip(own["left"], own["right"], strict=True)]].sum(axis=1)
+    return differing(OTHER_WORDS) & (np.expm1(evidence["neighbours shared"]) + equal * VALUE_WORTH < ENOUGH_SHARED)

@@ -19,7 +19,7 @@ from em_dagster.config.settings import Cardinality
 from em_dagster.core.arrays import positions_in
 from em_dagster.core.progress import progress
 from em_dagster.graphs.anchors import GraphPair, Structure
-from em_dagster.graphs.conflicts import TypeConflicts
+from em_dagster.graphs.conflicts import TypeConflicts, qualified
 from em_dagster.graphs.differences import difference_evidence
 from em_dagster.graphs.neighbours import BY_NEIGHBOURS, View, align_relations, named_relations
 from em_dagster.graphs.translation import translations
@@ -142,12 +142,12 @@ class GraphMatcher:
     ) -> pd.DataFrame:
         """Return all the evidence of the pairs, given the probabilities in `ranked`, which is sorted."""
         parts = self._values_evidence(pairs, columns, last), self.anchored_evidence(ranked, anchored, pairs)
-        return pd.concat(parts, axis=1, copy=False)
+        return qualified(pd.concat(parts, axis=1, copy=False), columns, self.left if self.left is self.right else None)
 
     def anchored_evidence(self, ranked: pd.DataFrame, anchored: Anchored | None, pairs: pd.DataFrame) -> pd.DataFrame:
         """Return the evidence that changes with the anchors."""
         evidence = anchored.evidence(pairs) if anchored else pd.DataFrame(index=range(len(pairs)))
-        if self.terms.graphs:
+        if self.left.of_terms and self.right.of_terms:  # a difference between proper names means nothing
             evidence["difference"] = difference_evidence(self.terms, ranked, pairs)
         evidence["types in conflict"] = TypeConflicts.of(self.left, self.right, confident(ranked))(pairs)
         return evidence
@@ -212,4 +212,5 @@ class GraphMatcher:
         carried = ranked[among_best(ranked, probability, CARRIED) | (probability > CARRIED_PROBABILITY)]
         pairs = of_one_kind(union(pair_indices(carried), *found), self.left, self.right)
         pairs = pairs[~pairs["left"].isin(shared["left"]) & ~pairs["right"].isin(shared["right"])]
+        pairs = pairs[pairs["left"] != pairs["right"]] if self.left is self.right else pairs
         return union(pair_indices(pairs), pair_indices(labels))

@@ -8,6 +8,7 @@ from scipy.special import expit, logit
 
 from em_dagster.core.errors import InputError
 from em_dagster.core.strings import found_in
+from em_dagster.graphs.conflicts import qualified
 from em_dagster.graphs.neighbours import NO_NEIGHBOURS
 from em_dagster.graphs.rounds import GraphMatcher
 from em_dagster.model.parts import Compared, LazyModel
@@ -15,7 +16,7 @@ from em_dagster.reading.entities import EntitySet
 from em_dagster.resolving.matches import is_matched
 from em_dagster.scoring.competition import limits
 from em_dagster.scoring.explanation import Explanation, cause_of_rest, findings, grouped_weights, remark_on
-from em_dagster.text.terms import terms_of
+from em_dagster.text.terms import terms_of, terms_within
 
 
 def explain(parts: LazyModel, left_id: str, right_id: str) -> Explanation:
@@ -88,11 +89,14 @@ def _evidence(parts: LazyModel, compared: Compared, pair: pd.DataFrame) -> pd.Da
     names, more = parts.serving.evidence, []
     if "meaning" in names:
         more.append(parts.dense.evidence(pair))
-    if parts.serving.fields.graphs and (right := parts.run.right) is not None:
-        left, ranked = parts.run.left, parts.run.scored.sort_values(["left", "right"])
-        matcher = GraphMatcher(left, right, terms_of(left, right), None, compared.typed, "one-to-one")
-        more.append(matcher.anchored_evidence(ranked, matcher.anchored(ranked), pair))
-    return pd.concat([compared.evidence, *more], axis=1).reindex(columns=names)
+    if not parts.serving.fields.graphs:
+        return pd.concat([compared.evidence, *more], axis=1).reindex(columns=names)
+    (left, right), ranked = parts.graphs, parts.run.scored.sort_values(["left", "right"])
+    terms = terms_within(left) if parts.within else terms_of(left, right)
+    matcher = GraphMatcher(left, right, terms, None, compared.typed, "one-to-one")
+    more.append(matcher.anchored_evidence(ranked, matcher.anchored(ranked), pair))
+    evidence = pd.concat([compared.evidence, *more], axis=1)
+    return qualified(evidence, parts.serving.aligned, left if parts.within else None).reindex(columns=names)
 
 
 def _unsearched(parts: LazyModel, pair: pd.DataFrame, log_odds: float, decided: float) -> float:

@@ -25,6 +25,7 @@ from em_dagster.core.compiled import parts, threads_if
 from em_dagster.core.errors import InputError
 from em_dagster.core.strings import column_of, dictionary_encoded, objects, texts_at
 from em_dagster.encoders.choice import open_encoder
+from em_dagster.graphs.conflicts import qualified
 from em_dagster.graphs.neighbours import ANCHORED
 from em_dagster.judging.distances import by_ranking
 from em_dagster.judging.hard_cases import is_hard
@@ -79,6 +80,7 @@ class Lookup:
         if model.fields.graphs:
             evidence = pd.concat([evidence, linked.evidence(row, record) if linked else None], axis=1)
             evidence = evidence.assign(**{name: np.float32(0) for name in ANCHORED if name not in evidence})
+            evidence = qualified(evidence, model.aligned, self._parts.graphs[0] if self._parts.within else None)
 
         # Rows do not compete for a record. So trees are left out too: they read a pair's competitors on that side.
         apart = pd.DataFrame({"left": row, "right": np.arange(len(row))})

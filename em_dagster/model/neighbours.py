@@ -56,7 +56,7 @@ class NeighbourReader:
 
     @cached_property
     def _pair(self) -> GraphPair:
-        return GraphPair(self._parts.part("run/left"), self._parts.part("run/right"))
+        return GraphPair(*self._parts.graphs)
 
     @cached_property
     def _relations(self) -> dict[str, str]:

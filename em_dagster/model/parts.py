@@ -59,10 +59,14 @@ class LazyModel:
         """Whether the model is a dedupe job's."""
         return self.part("run/right") is None
 
+    @property
+    def graphs(self) -> tuple[EntitySet, EntitySet]:
+        """Both sides as they were read, with any edges."""
+        return self.part("run/left"), self.part("run/left" if self.within else "run/right")
+
     @cached_property
     def sides(self) -> tuple[EntitySet, EntitySet]:
-        left = self.part("run/left")
-        return comparable_sides(left, left if self.within else self.part("run/right"))
+        return comparable_sides(*self.graphs)
 
     @property
     def dense(self) -> DenseNeighbours:

@@ -31,6 +31,7 @@ from em_dagster.core.strings import (
 )
 
 TEXTS = ("column", "value", "language")
+TERMS = ["Class", "Concept", "ObjectProperty", "DatatypeProperty", "Property"]
 NAME, SYNONYM = "name", "synonym"  # the columns under which a graph entity's labels are filed
 
 
@@ -176,6 +177,12 @@ class EntitySet:
     def _by_id(self) -> tuple[np.ndarray, np.ndarray]:
         order = np.argsort(hashed := hashes(self.shown_ids))
         return order, hashed[order]
+
+    @cached_property
+    def of_terms(self) -> bool:
+        """Whether this is an ontology or a thesaurus: most of its entities are classes, properties or concepts."""
+        cells = self.attributes
+        return self.is_graph and 2 * int(cells["value"][cells["column"] == "type"].isin(TERMS).sum()) > len(self)
 
     @property
     def from_graph(self) -> bool:

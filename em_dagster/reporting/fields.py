@@ -13,6 +13,7 @@ from em_dagster.reading.entities import EntitySet
 from em_dagster.reporting.workbooks import SHEET_LABELS
 from em_dagster.scoring.scorer import Scorer
 
+GRAPH_ENTITIES = "graph entities"
 COLUMNS = ["side", "column", "type", "field", "role", "weight_if_same", "weight_if_different", "note"]
 UNUSED = ("", "noise", 0.0, 0.0, "matches are not seen to agree on it")
 GIANT_SHARE, GIANT_SIZE = 0.2, 50  # the share of all records, and the size, from which one cluster is suspect
@@ -63,7 +64,7 @@ def field_figures(fields: Fields, table: pd.DataFrame) -> Metrics:
     ]
     noise = list(dict.fromkeys(table["column"][table["role"] == "noise"]))
     return {
-        "subject": "graph entities" if fields.graphs else fields.schema.subject,
+        "subject": GRAPH_ENTITIES if fields.graphs else fields.schema.subject,
         "fields": described,
         "noise": noise,
     }
@@ -87,7 +88,7 @@ def warnings(metrics: Metrics) -> list[str]:
         found.append(
             "The labels do not fit in review.xlsx. Add its answers to them, and do not give it in their place."
         )
-    lone = len(metrics["fields"]) == 1 and "records" in counts
+    lone = len(metrics["fields"]) == 1 and "records" in counts and metrics["subject"] != GRAPH_ENTITIES
     if counts["matches"] and (lone or min(estimated["precision"], estimated["recall"] or 0) < SHAKY):
         cause = "one column cannot show how alike duplicates are" if lone else "many pairs are near even odds"
         found.append(

@@ -56,7 +56,7 @@ class Constraints:
         """
         others = self.labels[self.labels["label"] == 0]
         unbound = np.zeros(len(self.records), bool)
-        unbound[self.records.attributes["entity"].to_numpy()] = not self.one_per_source
+        unbound[self.records.attributes["entity"].to_numpy()] = not (self.one_per_source or self.records.is_graph)
         digests, ends = self.records.digests, others[["left", "right"]].to_numpy()
         parted = np.bincount(ends.ravel())[ends]
         leaving = (digests[ends] == digests[ends[:, ::-1]]) & (parted >= parted[:, ::-1])

@@ -42,17 +42,21 @@ def group(
     """
     records = constraints.records
 
-    def affinity(left: np.ndarray, correct: np.ndarray) -> np.ndarray:
-        measures = evidence(pd.DataFrame({"left": left, "right": correct}))
-        probability = expit(model.log_odds(measures))
-        return probability - REPULSION * ((probability < RULED_OUT) & typed.conflicting(measures))
+    def likely(pairs: pd.DataFrame, repelling: bool = False) -> np.ndarray:
+        if records.is_graph:  # a pair's evidence depends on the anchors, so only the candidates have any
+            return np.nan_to_num(labels_of(pairs, scored.assign(label=scored["probability"])))
+        probability = expit(model.log_odds(measures := evidence(pairs)))
+        return probability - repelling * REPULSION * ((probability < RULED_OUT) & typed.conflicting(measures))
+
+    def affinity(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return likely(pd.DataFrame({"left": left, "right": right}), repelling=True)
 
     decided = scored[["left", "right"]].assign(label=scored["label"].fillna(scored["rule"])).dropna(subset="label")
 
     def probability(unjoined: np.ndarray, pairs: pd.DataFrame) -> np.ndarray:
         """A pair that only labels brought together, since it is in two `unjoined` clusters, is taken to be right."""
         known = np.where(unjoined[pairs["left"]] == unjoined[pairs["right"]], labels_of(pairs, decided), 1)
-        return np.where(np.isnan(known), expit(model.log_odds(evidence(pairs))), known)
+        return np.where(np.isnan(known), likely(pairs), known)
 
     matches = scored[scored["label"] == 1]
 

@@ -120,7 +120,7 @@ def _listed(verdict: str, columns: Sequence[str]) -> str:
 
 def agreeing_neighbours(left: EntitySet, right: EntitySet, chosen: pd.DataFrame, scored: pd.DataFrame) -> list[str]:
     """Return a phrase for each chosen pair that counts and names the neighbours that are matched with each other."""
-    left_anchors, right_anchors = pair_indices(confident(scored))
+    left_anchors, right_anchors = [np.arange(len(left))] * 2 if left is right else pair_indices(confident(scored))
     near_left, near_right = adjacency(left), adjacency(right)
     a, b = pair_indices(chosen)
     agreeing = near_left[:, left_anchors][a].multiply(near_right[:, right_anchors][b]).tocsr()

@@ -15,7 +15,7 @@ from em_dagster.core.errors import InputError
 from em_dagster.core.spreadsheets import csv_parts
 from em_dagster.evaluation.audit import USUAL_SIZE
 from em_dagster.reporting.cards import values_of
-from em_dagster.reporting.fields import field_table
+from em_dagster.reporting.fields import GRAPH_ENTITIES, field_table
 from em_dagster.reporting.pages import KEYS, STYLE, static
 from em_dagster.reporting.review import best_probabilities
 from em_dagster.reporting.workbooks import write_workbook
@@ -173,7 +173,7 @@ def columns() -> str:
         | {"setting": settings.get(name.casefold()), "key": COLUMN + name.casefold()}
         for row, name in zip(table.to_dict("records"), table["column"], strict=True)
     ]
-    subject = "graph entities" if run.model.serving.fields.graphs else run.model.serving.fields.schema.subject
+    subject = GRAPH_ENTITIES if run.model.serving.fields.graphs else run.model.serving.fields.schema.subject
     return _page("columns", rows=rows, subject=subject, types=get_args(ColumnType), roles=get_args(Role))
 
 

@@ -19,6 +19,7 @@ FINDINGS = {
     BASE_RATE: "how rare a match is among pairs like this one",
     "wording": "the words that the two share and lack",
     "meaning": "how alike the encoder finds the two",
+    "siblings": "different names, and little else in common",
     "types": "types that matches do not have together",
     "neighbours": "the neighbours that are matched with each other",
 }
@@ -71,7 +72,7 @@ def grouped_weights(
         BIAS: BASE_RATE,
         BASE_RATE: BASE_RATE,
     }
-    groups["types in conflict"] = "types"
+    groups |= {"types in conflict": "types", "siblings": "siblings"}
     groups |= dict.fromkeys(MEANING, "meaning") | dict.fromkeys(structure, "neighbours")
     each = model.contributions(evidence)
     return each.T.groupby([groups.get(name, "wording") for name in each], sort=False).sum().T
@@ -97,7 +98,7 @@ def cause_of_rest(
         return "judge", "the judge's verdict, and the records' other candidates"
     if trees:
         return "labels", "what the trees learned from the labels and the other candidates"
-    if within or abs(rest) < 1e-3:
+    if abs(rest) < 1e-3 or (within and not 1e-8 < probability < 1 - 1e-8):
         return None
     return (
         "competition",

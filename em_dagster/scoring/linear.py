@@ -24,6 +24,7 @@ GRAPH_PRIOR = {"neighbours shared": 4.0, "facts shared": 4.0, "translation": 3.0
 # What nearly rules out two graph entities, whatever else they share. The last two are in log-odds already.
 CONFLICTS = {
     "numerals in conflict": -10.0,
+    "siblings": -12.0,
     "types in conflict": -17.0,
     "values in conflict": -5.0,
     "links in conflict": -5.0,

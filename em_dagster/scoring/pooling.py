@@ -24,23 +24,29 @@ PROBES = 2000  # records of a source that are matched with the earlier ones, to 
 
 
 def pooled(names: Sequence[str], *sources: EntitySet) -> EntitySet:
-    """Return the sources as one set, whose records have a `source`. Each column keeps its first source's name."""
-    sources = tuple(_as_table(source) if source.is_graph else source for source in sources)
+    """Return the sources as one set, whose records have a `source`. Each column keeps its first source's name.
+
+    It is a graph if they all are, and have edges. Otherwise it is a table.
+    """
+    as_graph = all(source.is_graph for source in sources) and any(len(source.edges) for source in sources)
+    sources = tuple(_as_table(source) if source.is_graph and not as_graph else source for source in sources)
     parts = [
         source.records.assign(source=categorical(np.full(len(source), at), np.array(names, object)))
         for at, source in enumerate(sources)
     ]
     first = sources[0]
     aliases: dict[str, str] = {}
-    whole = EntitySet(first.source, False, parts[0], first.attributes, first.edges, first.columns)
+    whole = EntitySet(first.source, as_graph, parts[0], first.attributes, first.edges, first.columns)
     for records, source in zip(parts[1:], sources[1:], strict=True):
         cells, renamed = source.attributes, _renames(source, whole)
         cells = cells.assign(entity=cells["entity"] + len(whole), column=cells["column"].map(renamed))
+        edges = source.edges.assign(**{end: source.edges[end] + len(whole) for end in ("head", "tail")})
         whole = in_canonical_order(
             f"{whole.source}, {source.source}",
             list(dict.fromkeys([*whole.columns, *source.columns])),
             pd.concat([whole.records, records]),
             pd.concat([whole.attributes, cells]),
+            pd.concat([each.astype({"relation": object}) for each in (whole.edges, edges)]) if as_graph else None,
         )
         aliases |= renamed
     return replace(whole, aliases=aliases, skipped_lines=sum(source.skipped_lines for source in sources))

@@ -55,7 +55,7 @@ def resolved(rules: Rules, left: EntitySet, right: EntitySet) -> Rules:
         a, b = (named, named) if isinstance(named, str) else named
         return _column(a, comparable(left, right)), _column(b, comparable(right, left))
 
-    if left is right and left.from_graph and (left.attributes["column"] == "type").any():
+    if left is right and left.from_graph and not left.is_graph and (left.attributes["column"] == "type").any():
         rules = rules.but(must_not_differ=(*rules.must_not_differ, "type"))  # a city is no duplicate of a person
     return Rules(**{kind: tuple(map(both, columns)) for kind, columns in rules})
 

@@ -12,7 +12,6 @@ from em_dagster.core.strings import arrow, found_in, objects
 from em_dagster.reading.entities import NAME, EntitySet, codes_and_texts
 
 MAX_CHARACTERS = 2000  # in one entity's text: more than an encoder reads
-TERMS = ["Class", "Concept", "ObjectProperty", "DatatypeProperty", "Property"]
 MAX_VALUES = 50  # written for one entity; a hub's first few already fill its text
 PROSE_CHARACTERS = 100  # a column whose values average more is a description
 
@@ -22,8 +21,7 @@ def column_order(entities: EntitySet) -> list[str]:
 
     The terms of an ontology or a thesaurus have only their names: definitions would set one side apart.
     """
-    cells = entities.attributes
-    if entities.is_graph and 2 * cells["value"][cells["column"] == "type"].isin(TERMS).sum() > len(entities):
+    if entities.of_terms:
         return [NAME]
     (code, values), by_column = codes_and_texts(entities.attributes["value"]), entities.rows_by_column()
     lengths, names = np.asarray(pc.utf8_length(values)), sorted(by_column)

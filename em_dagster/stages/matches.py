@@ -10,7 +10,7 @@ from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.resolving.clusters import Clusters, listed, name_clusters
 from em_dagster.resolving.grouping import group
 from em_dagster.resolving.matches import Resolution, resolve
-from em_dagster.resolving.reasons import field_reasons, graph_reasons
+from em_dagster.resolving.reasons import Reasons, field_reasons, graph_reasons
 from em_dagster.scoring.tables import NO_COLUMNS
 from em_dagster.stages.comparison import Comparison
 from em_dagster.stages.records import Records
@@ -19,12 +19,8 @@ from em_dagster.stages.scored_pairs import ScoredPairs
 
 def choose_matches(comparison: Comparison, scored: ScoredPairs) -> Resolution:
     """A match job's best set of pairs above the threshold, each with its reason."""
-    left, right, terms = comparison.records.left, comparison.records.right, comparison.features.terms
-    scorer, threshold = scored.training.scorer, comparison.job.threshold
-    if comparison.fields.graphs:
-        reasons = partial(graph_reasons, left, right, terms, scored.training.columns, scored.pairs)
-    else:
-        reasons = partial(field_reasons, comparison.field_evidence(scorer.weights), terms)
+    left, right, scorer = comparison.records.left, comparison.records.right, scored.training.scorer
+    threshold, reasons = comparison.job.threshold, _reasons(comparison, scored)
     return resolve(comparison.previous.cut(), threshold, left, right, scorer.cardinality, scored.pairs, reasons)
 
 
@@ -41,8 +37,15 @@ def group_duplicates(comparison: Comparison, dense: DenseNeighbours | None, scor
         previous.settled(),
         comparison.job.threshold,
         previous.cut(),
-        partial(field_reasons, typed, comparison.features.terms),
+        _reasons(comparison, scored),
     )
+
+
+def _reasons(comparison: Comparison, scored: ScoredPairs) -> Reasons:
+    records, terms, training = comparison.records, comparison.features.terms, scored.training
+    if comparison.fields.graphs:
+        return partial(graph_reasons, records.left, records.right, terms, training.columns, scored.pairs)
+    return partial(field_reasons, comparison.field_evidence(training.scorer.weights), terms)
 
 
 def assign_cluster_ids(records: Records, resolution: Resolution, ledger: pd.DataFrame) -> Clusters:

@@ -30,4 +30,6 @@ def find_previous_model(job: Settings, context: Context, records: Records) -> Pr
     obstacle = "it was asked to" if context.retrain else ""
     if job.needs_all_records:
         obstacle = "sdea, vectors from files and scheme auto work on the whole"
+    if records.within and left.is_graph:
+        obstacle = "a graph is deduplicated as a whole"
     return load_previous_model(context.model(), context.pinned, obstacle, origin, left, right)

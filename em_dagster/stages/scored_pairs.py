@@ -18,6 +18,7 @@ from em_dagster.scoring.scorer import FirstPass, Training, score, train
 from em_dagster.scoring.weights import FieldWeights, fit_weights
 from em_dagster.stages.candidate_index import search_vectors
 from em_dagster.stages.comparison import Comparison, informative
+from em_dagster.stages.graph_duplicates import self_aligned
 from em_dagster.text.terms import terms_of
 
 NEW_ROUNDS = 3  # for the new entities of a reused graph model
@@ -84,21 +85,34 @@ def scored_by(comparison: Comparison, training: Training) -> ScoredPairs:
 
 
 def score_within(comparison: Comparison, compared: pd.DataFrame, dense: DenseNeighbours | None) -> ScoredPairs:
-    """Score a dedupe job's candidates, which do not compete."""
-    previous, labels, constraints = comparison.previous, comparison.records.labels, comparison.constraints
+    """Score a dedupe job's candidates. Those of a table do not compete."""
+    labels, constraints = comparison.records.labels, comparison.constraints
+    dense, joined = dense or search_vectors(), constraints.rules.joined_pairs()
+    if comparison.fields.graphs:
+        training, probability = self_aligned(comparison, compared, dense, joined)
+        pairs = score(training, labels, constraints.rules)
+        pairs["probability"] = pairs["label"].fillna(pairs["rule"]).fillna(pd.Series(probability))
+    else:
+        training = _table_training(comparison, compared, dense, joined)
+        pairs = score(training, labels, constraints.rules)
+    barred = constraints.barred(pairs) & pairs["label"].isna()
+    pairs = pairs.assign(probability=pairs["probability"].mask(barred, 0), rule=pairs["rule"].mask(barred, 0))
+    return ScoredPairs(training, pairs)
+
+
+def _table_training(
+    comparison: Comparison, compared: pd.DataFrame, dense: DenseNeighbours, joined: pd.DataFrame
+) -> Training:
+    previous, labels = comparison.previous, comparison.records.labels
     if previous.folder:
         weights: FieldWeights = previous.stored(FieldWeights, "training/scorer/weights")
     else:
         weights = fit_weights(comparison.comparer, compared, without_corrections(labels.training), "many-to-many")
-    dense, joined = dense or search_vectors(), constraints.rules.joined_pairs()
     training = deduplication_training(comparison.field_evidence(weights), compared, dense, labels, joined)
     if previous.folder:
         extended = previous.extended(training.pairs, partial(comparison.evidence, weights, dense))
-        training = replace(extended, columns=training.columns)
-    pairs = score(training, labels, constraints.rules)
-    barred = constraints.barred(pairs) & pairs["label"].isna()
-    pairs = pairs.assign(probability=pairs["probability"].mask(barred, 0), rule=pairs["rule"].mask(barred, 0))
-    return ScoredPairs(training, pairs)
+        return replace(extended, columns=training.columns)
+    return training
 
 
 def _aligned_columns(comparison: Comparison, ranked: pd.DataFrame) -> pd.DataFrame:

@@ -53,7 +53,7 @@ class Names:
             pc.if_else(sum(map(column_frequencies, words)) > 0, arrow(terms.vocabulary), "")
         )
         idf = terms.gram_idf[found_in(grams, terms.grams)]
-        left, right = (
+        left, *right = (
             SideTerms(
                 cells.assign(entity=range(len(cells))), {}, own, present(own), unit_rows(present(own @ word_grams), idf)
             )
@@ -64,7 +64,7 @@ class Names:
             for each, side in zip(named, terms.sides, strict=True)
         ]
         worth = [np.where(each["column"] == NAME, 1, SYNONYM_WORTH) for each in named]
-        return cls(replace(terms, left=left, other=right), starts, worth)
+        return cls(replace(terms, left=left, other=right[0] if right else None), starts, worth)
 
     def owners(self, side: int) -> np.ndarray:
         """Return the entity of each name."""
@@ -72,10 +72,12 @@ class Names:
 
     def closest(self, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, pd.DataFrame]:
         """Return the pairs of entities that have a choice of names, and the two most alike names of each."""
-        pair, a, b = crossed(self.starts[0], self.starts[1], left, right)
+        pair, a, b = crossed(self.starts[0], self.starts[-1], left, right)
         choice = np.bincount(pair, minlength=len(left))[pair] > 1
         pair, a, b = pair[choice], a[choice], b[choice]
-        likeness = paired_dot(self.terms.left.grams, self.terms.right.grams, a, b) * self.worth[0][a] * self.worth[1][b]
+        likeness = (
+            paired_dot(self.terms.left.grams, self.terms.right.grams, a, b) * self.worth[0][a] * self.worth[-1][b]
+        )
         order = np.lexsort((-likeness, pair))
         best = order[np.diff(pair[order], prepend=-1) > 0]
         return pair[best], pd.DataFrame({"left": a[best], "right": b[best]})
@@ -100,7 +102,7 @@ def stem_sums(terms: Terms) -> list[np.ndarray]:
     used = np.flatnonzero(sum(column_frequencies(side.short_tokens) for side in terms.sides))
     stems, hashed = [" ".join(_stems(word)) for word in terms.vocabulary[used]], np.zeros(len(terms.idf), np.int64)
     hashed[used] = (hashes(stems) >> np.uint64(16)).astype(np.int64) * np.array([*map(bool, stems)], bool)
-    return [side.short_tokens.astype(np.int64) @ hashed for side in terms.sides]
+    return [side.short_tokens.astype(np.int64) @ hashed for side in (terms.left, terms.right)]
 
 
 def _stems(name: str) -> set[str]:
@@ -116,7 +118,7 @@ def _by_entity(terms: Terms, keys: Callable[[str], list[str]]) -> list[sparse.cs
     return [
         present(incidence(each["entity"].to_numpy(), each["code"].to_numpy(), (len(side), len(terms.texts))) @ by_text)
         for each, side in zip(named, terms.sides, strict=True)
-    ]
+    ] * (1 + terms.within)
 
 
 def _named(terms: Terms) -> list[pd.DataFrame]:

@@ -87,7 +87,7 @@ class Terms:
     idf: np.ndarray  # each token's inverse document frequency
     grams: np.ndarray
     gram_idf: np.ndarray
-    graphs: bool  # whether there are two sides, and both are graphs
+    graphs: bool  # whether each side is a graph
 
     @property
     def right(self) -> SideTerms:
@@ -254,7 +254,7 @@ def _terms_from(
         return SideTerms(cells[at], filled, words[at], short[at], normalise(own))
 
     left, *right = each_side(side_terms)
-    graphs = bool(right) and all(entities.is_graph for entities, _, _ in given)
+    graphs = all(entities.is_graph for entities, _, _ in given)
     values, word_idf = pd.DataFrame({"text": column_of(texts)}), idf(WORDS, vocabulary, list(words))
     return Terms(
         left, right[0] if right else None, records, values, text_words, vocabulary, word_idf, grams, gram_idf, graphs

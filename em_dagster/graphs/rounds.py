@@ -25,7 +25,7 @@ from em_dagster.graphs.neighbours import BY_NEIGHBOURS, View, align_relations, n
 from em_dagster.graphs.translation import translations
 from em_dagster.reading.entities import EntitySet
 from em_dagster.scoring.competition import among_best
-from em_dagster.scoring.linear import BIAS, CONFLICTS, GRAPH_NAMES, GRAPH_PRIOR, PRIOR, TEXT_START, Linear
+from em_dagster.scoring.linear import BIAS, CONFLICTS, GRAPH_PRIOR, PRIOR, TERM_NAMES, TEXT_START, Linear
 from em_dagster.scoring.pairs import SETTLED, Round, confident, labels_of, of_one_kind
 from em_dagster.scoring.self_training import self_train
 from em_dagster.scoring.weights import FieldEvidence
@@ -77,6 +77,15 @@ class GraphMatcher:
         """Whether both sides have edges, so that one pair can be evidence for another."""
         return bool(len(self.left.edges) and len(self.right.edges))
 
+    @property
+    def of_terms(self) -> bool:
+        """Whether both sides are ontologies or thesauri. Their names are reworded, where proper names are not."""
+        return self.left.of_terms and self.right.of_terms
+
+    @property
+    def _names_prior(self) -> dict[str, float]:
+        return CONFLICTS | (TERM_NAMES if self.of_terms else {})
+
     @cached_property
     def pair(self) -> GraphPair:
         return GraphPair(self.left, self.right)
@@ -123,7 +132,7 @@ class GraphMatcher:
         model = self_train(
             pairs,
             evidence,
-            PRIOR | CONFLICTS | GRAPH_NAMES | self.typed.prior(TYPED_TRUST),
+            PRIOR | self._names_prior | self.typed.prior(TYPED_TRUST),
             self.prior(evidence),
             known,
             sizes,
@@ -147,7 +156,7 @@ class GraphMatcher:
     def anchored_evidence(self, ranked: pd.DataFrame, anchored: Anchored | None, pairs: pd.DataFrame) -> pd.DataFrame:
         """Return the evidence that changes with the anchors."""
         evidence = anchored.evidence(pairs) if anchored else pd.DataFrame(index=range(len(pairs)))
-        if self.left.of_terms and self.right.of_terms:  # a difference between proper names means nothing
+        if self.of_terms:
             evidence["difference"] = difference_evidence(self.terms, ranked, pairs)
         evidence["types in conflict"] = TypeConflicts.of(self.left, self.right, confident(ranked))(pairs)
         return evidence
@@ -169,7 +178,7 @@ class GraphMatcher:
 
     def prior(self, evidence: pd.DataFrame) -> np.ndarray:
         """Return log-odds to start from. Any one agreement is enough: text, neighbours, values or embeddings."""
-        structure = Linear(GRAPH_PRIOR | CONFLICTS | GRAPH_NAMES).log_odds(evidence)
+        structure = Linear(GRAPH_PRIOR | self._names_prior).log_odds(evidence)
         if self.spreading and "facts" in evidence:
             structure += SPREAD * (evidence["facts"] + evidence["neighbours"]).to_numpy()
         options = [Linear(TEXT_START).log_odds(evidence)]

@@ -126,7 +126,7 @@ class _Nodes:
         """Fold in the blank nodes that something points at and, of those that `may_fold`, the nodes that are texts."""
         self._owned = self._blank & self._mask(self._links["tail"])
         if may_fold.any() and len(self.edges):
-            self._owned |= may_fold & text_nodes(self.attributes, self.edges, len(self._ids))
+            self._owned |= may_fold & text_nodes(self.attributes, self.edges, self._ids)
         if self._owned.any():
             told = self.attributes[~(self._owned[self.attributes["entity"]] & (self.attributes["column"] == "type"))]
             attributes, self.edges = inlined(self._source, told, self.edges, self._owned)

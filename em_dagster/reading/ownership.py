@@ -11,6 +11,7 @@ import pandas as pd
 
 from em_dagster.core.errors import InputError
 from em_dagster.reading.entities import NAME, SYNONYM
+from em_dagster.reading.iris import readable_names
 
 MAX_FOLDED = 20  # a graph may grow this many times over by copying shared blank nodes to each owner
 MOSTLY = 0.8  # the share of a class's nodes, or of a predicate's objects, that must belong to one owner each
@@ -22,9 +23,9 @@ TEXT_CLASSES = r"(?i)(?:^|_)(?:title|(?:linguistic_)?appellation|identifier|labe
 CONTENT = re.compile(rf"^(?P<column>{NAME}|{SYNONYM}|hasDefinition)\.(?:{NAME}|literalForm|value)$")
 
 
-def text_nodes(attributes: pd.DataFrame, edges: pd.DataFrame, size: int) -> np.ndarray:
+def text_nodes(attributes: pd.DataFrame, edges: pd.DataFrame, ids: np.ndarray) -> np.ndarray:
     """Return a mask of the nodes that only hold a text of the one node that points at them, such as a synonym."""
-    typing = attributes["column"] == "type"
+    typing, size = attributes["column"] == "type", len(ids)
     columns = attributes[~typing].drop_duplicates(["entity", "column"])
     counts = (np.bincount(each, minlength=size) for each in (edges["head"], edges["tail"], columns["entity"]))
     leaf = np.all([count == wanted for count, wanted in zip(counts, (0, 1, 1), strict=True)], axis=0)
@@ -38,6 +39,9 @@ def text_nodes(attributes: pd.DataFrame, edges: pd.DataFrame, size: int) -> np.n
     # A labelled leaf may be a thing of its own. One with any other text is not, unless its owner has a name too.
     named = np.isin(np.arange(size), columns["entity"][columns["column"] == NAME])
     bare = (leaf & ~named)[edges["tail"]] & (~named[edges["head"]] | (edges["relation"] == NAME))
+    # Nor is it a text if both have names in their IRIs, and no other node has that one: Heat has the artist Braxton.
+    own, owner = (pd.Series(readable_names(ids[edges[end][bare]])) for end in ("tail", "head"))
+    bare[bare] = ((own == "") | (owner == "") | own.duplicated(keep=False)).to_numpy(bool)
     said[edges["tail"][bare & (bare.groupby(edges["relation"], observed=True).transform("mean") >= MOSTLY)]] = True
     return said
 

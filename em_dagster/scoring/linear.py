@@ -29,7 +29,7 @@ CONFLICTS = {
     "values in conflict": -5.0,
     "links in conflict": -5.0,
 }
-GRAPH_NAMES = {"reworded": 5.0, "difference": 1.0}  # a name in other words is worth about an equal one
+TERM_NAMES = {"reworded": 5.0, "difference": 1.0}  # a term in other words is worth about an equal one
 # With too few rows to learn from, what differs on both sides counts against: it tells two firms at one address
 # apart, or two models of one drill. The start is milder, because in some sources every true pair differs so.
 PRIOR = TEXT_START | GRAPH_PRIOR | {BIAS: -6.5, "words in conflict": -3.0, "codes in conflict": -5.5}

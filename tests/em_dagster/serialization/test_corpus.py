@@ -42,7 +42,7 @@ def test_an_entitys_attributes_come_before_its_walks():
 
 
 def test_count_caps_the_walks_and_all_takes_the_neighbourhood():
-    star = pd.DataFrame([("hub", "has", f"urn:x:{n}") for n in range(40)], columns=COLUMNS)
+    star = pd.DataFrame([("hub", "has", f"urn:x:some_spoke_{n}") for n in range(40)], columns=COLUMNS)
     assert [len(set(texts(star, count=count)["hub"].split(". "))) for count in (10, 3, "all")] == [10, 3, 40]
 
 

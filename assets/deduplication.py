@@ -3,7 +3,7 @@
 import pandas as pd
 
 from em_dagster.assets import checks
-from em_dagster.assets.judging import add_segmenter
+from em_dagster.assets.judging import add_segmenter, add_verdicts
 from em_dagster.assets.shards import shards_of
 from em_dagster.assets.stage import JobAssets
 from em_dagster.assets.value_types import COMPARED, DENSE_NEIGHBOURS, EMBEDDINGS, MATCHES, SCORED
@@ -19,6 +19,7 @@ from em_dagster.stages.fields import Features
 from em_dagster.stages.matches import group_duplicates
 from em_dagster.stages.records import Records
 from em_dagster.stages.scored_pairs import ScoredPairs, score_within
+from em_dagster.stages.verdicts import Judged
 
 
 def add_deduplication(assets: JobAssets) -> None:
@@ -39,6 +40,8 @@ def add_deduplication(assets: JobAssets) -> None:
         return score_within(Comparison(job, records, previous_model, fields), candidates, candidate_index)
 
     add_segmenter(assets)
+    if job.judge:
+        add_verdicts(assets, job.judge)
 
     @assets.asset(MATCHES, group_duplicates, settings=lambda: job.threshold, checks=[checks.cardinality])
     def matches(
@@ -47,9 +50,11 @@ def add_deduplication(assets: JobAssets) -> None:
         fields: Features,
         scored_pairs: ScoredPairs,
         candidate_index: DenseNeighbours | None = None,
+        verdicts: Judged | None = None,
     ) -> Resolution:
         """The groups of duplicates, and the candidate pairs within them, each with its reason."""
-        return group_duplicates(Comparison(job, records, previous_model, fields), candidate_index, scored_pairs)
+        scored = verdicts.scored if verdicts else scored_pairs
+        return group_duplicates(Comparison(job, records, previous_model, fields), candidate_index, scored)
 
 
 def _add_candidate_index(assets: JobAssets) -> None:

@@ -46,13 +46,17 @@ def add_verdicts(assets: JobAssets, spec: Judging) -> None:
             return spec, open_cross_encoder(cross, context).identity
         return spec, fingerprint(spec.local) if spec.local else time.time_ns()
 
-    @assets.asset(VERDICTS, judge_hard_cases, settings=judge_state, on="home" if spec.endpoint else "gpu")
+    first_pass = {"first": [] if job.sources else ["candidates"]}  # a dedupe job has none
+
+    @assets.asset(
+        VERDICTS, judge_hard_cases, settings=judge_state, gathers=first_pass, on="home" if spec.endpoint else "gpu"
+    )
     def verdicts(
         run: JobRun,
         records: Records,
         previous_model: PreviousModel,
         fields: Features,
-        candidates: FirstPass,
+        first: list[FirstPass],
         scored_pairs: ScoredPairs,
         segmenter: Segments,
         candidate_index: DenseNeighbours | None = None,
@@ -61,7 +65,9 @@ def add_verdicts(assets: JobAssets, spec: Judging) -> None:
         """What the judge said of the hard cases, if it passed its trial, and the probabilities that follow."""
         comparison = Comparison(job, records, previous_model, fields)
         judge = open_judge(spec, context, comparison, cross_encoder_checkpoint, run.chat)
-        return judge_hard_cases(spec, judge, comparison, candidates, candidate_index, scored_pairs, segmenter)
+        return judge_hard_cases(
+            spec, judge, comparison, next(iter(first), None), candidate_index, scored_pairs, segmenter
+        )
 
 
 def _add_checkpoint(assets: JobAssets, spec: CrossEncoding, tuning: FineTuning) -> None:
@@ -76,7 +82,7 @@ def _add_checkpoint(assets: JobAssets, spec: CrossEncoding, tuning: FineTuning) 
         on="gpu",
     )
     def cross_encoder_checkpoint(
-        records: Records, previous_model: PreviousModel, fields: Features, candidates: FirstPass
+        records: Records, previous_model: PreviousModel, fields: Features, scored_pairs: ScoredPairs
     ) -> Checkpoint:
         """The cross-encoder, fine-tuned on this job. It is used only if it wins on validation."""
-        return tune_judge(spec, tuning, context, Comparison(job, records, previous_model, fields), candidates)
+        return tune_judge(spec, tuning, context, Comparison(job, records, previous_model, fields), scored_pairs)

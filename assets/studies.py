@@ -24,9 +24,10 @@ from em_dagster.storage.home import Home
 from em_dagster.studies.catalogue import CATALOGUE, Dataset
 from em_dagster.studies.charts import chart
 from em_dagster.studies.index import STUDIES, study_table, title
+from em_dagster.studies.intervals import differences
 from em_dagster.studies.partitions import CatalogueSet, Partition, Table, with_upstream
 from em_dagster.studies.plan import Plan, set_folder
-from em_dagster.studies.tables import NOT_RUN, PUBLISHED, as_markdown, metric_table
+from em_dagster.studies.tables import COLUMNS, NOT_RUN, PUBLISHED, as_markdown, metric_table
 
 
 def study_definitions(home: Home, plans: Iterable[Plan], names: Collection[str] = STUDIES) -> dg.Definitions:
@@ -77,13 +78,14 @@ def _write(folder: Path, run: TrackedRun, table: Table, rows: pd.DataFrame) -> M
     """Write the table and its chart to the folder and to MLflow, and return their previews."""
     folder.mkdir(exist_ok=True)
     image, stem = chart(title(table.asset), rows), folder / table.asset
-    rows.to_csv(stem.with_suffix(".csv"), index=False)
+    rows[COLUMNS].to_csv(stem.with_suffix(".csv"), index=False)
+    differences(rows).to_csv(stem.with_suffix(".differences.csv"), index=False)
     stem.with_suffix(".md").write_text(f"{title(table.asset)}\n\n{as_markdown(rows)}\n", "utf-8")
     stem.with_suffix(".png").write_bytes(image)
-    for suffix in (".csv", ".md", ".png"):
+    for suffix in (".csv", ".differences.csv", ".md", ".png"):
         run.client.log_artifact(run.id, str(stem.with_suffix(suffix)))
     return {
         "dagster/row_count": int((rows["note"] != NOT_RUN).sum()),
-        "table": preview(rows.round(3).fillna("")),
+        "table": preview(rows[COLUMNS].round(3).fillna("")),
         "chart": dg.MetadataValue.md(f"![chart](data:image/png;base64,{base64.b64encode(image).decode()})"),
     }

@@ -141,7 +141,7 @@ class StudyAssets:
 
     def each_cell(self, context: Context, compute: Callable[[P], pd.DataFrame]) -> Frames[P]:
         """Do as `each` does, and show each cell's figures in its metadata."""
-        return self.each(context, compute, lambda _run, _cell, figures: {"figures": preview(figures)})
+        return self.each(context, compute, lambda _run, _cell, figures: {"figures": preview(figures.loc[:, :"n"])})
 
     def register(self, run: TrackedRun, partition: Partition, checkpoint: Checkpoint, **settings: object) -> None:
         """Register a checkpoint in MLflow, with the settings by which it is loaded."""

@@ -47,7 +47,7 @@ def add_rankings_and_answers(study: StudyAssets) -> None:
 
         def ask(it: p.AnswersPartition) -> pd.DataFrame:
             data, ranked = load(sets, it.dataset), rankings[it.rankings]
-            return ask_judge(study.home, it.judge, it.kinds, it.cases, data, ranked, segments[it.segments])
+            return ask_judge(study.home, it.judge, it.kinds, it.cases, it.trials, data, ranked, segments[it.segments])
 
         return study.each(context, ask)
 
@@ -63,12 +63,24 @@ def add_seg_align_cells(study: StudyAssets) -> None:
             lambda it: cells.small_model_cell(load(sets, it.dataset), rankings[it.rankings], segments[it.segments]),
         )
 
+    @study.asset(cells.stage_cell)
+    def stage_cells(context: Context, rankings: Ranked, **sets: Sets) -> Frames[p.StageCell]:
+        """Hits@1 of SDEA's backbone, or of SDEA up to a stage."""
+        return study.each_cell(
+            context, lambda it: cells.stage_cell(it.row, load(sets, it.dataset), rankings[it.rankings])
+        )
+
     @study.asset(cells.judged_cell)
     def judged_cells(context: Context, segments: Segments, answers: Answers) -> Frames[p.JudgedCell]:
         """Hits@1 with a judge whose verdicts are weighted as in a job."""
         return study.each_cell(
             context, lambda it: cells.judged_cell(it.row, segments[it.segments], answers[it.answers])
         )
+
+    @study.asset(cells.gain_cell)
+    def gain_cells(context: Context, answers: Answers) -> Frames[p.AnswersCell]:
+        """The engine's accuracy on hard cases, without the judge and with it."""
+        return study.each_cell(context, lambda it: cells.gain_cell(answers[it.answers]))
 
     @study.asset(cells.ablation_cell)
     def ablation_cells(context: Context, segments: Segments, answers: Answers) -> Frames[p.JudgedCell]:

@@ -1,6 +1,7 @@
 """A scripted OpenAI-compatible server on loopback."""
 
 import json
+import math
 import re
 import threading
 from contextlib import contextmanager, suppress
@@ -14,12 +15,25 @@ def completion(text, finish="stop", **message):
     return 200, {"choices": [choice], "usage": {"total_tokens": 100}}
 
 
+def with_logprobs(chances):
+    """A reply with the likeliest of these letters, and all their probabilities."""
+    status, reply = completion(json.dumps({"answer": (best := max(chances, key=chances.get))}))
+    top = [{"token": letter, "logprob": math.log(chance)} for letter, chance in chances.items()]
+    tokens = [{"token": token, "top_logprobs": top * (token == best)} for token in ('{"answer": "', best, '"}')]
+    reply["choices"][0]["logprobs"] = {"content": tokens}
+    return status, reply
+
+
+def letters_of(body):
+    return body["response_format"]["json_schema"]["schema"]["properties"]["answer"]["enum"]
+
+
 def oracle(body):
     """Knows the code of `worlds.look_alikes`."""
     prompt = body["messages"][-1]["content"]
     mark = mark_of(re.search(r'"tag": "(\d+)"', prompt)[1])
-    found = re.search(rf'(?m)^([A-U]): .*"mark": "{mark}"', prompt) or re.search(r"(?m)^([A-U]): none", prompt)
-    return completion(f"The option is: {found[1]}")
+    found = re.search(rf'(?m)^([A-U])\. .*"mark": "{mark}"', prompt) or re.search(r"(?m)^([A-U])\. none", prompt)
+    return completion(f"Answer: {found[1]}")
 
 
 @contextmanager

@@ -80,6 +80,7 @@ def test_the_server_keeps_to_the_allowed_answers(judge, prompt, monkeypatch):
     asked = question(prompt, "Paris", ["Paris", "Lyon"])
     reply = Endpoint(Judging(**judge)).ask(asked)
     assert json.loads(reply.text)["answer"] == asked.answers[chosen(reply.text, asked)]
+    assert len(reply.log_probabilities) == len(asked.answers)
     assert 20 < reply.tokens <= asked.tokens + Judging(**judge).reply_tokens
 
 

@@ -85,6 +85,7 @@ COMMON = _options(
     click.option("--cut", type=float, metavar="PROBABILITY", help="Match above this.  [default: the best for F1]"),
     click.option("--precision", type=float, metavar="SHARE", help="Raise the cut to this estimated precision."),
     _flag("--joined", "Also write joined.csv, with the sources' own columns."),
+    click.option("--judge", type=click.Choice(["cross-encoder"]), help="Rerank the hard cases. LLMs need a job file."),
     click.option("--type", metavar="CLASS", help="Take only graph entities of this rdf:type, or of its subclasses."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook that has several."),
     click.option("--encoding", metavar="NAME", help="The encoding of text files.  [default: detected]"),
@@ -104,7 +105,6 @@ TRACKING = click.option("--tracking-uri", metavar="URL", help="An MLflow server.
 )
 @click.option("--embed-limit", type=int, metavar="COUNT", help="Embed at most this many entities, the most doubtful.")
 @_flag("--fine-tune", "Tune the encoder on labels or confident pairs.")
-@click.option("--judge", type=click.Choice(["cross-encoder"]), help="Rerank the hard cases. LLMs need a job file.")
 @click.option("--left-type", metavar="CLASS", help="The rdf:type for LEFT alone.")
 @click.option("--right-type", metavar="CLASS", help="The rdf:type for RIGHT alone.")
 @click.option("--left-sheet", metavar="NAME", help="The sheet of LEFT alone.")

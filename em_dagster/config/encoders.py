@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -60,8 +60,13 @@ class Sdea(Spec):
     """Settings for training SDEA's two stages. `first_token` pools as SDEA does, which takes far more training."""
 
     first_token: bool = False
-    text: FineTuning = FineTuning()
-    neighbours: FineTuning = FineTuning(epochs=4, batch_size=64, learning_rate=3e-3, pairs=10_000)
+    text: FineTuning = FineTuning(batch_size=64)
+    neighbours: FineTuning | None = FineTuning(epochs=4, batch_size=256, learning_rate=3e-3, pairs=10_000)
+
+    @field_validator("neighbours", mode="before")
+    @classmethod
+    def _off(cls, spec: Any) -> Any:
+        return None if spec is False else spec
 
 
 class Embedding(Spec):

@@ -19,7 +19,7 @@ SIDES: tuple[Side, Side] = ("left", "right")
 DEDUPE_ONLY = ("one_per_source", "merged")
 MATCH_ONLY = (
     *(f"{side}_{key}" for side in SIDES for key in ("id", "type", "sheet", "vectors")),
-    *("cardinality", "embed_limit", "fine_tune", "sdea", "judge"),
+    *("cardinality", "embed_limit", "fine_tune", "sdea"),
 )
 
 

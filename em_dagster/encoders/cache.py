@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from em_dagster.encoders.loading import Encoder
 from em_dagster.storage.caches import Cache
 
 BATCH_TOKENS = {"cpu": 2048, "cuda": 32_768}  # padding included; larger batches are no faster
+TRAINING_TOKENS = BATCH_TOKENS | {"cpu": 384}  # in one pass of a training step, whose texts are of any length
 
 
 def cached_vectors(encoder: Encoder, texts: Sequence[str], path: Path | None) -> np.ndarray:
@@ -39,11 +41,19 @@ def cosines(encoder: Encoder, pairs: pd.DataFrame, path: Path | None) -> np.ndar
     return np.einsum("ij,ij->i", a, b)
 
 
-def padded_batches(lengths: Sequence[int]) -> list[np.ndarray]:
+def padded_batches(lengths: Sequence[int], tokens: dict[str, int] = BATCH_TOKENS) -> list[np.ndarray]:
     """Return batches of indices that group texts of similar length, so that little of a batch is padding."""
     order, found = np.argsort(lengths, kind="stable")[::-1], []
     while len(order):
-        size = max(BATCH_TOKENS[device()] // max(lengths[order[0]], 1), 1)
+        size = max(tokens[device()] // max(lengths[order[0]], 1), 1)
         found.append(order[:size])
         order = order[size:]
     return found
+
+
+def by_length(forward: Callable[[list[Any]], Any], items: Sequence[Any], lengths: Sequence[int]) -> Any:
+    """Return `forward` of the items, in passes over those of similar length. Padding would double a step's time."""
+    import torch
+
+    batches = padded_batches(lengths, TRAINING_TOKENS)
+    return torch.cat([forward([items[at] for at in batch]) for batch in batches])[np.argsort(np.concatenate(batches))]

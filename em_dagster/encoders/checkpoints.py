@@ -77,14 +77,16 @@ def checkpoint(
     trained_on: str,
     spec: FineTuning,
     store: Path,
+    pretrained: float | None = None,
 ) -> Checkpoint:
     """Train for each objective in turn, starting from the last model that won on `validation` (query, label, a, b).
 
-    `opened` loads the model in a folder, or the pretrained one for "".
+    `opened` loads the model in a folder, or the pretrained one for "". That one's score may be given as
+    `pretrained`, if training starts from something else.
     """
     best, histories = "", {}
     for objective, rows in examples.items():
-        folder, histories[str(objective)] = _trained(opened(best), objective, rows, validation, spec, store)
+        folder, histories[str(objective)] = _trained(opened(best), objective, rows, validation, spec, store, pretrained)
         best = str(folder) if histories[objective].won else best
     return Checkpoint(
         opened("").name,
@@ -97,7 +99,13 @@ def checkpoint(
 
 
 def _trained(
-    model: Trainable, objective: Objective, rows: pd.DataFrame, validation: pd.DataFrame, spec: FineTuning, store: Path
+    model: Trainable,
+    objective: Objective,
+    rows: pd.DataFrame,
+    validation: pd.DataFrame,
+    spec: FineTuning,
+    store: Path,
+    pretrained: float | None,
 ) -> tuple[Path, History]:
     """Train for one objective, unless `store` has the result already. Return the model's folder and its history."""
 
@@ -114,7 +122,7 @@ def _trained(
             unfinished.mkdir(parents=True, exist_ok=True)
             torch.manual_seed(spec.seed)  # for new heads and adapters
             module, loss = model.for_training(objective, spec)
-            history = train(module, rows, loss, validate if len(validation) else None, spec, unfinished)
+            history = train(module, rows, loss, validate if len(validation) else None, spec, unfinished, pretrained)
             if history.won:
                 model.save(folder / "model")
             (unfinished / "history.json").write_text(json.dumps(asdict(history)))

@@ -14,7 +14,7 @@ import pandas as pd
 
 from em_dagster.config.encoders import FineTuning, Objective
 from em_dagster.core.progress import progress
-from em_dagster.encoders.cache import padded_batches
+from em_dagster.encoders.cache import by_length, padded_batches
 from em_dagster.encoders.checkpoints import unfreeze
 from em_dagster.encoders.devices import device, inferred, precision
 from em_dagster.encoders.loading import fingerprint, from_pretrained, shortened, without_control_tokens
@@ -95,7 +95,8 @@ class CrossEncoder:
         import torch
 
         def loss(batch: pd.DataFrame) -> Any:
-            logits = self._logits(self.tokens(batch)).float()
+            rows = self.tokens(batch)
+            logits = by_length(self._logits, rows, [len(row["input_ids"]) for row in rows]).float()
             labels = logits.new_tensor(batch["label"].to_numpy(float))
             return torch.nn.functional.binary_cross_entropy_with_logits(logits, labels, reduction="sum")
 

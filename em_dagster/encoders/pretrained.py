@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.config.encoders import FineTuning, Objective
-from em_dagster.encoders.cache import cosines, padded_batches
+from em_dagster.encoders.cache import by_length, cosines, padded_batches
 from em_dagster.encoders.checkpoints import unfreeze
 from em_dagster.encoders.devices import device, inferred, precision
 from em_dagster.encoders.loading import MAX_TOKENS, check_no_pickle, fingerprint, loaded, weights_only
@@ -53,10 +53,17 @@ class BiEncoder:
             model.tokenizer.pad_token = model.tokenizer.eos_token
         return model
 
-    def batches(self, texts: Sequence[str]) -> list[np.ndarray]:
+    def _lengths(self, texts: Sequence[str]) -> list[int]:
         if _is_static(self.model):
-            return padded_batches([*map(len, self.model.tokenizer.encode_batch(list(texts)))])
-        return padded_batches([*map(len, self.model.tokenizer(list(texts), truncation=True)["input_ids"])])
+            return [*map(len, self.model.tokenizer.encode_batch(list(texts)))]
+        return [*map(len, self.model.tokenizer(list(texts), truncation=True)["input_ids"])]
+
+    def batches(self, texts: Sequence[str]) -> list[np.ndarray]:
+        return padded_batches(self._lengths(texts))
+
+    def training_vectors(self, texts: Sequence[str]) -> Any:
+        """Return the `vectors` of texts of any lengths."""
+        return by_length(self.vectors, texts, self._lengths(texts))
 
     def vectors(self, texts: Sequence[str]) -> Any:
         """Return a tensor with a unit row for each text, through which gradients can flow."""
@@ -79,7 +86,7 @@ class BiEncoder:
         self.model = self._load(torch.float32)
         if not _is_static(self.model):  # a static model is all word embeddings, so all of it trains
             unfreeze(self.model[0].auto_model, spec)
-        return self.model, partial(simcse if objective == "simcse" else contrastive, self.vectors, spec.scale)
+        return self.model, partial(simcse if objective == "simcse" else contrastive, self.training_vectors, spec.scale)
 
     def save(self, folder: Path) -> None:
         self.model.save(str(folder), create_model_card=False)

@@ -43,15 +43,26 @@ class History:
 
 
 def train(
-    model: Any, examples: pd.DataFrame, loss: Loss, validate: Callable[[], float] | None, spec: FineTuning, folder: Path
+    model: Any,
+    examples: pd.DataFrame,
+    loss: Loss,
+    validate: Callable[[], float] | None,
+    spec: FineTuning,
+    folder: Path,
+    to_beat: float | None = None,
 ) -> History:
-    """Train the module's weights that require gradients, and leave them at their best epoch. Resume from `folder`."""
+    """Train the module's weights that require gradients, and leave them at their best epoch. Resume from `folder`.
+
+    An epoch wins if it beats the score `to_beat`, which by default is the module's own before training.
+    """
     import torch
 
     weights = {name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad}
     optimizer = torch.optim.AdamW(weights.values(), spec.learning_rate, fused=True)
     state, best = folder / "resume.safetensors", folder / "best.safetensors"
-    history = _restore(weights, optimizer, state) if state.exists() else History([], [validate()] if validate else [])
+    history = _restore(weights, optimizer, state) if state.exists() else History()
+    if validate and not history.scores:
+        history.scores.append(validate() if to_beat is None else to_beat)
 
     size, batch_size, saved = spec.batch_size * spec.accumulation, spec.batch_size, time.monotonic()
     per_epoch = math.ceil(len(examples) / size)

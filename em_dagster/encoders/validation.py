@@ -8,10 +8,14 @@ import pandas as pd
 from em_dagster.core.matrices import chunks, incidence
 
 
-def mean_reciprocal_rank(pairs: pd.DataFrame, score: np.ndarray) -> float:
-    """Return the mean reciprocal rank of each query's match by `score`. Ties share their mean rank."""
+def reciprocal_ranks(pairs: pd.DataFrame, score: np.ndarray) -> np.ndarray:
+    """Return the reciprocal rank of each query's match by `score`. Ties share their mean rank."""
     rank = pd.Series(score).groupby(pairs["query"].to_numpy()).rank(ascending=False)
-    return float((1 / rank[pairs["label"].to_numpy() == 1]).mean())
+    return 1 / rank.to_numpy()[pairs["label"].to_numpy() == 1]
+
+
+def mean_reciprocal_rank(pairs: pd.DataFrame, score: np.ndarray) -> float:
+    return float(reciprocal_ranks(pairs, score).mean())
 
 
 def ranks_in_pool(matches: pd.DataFrame, a: np.ndarray, b: np.ndarray) -> np.ndarray:

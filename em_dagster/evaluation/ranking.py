@@ -13,11 +13,13 @@ def partner_ranks(scored: pd.DataFrame, truth: pd.DataFrame) -> np.ndarray:
 
     An entity's other true partners do not count against a pair.
     """
-    marked = scored[["left", "right", "probability"]].merge(truth[["left", "right"]].assign(true=True), how="left")
+    numbered = truth[["left", "right"]].assign(true=np.arange(len(truth)))
+    marked, ranks = scored[["left", "right", "probability"]].merge(numbered, how="left"), np.full(len(truth), np.inf)
     true = marked["true"].notna()
     among_all = marked.groupby("left")["probability"].rank(ascending=False)[true]
     among_true = marked[true].groupby("left")["probability"].rank(ascending=False)
-    return np.concatenate([among_all - among_true + 1, np.full(len(truth) - true.sum(), np.inf)])
+    ranks[marked["true"][true].to_numpy(int)] = among_all - among_true + 1
+    return ranks
 
 
 def ranking_metrics(scored: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:

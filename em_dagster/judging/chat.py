@@ -7,7 +7,7 @@ import json
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -23,7 +23,10 @@ UNASKED = "unasked"
 
 @dataclass(frozen=True)
 class Reply:
-    """A model's reply to one question. `fault` is empty, one of FAILURES, "refusals" or UNASKED."""
+    """A model's reply to one question. `fault` is empty, one of FAILURES, "refusals" or UNASKED.
+
+    `log_probabilities` has one for each allowed answer, if the model gives them.
+    """
 
     text: str = ""
     fault: str = ""
@@ -31,6 +34,7 @@ class Reply:
     seconds: float = 0.0
     retries: int = 0
     cached: bool = False
+    log_probabilities: list[float] = field(default_factory=list)
 
 
 class Chat(Protocol):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import time
@@ -13,9 +14,10 @@ from em_dagster.config.judges import Judging
 from em_dagster.core.errors import InputError
 from em_dagster.judging.chat import Reply
 from em_dagster.judging.prompts import Question
-from em_dagster.judging.replies import chosen
+from em_dagster.judging.replies import chosen, log_probabilities
 
 CONNECT_SECONDS = 5
+MOST_LOGPROBS = 20  # that OpenAI gives for a token
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # Servers disagree on the status codes of these errors, so they are recognised by their text.
 BAD_KEY = re.compile(
@@ -76,6 +78,8 @@ class Endpoint:
                 "json_schema": {"name": "verdict", "strict": True, "schema": schema},
             },
             "temperature": 0,
+            "logprobs": True,
+            "top_logprobs": MOST_LOGPROBS,
             # Some servers silently ignore the newer name, and those that need it say so.
             "max_completion_tokens" if "max_tokens" in self._refused else "max_tokens": self._spec.reply_tokens,
         }
@@ -115,7 +119,8 @@ class Endpoint:
         tokens = getattr(completion.usage, "total_tokens", None) or question.tokens
         cut = getattr(choice, "finish_reason", None) == "length" and chosen(text, question) is None
         fault = "refusals" if refused else "cut_short" if cut else "" if text else "empty_replies"
-        return Reply(text, fault, tokens, time.monotonic() - started, raw.retries_taken)
+        found = log_probabilities(json.loads(raw.text)["choices"][0].get("logprobs"), text, question) if choice else []
+        return Reply(text, fault, tokens, time.monotonic() - started, raw.retries_taken, log_probabilities=found)
 
     def _handle_error(self, status: int, body: str, question: Question, parameters: dict[str, Any]) -> Reply:
         """Return a failed reply, retry or raise. The server's own words are never passed on: they may quote the key."""
@@ -127,6 +132,9 @@ class Endpoint:
             )
         if status in (400, 403) and FLAGGED.search(body):
             return Reply(fault="refusals")
+        if status in (400, 403, 422, 500) and "logprobs" in parameters and "logprobs" in body.casefold():
+            self._refused |= {"logprobs", "top_logprobs"}
+            return self.ask(question)
         if status in (401, 403) or (status in (400, 422, 502) and BAD_KEY.search(body)):
             raise InputError(f"{spec.endpoint} refused the key ({status}). Check the judge's key_variable.")
         if status in (404, 405) or status < 400:

@@ -80,7 +80,7 @@ def hard_cases(
     ranked = _undecided(scored[eligible[scored["left"]]])
     nearest = _nearest(ranked, embeddings, spec)
     hard = nearest.left[is_hard(segmentation.segmenter, nearest, ranked if spec.over == "ranking" else None)]
-    cases = pd.DataFrame({"left": hard.astype(ranked["left"].dtype), "doubt": _doubt(ranked, hard)})
+    cases = pd.DataFrame({"left": hard.astype(ranked["left"].dtype), "doubt": doubt_of(ranked, hard)})
     return cases.sort_values("doubt", ascending=False, kind="stable", ignore_index=True)
 
 
@@ -89,7 +89,7 @@ def is_hard(segmenter: Segmenter, nearest: Nearest, ranked: pd.DataFrame | None)
     hard = segmenter.hardness(nearest.distances) > 0
     if ranked is None:
         return hard
-    doubt = _doubt(ranked, nearest.left)
+    doubt = doubt_of(ranked, nearest.left)
     return (hard & (doubt > BEYOND_DOUBT)) | (doubt > IN_DOUBT)
 
 
@@ -115,7 +115,7 @@ def _undecided(scored: pd.DataFrame) -> pd.DataFrame:
     return scored[scored["label"].isna() & (scored["probability"] > 0)]
 
 
-def _doubt(ranked: pd.DataFrame, entities: np.ndarray) -> np.ndarray:
+def doubt_of(ranked: pd.DataFrame, entities: np.ndarray) -> np.ndarray:
     """Return the doubt of each of these left entities: that of its least certain pair."""
     left, of_pair = ranked["left"].to_numpy(), _pair_doubt(ranked)
     doubt = np.zeros(left.max(initial=0) + 1, of_pair.dtype)

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_softmax
 
 from em_dagster.config.judges import Judging
 from em_dagster.encoders.cross import CrossEncoder
@@ -20,7 +22,8 @@ from em_dagster.judging.replies import chosen
 from em_dagster.judging.requests import questions
 from em_dagster.reading.entities import EntitySet
 
-SURE_LOG_ODDS = 5.0  # a cross-encoder's log-odds that count as a full verdict
+SURE_LOG_ODDS = 5.0  # a judge's own log-odds that count as a full verdict
+UNBIASED_CASES = 5  # cases with no liking for any letter that are assumed, so that the first few prove little
 
 
 class Judge(Protocol):
@@ -36,15 +39,30 @@ def open_chat(spec: Judging) -> Chat:
     return LocalModel(spec.local) if spec.local else Endpoint(spec)
 
 
+def letter_bias(replies: list[Reply]) -> np.ndarray:
+    """Return each letter's mean lead over its fellows. The options were shuffled, so any lead is bias."""
+    total, count = np.zeros(len(ascii_uppercase)), np.full(len(ascii_uppercase), UNBIASED_CASES)
+    for options in (np.maximum(reply.log_probabilities[:-1], -SURE_LOG_ODDS) for reply in replies):
+        if len(options) > 1:
+            total[: len(options)] += options - options.mean()
+            count[: len(options)] += 1
+    return total / count
+
+
 @dataclass
 class LanguageJudge:
-    """A judge that puts each case, or each pair, to a language model."""
+    """A judge that puts each case, or each pair, to a language model.
+
+    An option's score is its log-odds against "none of these". A model that gives no log-probabilities is taken to be
+    sure of its answer, and so is any with `first_choice`.
+    """
 
     left: EntitySet
     right: EntitySet
     spec: Judging
     chat: Chat
     cache: Path
+    first_choice: bool = False
     replies: list[Reply] = field(default_factory=list)
     unreadable: int = 0
 
@@ -53,16 +71,17 @@ class LanguageJudge:
         allowance = (self.spec.max_tokens or np.inf) - sum(reply.tokens for reply in self.replies)
         replies = ask_all(self.chat, [question for _, question in asked], self.cache, allowance)
         self.replies += replies
+        bias = letter_bias(self.replies if self.spec.prompt == "default" else [])
         for (places, question), reply in zip(asked, replies, strict=True):
-            answer = None if reply.fault else chosen(reply.text, question)
-            if answer is None:
+            if (answer := None if reply.fault else chosen(reply.text, question)) is None:
                 self.unreadable += not reply.fault
-            elif self.spec.pair_by_pair:
-                scores[places] = 1 - 2 * answer
-            elif answer == len(places):  # none of these
-                scores[places] = -1
-            else:  # the paper's prompt forces a choice, so it says less of whether there is a partner at all
-                scores[places] = (np.arange(len(places)) == answer) - 0.5 * (self.spec.prompt == "paper")
+                continue
+            own = np.where(np.arange(len(question.answers)) == answer, 0, -np.inf)
+            if reply.log_probabilities and not self.first_choice:
+                own = log_softmax(reply.log_probabilities - np.r_[bias[: len(own) - 1], 0])
+            own = np.maximum(own / SURE_LOG_ODDS, -1)
+            # The paper's prompt forces a choice, so it says less of whether there is a partner at all.
+            scores[places] = own + 0.5 if self.spec.prompt == "paper" else own[:-1] - own[-1]
         return scores
 
     def usage(self) -> dict[str, int]:

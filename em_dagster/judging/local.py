@@ -1,17 +1,20 @@
-"""A transformers model on this machine. It does not write a reply: its likeliest allowed answer is the reply."""
+"""A transformers model on this machine. It writes nothing: its reply is the log-probability of each allowed answer."""
 
 from __future__ import annotations
 
 import json
 import time
-from collections.abc import Sequence
 from functools import cached_property
+from itertools import takewhile
+from operator import eq
 from typing import Any
+
+from scipy.special import log_softmax
 
 from em_dagster.encoders.devices import device, inferred, precision
 from em_dagster.encoders.loading import fingerprint, from_pretrained, without_control_tokens
 from em_dagster.judging.chat import Reply
-from em_dagster.judging.prompts import Question
+from em_dagster.judging.prompts import EXAMPLES, Question, worked_examples
 
 
 class LocalModel:
@@ -20,7 +23,8 @@ class LocalModel:
     concurrency = 1
 
     def __init__(self, name: str) -> None:
-        self.name, self.identity = name, f"local {fingerprint(name)}"
+        self.name, self.identity = name, f"local {fingerprint(name)} {EXAMPLES}"
+        self._last: tuple[list[int], Any] = [], None  # the last prompt's tokens, and their keys and values
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -32,30 +36,42 @@ class LocalModel:
 
     def ask(self, question: Question) -> Reply:
         model, tokenizer, started = self.model, self.tokenizer, time.monotonic()
-        ids = tokenizer(self._framed(question), add_special_tokens=False, return_tensors="pt")["input_ids"]
-        if ids.shape[1] > getattr(model.config, "max_position_embeddings", ids.shape[1]):
+        ids = tokenizer(self._framed(question), add_special_tokens=False)["input_ids"]
+        if len(ids) > getattr(model.config, "max_position_embeddings", len(ids)):
             return Reply(fault="rejections")
         spaced = [f" {answer}" if question.lead else answer for answer in question.answers]
         allowed = [tokens[-1] for tokens in tokenizer(spaced, add_special_tokens=False)["input_ids"]]
+        found = log_softmax(inferred(model, lambda rows: self._next_logits(rows[0])[allowed], [ids]))
+        text = json.dumps({"answer": question.answers[found.argmax()]})
+        return Reply(text, "", len(ids) + 1, time.monotonic() - started, log_probabilities=found.tolist())
 
-        def logits(rows: Sequence[Any]) -> Any:
-            return model(input_ids=rows[0].to(model.device), use_cache=False, logits_to_keep=1).logits[0, -1, allowed]
+    def _next_logits(self, ids: list[int]) -> Any:
+        """Return the logits of the next token. The opening that the prompt shares with the last is not read again."""
+        import torch
+        from transformers.cache_utils import DynamicLayer
 
-        answer = question.answers[inferred(model, logits, [ids]).argmax()]
-        return Reply(json.dumps({"answer": answer}), "", ids.shape[1] + 1, time.monotonic() - started)
+        (last, cache), self._last = self._last, ([], None)
+        if shared := sum(takewhile(bool, map(eq, last, ids[:-1]))):
+            cache.crop(shared - len(last))
+        rest = torch.tensor([ids[shared:]], device=self.model.device)
+        output = self.model(input_ids=rest, cache=cache if shared else None, use_cache=True, logits_to_keep=1)
+        cache = getattr(output, "cache", None)
+        if {*map(type, getattr(cache, "layers", ()))} == {DynamicLayer}:  # a window or a state cannot be wound back
+            self._last = ids, cache
+        return output.logits[0, -1]
 
     def _framed(self, question: Question) -> str:
         """Return the question as one prompt, in the model's chat template if it has one."""
         from jinja2 import TemplateError
 
-        system, user = question.system, without_control_tokens(self.tokenizer, question.user)
+        user = without_control_tokens(self.tokenizer, question.user)
+        system, turns = question.messages[0], [*worked_examples(question), {"role": "user", "content": user}]
         if not self.tokenizer.chat_template:
-            return f"{system}\n{user}\n{question.lead}"
+            return "\n".join([*(turn["content"] for turn in (system, *turns)), question.lead])
         frame = {"tokenize": False, "add_generation_prompt": True}
         try:
-            text = self.tokenizer.apply_chat_template(
-                [question.messages[0], {"role": "user", "content": user}], **frame
-            )
+            text = self.tokenizer.apply_chat_template([system, *turns], **frame)
         except TemplateError:  # some models have no system role
-            text = self.tokenizer.apply_chat_template([{"role": "user", "content": f"{system}\n{user}"}], **frame)
+            first = {"role": "user", "content": f"{question.system}\n{turns[0]['content']}"}
+            text = self.tokenizer.apply_chat_template([first, *turns[1:]], **frame)
         return str(text) + question.lead

@@ -7,11 +7,13 @@ its partner) and "floor" (an easy case whose answer is certain).
 
 from __future__ import annotations
 
+import hashlib
+
 import numpy as np
 import pandas as pd
 
 from em_dagster.config.judges import Judging
-from em_dagster.judging.hard_cases import Segmentation
+from em_dagster.judging.hard_cases import BEYOND_DOUBT, Segmentation
 from em_dagster.judging.prompts import Question, described, question
 from em_dagster.reading.entities import EntitySet
 from em_dagster.reading.labels import Labels
@@ -38,7 +40,7 @@ def judge_requests(
     spec: Judging,
 ) -> pd.DataFrame:
     """Return the cases that test the judge, then the hard ones. Each question's first row has its calls and tokens."""
-    exclusive = limits(training.scorer.cardinality)[0]
+    exclusive = limits(training.scorer.cardinality)[0] and left is not right
     trial = trial_cases(training.validation_scores, segmentation.trial, labels.pairs, exclusive, spec.options)
     parts = [trial]
     if spec.prompt != "paper" and (labels.pairs["label"] == 1).all():
@@ -46,7 +48,10 @@ def judge_requests(
     if trial["case"].nunique() < FEWEST_TRIED:
         parts.append(_floor_cases(scored, spec))
     testing = _numbered(pd.concat(parts).sort_values("case", kind="stable"))
-    asked = _numbered(best_options(scored[scored["label"].isna()], hard["left"].to_numpy(), spec.options))
+    undecided = scored["label"].isna()
+    if not (exclusive or spec.pair_by_pair):  # the judge picks one option, so a sure partner would hide the others
+        undecided &= scored["probability"].between(BEYOND_DOUBT, CERTAIN)
+    asked = _numbered(best_options(scored[undecided], hard["left"].to_numpy(), spec.options))
 
     caps = np.array([spec.max_calls or (MAX_PAIRS if spec.cross_encoder else MAX_CALLS), spec.max_tokens or np.inf])
     testing = _within_caps(left, right, testing, TESTING_SHARE * caps, spec)
@@ -120,8 +125,17 @@ def _within_caps(
 def questions(
     left: EntitySet, right: EntitySet, rows: pd.DataFrame, spec: Judging
 ) -> list[tuple[np.ndarray, Question]]:
-    """Return each question for a language model, with the positions of the rows that it is about."""
+    """Return each question for a language model, with the positions of the rows that it is about, as shown.
+
+    The default prompt shuffles its options, so that a model's liking for a letter can be told from their rank.
+    """
     a, b = described(left, rows["left"].unique(), spec.prompt), described(right, rows["right"].unique(), spec.prompt)
     lefts, rights = rows["left"].to_numpy(), rows["right"].to_numpy()
     groups = np.arange(len(rows))[:, None] if spec.pair_by_pair else rows.groupby("case").indices.values()
+    if spec.prompt == "default":
+        groups = [np.array(sorted(at, key=lambda row: _lot(a[lefts[row]], b[rights[row]]))) for at in groups]
     return [(at, question(spec.prompt, a[lefts[at[0]]], [b[option] for option in rights[at]])) for at in groups]
+
+
+def _lot(subject: str, option: str) -> bytes:
+    return hashlib.sha256(f"{subject}\0{option}".encode(errors="replace")).digest()

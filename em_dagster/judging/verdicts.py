@@ -65,14 +65,21 @@ def weigh(rows: pd.DataFrame, exclusive: bool) -> tuple[float, dict[str, Any]]:
         gain = after[real].sum() - max(outcome(each, by_position)[0][real].sum() for each in WEIGHTS)
         passed, figures = right_after > right_before and gain >= SIGNIFICANT, {}
     else:
-        wrong = ((floor["score"] > 0) != (floor["label"] == 1)) | floor["score"].isna()
-        right = ~wrong.groupby(floor["case"]).any()
+        right = _chose_rightly(floor)
         weight, right_after = UNTRIED_WEIGHT, outcome(UNTRIED_WEIGHT)[1]
         passed = len(right) >= FEWEST_FLOOR and right.mean() >= FLOOR_ACCURACY and right_after >= right_before
         figures = {"floor": {"cases": len(right), "right": int(right.sum())}}
     if len(tried):
         figures["trial"] = {"cases": len(np.unique(case)), "right_before": right_before, "right_after": right_after}
     return weight if passed else 0.0, figures
+
+
+def _chose_rightly(rows: pd.DataFrame) -> pd.Series:
+    """Return whether each case's first choice is a partner, or none if it has none. An abstention is wrong."""
+    cases = rows.groupby("case")
+    best, partnered = cases["score"].transform("max"), cases["label"].transform("max") == 1
+    wrong = (rows["score"] == best) & ((best > 0) & (rows["label"] != 1) | (best <= 0) & partnered)
+    return ~(wrong | rows["score"].isna()).groupby(rows["case"]).any()
 
 
 def shifted(case: np.ndarray, probability: np.ndarray, verdict: np.ndarray, exclusive: bool) -> np.ndarray:

@@ -40,12 +40,15 @@ def group(
 
     `settled` has the previous cluster of each record that keeps it, or -1. Only the other records' links are followed.
     """
-    records = constraints.records
+    records, judged = constraints.records, scored[scored["verdict"] != 0]
 
     def likely(pairs: pd.DataFrame, repelling: bool = False) -> np.ndarray:
         if records.is_graph:  # a pair's evidence depends on the anchors, so only the candidates have any
             return np.nan_to_num(labels_of(pairs, scored.assign(label=scored["probability"])))
         probability = expit(model.log_odds(measures := evidence(pairs)))
+        if len(judged):
+            with_verdict = labels_of(pairs, judged.assign(label=judged["probability"]))
+            probability = np.where(np.isnan(with_verdict), probability, with_verdict)
         return probability - repelling * REPULSION * ((probability < RULED_OUT) & typed.conflicting(measures))
 
     def affinity(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -36,10 +36,10 @@ def tune_encoder(
     """Tune the encoder by `fine_tune` or `sdea`. A reused model brings its own checkpoint."""
     if previous.folder and (tuned := previous.checkpoint()):
         return tuned
-    given = corpora.left, corpora.right, features.terms, records.labels, first.ranked, encoder_of(job, context)
+    texts, given = (corpora.left, corpora.right), (records.labels, first.ranked, encoder_of(job, context))
     if job.sdea:
-        return tune_text_stage(*given, job.sdea, context.home.checkpoints)
-    return fine_tune(*given, job.fine_tune or FineTuning(), context.home.checkpoints)
+        return tune_text_stage(*texts, *given, job.sdea, context.home.checkpoints)
+    return fine_tune(*texts, features.terms, *given, job.fine_tune or FineTuning(), context.home.checkpoints)
 
 
 def embed_sides(
@@ -103,7 +103,7 @@ def _embed_by_sdea(
     """SDEA's vectors: each entity's text, and its neighbours if they help on validation."""
     encoder, texts = open_encoder(Embedding(encoder=tuned.model)), (corpora.left["text"], corpora.right["text"])
     vectors = [cached_vectors(encoder, list(side), context.home.vectors) for side in texts]
-    if first.collective:
+    if first.collective and spec.neighbours:
         matches = known_matches(records.labels, first.ranked)[1]
         vectors = with_neighbours((records.left, records.right), vectors, matches, spec.neighbours)
     everyone = np.arange(len(records.left)), np.arange(len(records.right))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from em_dagster.blocking.dense import DenseNeighbours
@@ -34,7 +35,7 @@ def group_duplicates(comparison: Comparison, dense: DenseNeighbours | None, scor
         scorer.base.linear,
         scored.pairs,
         comparison.constraints,
-        previous.settled(),
+        np.full(len(comparison.records.left), -1) if comparison.job.judge else previous.settled(),
         comparison.job.threshold,
         previous.cut(),
         _reasons(comparison, scored),

@@ -8,7 +8,7 @@ from em_dagster.model.reuse import PreviousModel, load_previous_model
 from em_dagster.stages.context import Context
 from em_dagster.stages.records import Records
 
-AFTER_SCORING = {"joined", "merged", "judge", "segmenter"}  # settings that leave the scorer and the clusters alone
+AFTER_SCORING = {"joined", "merged", "judge", "segmenter"}  # settings that leave the scorer alone
 DECISIONS = {"cut", "precision", "rules", "one_per_source"}  # settings that move the matches, but not the scorer
 
 
@@ -16,9 +16,10 @@ def find_previous_model(job: Settings, context: Context, records: Records) -> Pr
     left, right = records.left, records.right
     settings = job.model_dump(mode="json", include=set(Settings.model_fields) - AFTER_SCORING - DECISIONS)
     columns = [sorted(side.attributes["column"].unique()) for side in (left, right)]
+    decisions = DECISIONS | ({"judge"} if records.within and job.judge else set())  # verdicts move clusters
     origin = Origin(
         settings=digest(settings, len(records.sides), columns),
-        decisions=digest(job.model_dump(mode="json", include=DECISIONS)),
+        decisions=digest(job.model_dump(mode="json", include=decisions)),
         release=context.release,
         labels=records.labels.digest,
         basis="",

@@ -109,19 +109,19 @@ def _judge(
     spec: Judging,
     context: Context,
     comparison: Comparison,
-    first: FirstPass,
+    first: FirstPass | None,
     dense: DenseNeighbours | None,
     scored: ScoredPairs,
     segments: Segments,
 ) -> Judged:
     cross = spec.cross_encoder
-    tuned = tune_judge(cross, cross.fine_tune, context, comparison, first) if cross and cross.fine_tune else None
+    tuned = tune_judge(cross, cross.fine_tune, context, comparison, scored) if cross and cross.fine_tune else None
     judge = open_judge(spec, context, comparison, tuned)
     return judge_hard_cases(spec, judge, comparison, first, dense, scored, segments)
 
 
 def _deduplicate(job: Settings, context: Context, comparison: Comparison, timed: Stopwatch) -> StageOutputs:
-    records, dense = comparison.records, None
+    records, previous, dense, judged = comparison.records, comparison.previous, None, None
     if uses_encoder(job, within=True):
         with timed("corpora"):
             corpora = write_corpora(job, context, records, comparison.features)
@@ -131,7 +131,10 @@ def _deduplicate(job: Settings, context: Context, comparison: Comparison, timed:
         compared = compare_within(comparison, dense)
     with timed("scored_pairs"):
         scored = score_within(comparison, compared, dense)
-    segments = timed("segmenter")(partial(find_hard_cases, job.segmenter, records, comparison.previous, dense, scored))
+    segments = cache(timed("segmenter")(partial(find_hard_cases, job.segmenter, records, previous, dense, scored)))
+    if job.judge:
+        with timed("verdicts"):
+            judged = _judge(job.judge, context, comparison, None, dense, scored, segments())
     with timed("matches"):
-        resolution = group_duplicates(comparison, dense, scored)
-    return StageOutputs(comparison, scored, segments, resolution, dense)
+        resolution = group_duplicates(comparison, dense, judged.scored if judged else scored)
+    return StageOutputs(comparison, scored, segments, resolution, dense, judged=judged)

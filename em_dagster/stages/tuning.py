@@ -9,18 +9,19 @@ import pandas as pd
 
 from em_dagster.config.encoders import Embedding, FineTuning, Sdea
 from em_dagster.core.errors import InputError
+from em_dagster.encoders.cache import cosines
 from em_dagster.encoders.checkpoints import Checkpoint, Trainable, checkpoint
-from em_dagster.encoders.choice import open_trainable
+from em_dagster.encoders.choice import open_encoder, open_trainable
 from em_dagster.encoders.examples import for_cross_encoder, for_encoder, with_texts
-from em_dagster.encoders.pretrained import BiEncoder
+from em_dagster.encoders.validation import mean_reciprocal_rank
 from em_dagster.evaluation.protocols import with_hard_negatives
-from em_dagster.graphs.sdea import TextStage, text_examples
+from em_dagster.graphs.sdea import TextStage, among_nearest
 from em_dagster.reading.labels import VALIDATION_FOLDS, Labels
-from em_dagster.scoring.scorer import FirstPass
 from em_dagster.text.terms import Terms
 
 FEWEST = 10  # matches to train on, and again to validate on
 MOST_VALIDATED = 200  # matches to validate on; each costs twelve texts an epoch
+SDEA_VALIDATED = 500  # likewise, at two texts each
 NEGATIVES = 2  # for each match that a cross-encoder learns from
 CONFIDENT = 0.9  # the first pass's probability from which a pair stands in for a label
 
@@ -51,14 +52,14 @@ def tune_cross_encoder(
     right: pd.DataFrame,
     terms: Terms,
     labels: Labels,
-    first: FirstPass,
+    ranked: pd.DataFrame,
     opened: Callable[[str], Trainable],
     spec: FineTuning,
     store: Path,
 ) -> Checkpoint:
     """Fine-tune the cross-encoder on each match and its hardest non-matches: labelled ones first, then BM25's."""
-    trained_on, *lists = _ranked_lists(terms, labels, first.ranked, spec.pairs)
-    labelled = labels.pairs[(labels.pairs["label"] == 0) & ~labels.pairs["held_out"]].merge(first.ranked)
+    trained_on, *lists = _ranked_lists(terms, labels, ranked, spec.pairs)
+    labelled = labels.pairs[(labels.pairs["label"] == 0) & ~labels.pairs["held_out"]].merge(ranked)
     labelled = with_texts(labelled.nlargest(NEGATIVES * lists[0]["query"].nunique(), "unlabelled"), left, right)
     training, validation = (with_texts(part, left, right) for part in lists)
     mined = for_cross_encoder(training, 1 if len(labelled) >= training["query"].nunique() else NEGATIVES)["supervised"]
@@ -69,21 +70,20 @@ def tune_cross_encoder(
 def tune_text_stage(
     left: pd.DataFrame,
     right: pd.DataFrame,
-    terms: Terms,
     labels: Labels,
     ranked: pd.DataFrame,
     encoder: Embedding,
     spec: Sdea,
     store: Path,
 ) -> Checkpoint:
-    """Fine-tune SDEA's text encoder on triplets from the known matches."""
-    name = open_trainable(encoder, left, right).name
-    trained_on, *lists = _ranked_lists(terms, labels, ranked, spec.text.pairs)
-    training, validation = (with_texts(part, left, right) for part in lists)
-    a, b = training.loc[training["label"] == 1, ["a", "b"]].to_numpy().T
-    examples = text_examples(BiEncoder(name), a, b, spec.text.seed)
-    stage = TextStage(name, spec.first_token)
-    return checkpoint(lambda _: stage, {"supervised": examples}, validation, trained_on, spec.text, store)
+    """Fine-tune SDEA's text encoder on the known matches."""
+    backbone, (trained_on, matches) = open_encoder(encoder, left, right), known_matches(labels, ranked)
+    texts = with_texts(matches.sample(frac=1, random_state=0), left, right)
+    examples = texts.loc[~texts["held_out"], ["a", "b"]].head(spec.text.pairs).set_axis(["anchor", "positive"], axis=1)
+    validation = among_nearest(backbone, *texts.loc[texts["held_out"], ["a", "b"]].head(SDEA_VALIDATED).to_numpy().T)
+    stage = TextStage(backbone.name, spec.first_token, examples)
+    pretrained = mean_reciprocal_rank(validation, cosines(backbone, validation, None))
+    return checkpoint(lambda _: stage, {"supervised": examples}, validation, trained_on, spec.text, store, pretrained)
 
 
 def _ranked_lists(
@@ -92,6 +92,9 @@ def _ranked_lists(
     """Return where the matches come from, then the training and the validation matches, each among ten non-matches."""
     trained_on, matches = known_matches(labels, ranked)
     known = pd.concat([matches, ranked[ranked["probability"] > 0.5]])[["left", "right"]].drop_duplicates()
+    if terms.within:  # a record is no non-match of itself, nor of one that lists it as a duplicate
+        selves, turned = matches[["left"]].assign(right=matches["left"]), known.set_axis(["right", "left"], axis=1)
+        known = pd.concat([known, selves, turned]).drop_duplicates()
     training = with_hard_negatives(terms, matches[~matches["held_out"]].head(most), known)
     return trained_on, training, with_hard_negatives(terms, matches[matches["held_out"]].head(MOST_VALIDATED), known)
 

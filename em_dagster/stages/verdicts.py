@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.config.encoders import FineTuning
 from em_dagster.config.judges import CrossEncoding, Judging
+from em_dagster.config.settings import Cardinality
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.cross import CrossEncoder
 from em_dagster.judging.chat import Chat
@@ -50,12 +52,14 @@ def open_cross_encoder(spec: CrossEncoding, context: Context, folder: str = "") 
 
 
 def tune_judge(
-    spec: CrossEncoding, tuning: FineTuning, context: Context, comparison: Comparison, first: FirstPass
+    spec: CrossEncoding, tuning: FineTuning, context: Context, comparison: Comparison, scored: ScoredPairs
 ) -> Checkpoint:
     """Fine-tune the cross-encoder on this job."""
     texts, opened = _texts(spec, comparison), partial(open_cross_encoder, spec, context)
-    terms, labels = comparison.features.terms, comparison.records.labels
-    return tune_cross_encoder(*texts, terms, labels, first, opened, tuning, context.home.checkpoints)
+    terms, labels, training = comparison.features.terms, comparison.records.labels, scored.training
+    unlabelled = training.scorer.probability(training.pairs, training.evidence, np.full(len(training.pairs), np.nan))
+    ranked = scored.pairs[["left", "right", "probability"]].assign(unlabelled=unlabelled)
+    return tune_cross_encoder(*texts, terms, labels, ranked, opened, tuning, context.home.checkpoints)
 
 
 def open_judge(
@@ -71,26 +75,28 @@ def judge_hard_cases(
     spec: Judging,
     judge: Judge,
     comparison: Comparison,
-    first: FirstPass,
+    first: FirstPass | None,
     dense: DenseNeighbours | None,
     scored: ScoredPairs,
     segments: Segments,
 ) -> Judged:
-    """Try the judge, ask it, and count its verdicts. On graphs, they also start one more collective round."""
-    cardinality = scored.training.scorer.cardinality
+    """Try the judge, ask it, and count its verdicts. Between graphs, they also start one more collective round."""
+    cardinality = _cardinality(comparison.records, scored)
     verdicts = adjudicate(judge, spec.name, plan_requests(spec, comparison.records, scored, segments), cardinality)
-    if first.collective and len(verdicts.pairs):
+    if first and first.collective and len(verdicts.pairs):
         matcher = comparison.matcher(first, informative(dense or search_vectors(), first))
         ranked = with_verdicts(scored.pairs, verdicts, cardinality)
         scored = scored_by(comparison, revised(matcher, first, ranked, comparison.records.labels, scored.training))
     sure = scored.pairs[scored.pairs["probability"] > SURE]
-    pairs = with_verdicts(
-        scored.pairs, verdicts, looser(scored.training.scorer.cardinality, cardinality_of_labels(sure))
-    )
+    pairs = with_verdicts(scored.pairs, verdicts, looser(cardinality, cardinality_of_labels(sure)))
     return Judged(verdicts, replace(scored, pairs=pairs))
 
 
 def _texts(spec: CrossEncoding, comparison: Comparison) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Both sides as the cross-encoder reads them."""
-    left, right = (serialize(side, spec.scheme, comparison.job.walks) for side in comparison.records.sides)
-    return left, right
+    texts = [serialize(side, spec.scheme, comparison.job.walks) for side in comparison.records.sides]
+    return texts[0], texts[-1]
+
+
+def _cardinality(records: Records, scored: ScoredPairs) -> Cardinality:
+    return "many-to-many" if records.within else scored.training.scorer.cardinality

@@ -28,6 +28,7 @@ PAIR_FILES = ("ref_ent_ids", "sup_ent_ids", "ref_pairs", "sup_pairs", "valid_pai
 MACHAMP, OPENEA = "https://github.com/megagonlabs/machamp", "https://github.com/nju-websoft/OpenEA"
 MAGELLAN = "https://github.com/anhaidgroup/deepmatcher/blob/master/Datasets.md"
 JEDAI, HHEA = "https://zenodo.org/records/6950980", "https://github.com/IDEA-FinAI/Simple-HHEA/tree/main/data"
+AUTOFJ, MOVIES = "https://github.com/chu-data-lab/AutomaticFuzzyJoin", "https://github.com/ScaDS/MovieGraphBenchmark"
 DBP15K, SRPRS = "https://github.com/nju-websoft/JAPE", "https://github.com/nju-websoft/RSN"
 
 
@@ -92,6 +93,18 @@ def _jedai(*names: str) -> Callable[[Path], Dataset]:
     return read
 
 
+def _fuzzy_joins(folder: Path) -> Dataset:
+    """Read AutoFJ's joins as one: the names to look up on the left, and all the reference lists on the right."""
+
+    def pooled(file: str, *keys: str) -> pd.DataFrame:
+        grids = {join.name: read_grid(join / file, keys, None).astype(object) for join in sorted(folder.iterdir())}
+        return pd.concat(own.assign(**{key: f"{name} " + own[key] for key in keys}) for name, own in grids.items())
+
+    left, right = (read_source(pooled(file, "id"), "left", Reading()) for file in ("right.csv", "left.csv"))
+    truth = pooled("gt.csv", "id_r", "id_l")[["id_r", "id_l"]].set_axis(["left_id", "right_id"], axis=1)
+    return Dataset(left, right, _split(read_labels(truth, left, right).pairs, GRAPH_SHARES))
+
+
 def _graphs(folder: Path) -> Dataset:
     left, right = (read_source(folder, side, Reading()) for side in SIDES)
     listed = [read_labels(folder / name, left, right).pairs for name in PAIR_FILES if (folder / name).exists()]
@@ -126,4 +139,6 @@ CATALOGUE = {
     "fr_en": Entry("DBP15K FR-EN", "dbp15k/fr_en", DBP15K, _graphs, "dbpedia"),
     "en_de": Entry("SRPRS EN-DE", "srprs/en_de_15k_V1", SRPRS, _graphs, "dbpedia"),
     "en_fr": Entry("SRPRS EN-FR", "srprs/en_fr_15k_V1", SRPRS, _graphs, "dbpedia"),
+    "moviegraph": Entry("MovieGraphBenchmark, TMDB-TVDB", "moviegraph/tmdb-tvdb", MOVIES, _graphs, "movies"),
+    "fuzzy_joins": Entry("AutoFJ's joins of one column", "everyday/autofj", AUTOFJ, _fuzzy_joins),
 }

@@ -11,10 +11,10 @@ import pandas as pd
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.encoders.cross import CrossEncoder
-from em_dagster.encoders.validation import mean_reciprocal_rank, ranks_in_pool
+from em_dagster.encoders.validation import ranks_in_pool, reciprocal_ranks
 from em_dagster.evaluation.ranking import HITS
 from em_dagster.studies.corpora import sampled
-from em_dagster.studies.figures import figures
+from em_dagster.studies.figures import figures, mean_of
 from em_dagster.studies.profile import Model
 
 TIMED = 100  # entities for each kind of text in Figure 2
@@ -26,7 +26,7 @@ def among_eleven_cell(
     """Return the MRR of each test match among its ten non-matches."""
     test = sampled(corpus, model.sample, "test")
     scores = model.opened(tuned.folder if tuned else "", scheme).scores(test)
-    return figures([(row, "MRR", mean_reciprocal_rank(test, scores), test["query"].nunique())])
+    return mean_of(row, "MRR", reciprocal_ranks(test, scores))
 
 
 def pool_cell(model: Model, rows: dict[str, bool], corpus: pd.DataFrame, tuned: Checkpoint) -> pd.DataFrame:
@@ -37,9 +37,9 @@ def pool_cell(model: Model, rows: dict[str, bool], corpus: pd.DataFrame, tuned: 
     ranks, found = ranks_in_pool(test, a, b), []
     for row, differing in rows.items():
         if len(own := ranks[~test["same_name"].to_numpy()] if differing else ranks):
-            found += [(row, f"Hits@{k}", float(np.mean(own <= k)), len(own)) for k in HITS]
-            found.append((row, "MRR", float(np.mean(1 / own)), len(own)))
-    return figures(found)
+            measures = {f"Hits@{k}": own <= k for k in HITS} | {"MRR": 1 / own}
+            found += [mean_of(row, *each, "names differ" if differing else "test") for each in measures.items()]
+    return pd.concat(found, ignore_index=True)
 
 
 def timing_cell(model: Model, rows: Sequence[str], corpora: Iterable[pd.DataFrame]) -> pd.DataFrame:

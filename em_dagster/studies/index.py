@@ -22,12 +22,14 @@ PAPERS: dict[str, list[Cells]] = {
     ],
     "seg-align": [
         seg_align.alignment,
+        seg_align.sdea,
         seg_align.ablation,
         seg_align.segmenter,
         seg_align.structure,
         seg_align.hard_simple,
         seg_align.options,
         seg_align.cost,
+        seg_align.gain,
         seg_align.anchors,
     ],
 }

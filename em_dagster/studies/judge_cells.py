@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from em_dagster.evaluation.ranking import ranking_metrics
+from em_dagster.evaluation.ranking import partner_ranks
 from em_dagster.judging.segmenter import separation
 from em_dagster.judging.verdicts import shifted, weigh
 from em_dagster.studies.catalogue import Dataset
-from em_dagster.studies.figures import figures
+from em_dagster.studies.figures import figures, mean_of
 from em_dagster.studies.rankings import POOL, WHOLE, Rankings
 
 
@@ -17,21 +17,59 @@ def small_model_cell(data: Dataset, rankings: Rankings, segments: pd.DataFrame) 
     """Return Hits@1 with no judge in both pools, and its ceiling with a perfect judge."""
     test, own = data.matches("test"), segments[segments["split"] == "test"]
     pools = {rankings.pool: rankings.ranked, POOL if rankings.pool == WHOLE else WHOLE: rankings.other}
-    rows = [(pool, "Hits@1", ranking_metrics(pools[pool], test)["hits_at_1"], len(test)) for pool in (POOL, WHOLE)]
-    ceiling = np.where(own["hard"], own["reachable"], own["right"]).mean()
-    return figures([*rows, (f"{rankings.pool}, ceiling with a perfect judge", "Hits@1", ceiling, len(own))])
+    rows = [mean_of(pool, "Hits@1", _hits(pools[pool], test), pool) for pool in (POOL, WHOLE)]
+    ceiling, row = np.where(own["hard"], own["reachable"], own["right"]), "ceiling with a perfect judge"
+    return pd.concat([*rows, figures([(f"{rankings.pool}, {row}", "Hits@1", ceiling.mean(), len(own))])])
+
+
+def stage_cell(row: str, data: Dataset, rankings: Rankings) -> pd.DataFrame:
+    """Return Hits@1 against the test targets."""
+    return mean_of(row, "Hits@1", _hits(rankings.ranked, data.matches("test")))
+
+
+def _hits(ranked: pd.DataFrame, matches: pd.DataFrame) -> np.ndarray:
+    """Return whether each of the matches is ranked first, with no tie."""
+    return partner_ranks(ranked, matches) <= 1
 
 
 def judged_cell(pool: str, segments: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
     """Return Hits@1 with the judge. As in a job, its verdicts are weighted by how far they help on validation."""
     own, hard = segments[segments["split"] == "test"], answers[answers["purpose"] == "hard"]
-    weight = weigh(answers[answers["purpose"] == "trial"], exclusive=True)[0]
-    verdict = weight * hard["score"].fillna(0).to_numpy()
-    after = hard.assign(probability=shifted(hard["case"].to_numpy(), hard["probability"].to_numpy(), verdict, True))
+    weight, after = _with_verdicts(answers)
     gained = _right(after, "probability").sum() - _right(hard, "probability").sum()
     hits = (own["right"].sum() + gained) / len(own)
     return figures(
         [(f"{pool}, judged", "Hits@1", hits, len(own)), (pool, "judge applied", float(weight > 0), len(own))]
+    )
+
+
+def gain_cell(answers: pd.DataFrame) -> pd.DataFrame:
+    """Return the figures of the hard cases: by the engine, by the judge, and by both as a job would weigh them.
+
+    Accuracy is of the first answer. A case is decided rightly if each of its pairs is on the right side of even odds.
+    """
+    hard = answers[answers["purpose"] == "hard"]
+    weighed = {
+        "with the judge's first choice": _with_verdicts(answers.assign(score=answers["choice"])),
+        "with its log-probabilities": _with_verdicts(answers),
+    }
+    found = []
+    for row, (_, own) in ({"engine": (0.0, hard)} | weighed).items():
+        decided = ((own["probability"] > 0.5) == (own["label"] == 1)).groupby(own["case"]).all()
+        found += [mean_of(row, "accuracy", _right(own, "probability")), mean_of(row, "decided rightly", decided)]
+    weights = figures([(row, "weight", weight, hard["case"].nunique()) for row, (weight, _) in weighed.items()])
+    return pd.concat([*found, mean_of("judge alone", "accuracy", _right(hard, "score")), weights])
+
+
+def _with_verdicts(answers: pd.DataFrame) -> tuple[float, pd.DataFrame]:
+    """Return the weight that the trial gives a verdict, and the hard cases with the probabilities that follow."""
+    weight, hard = (
+        weigh(answers[answers["purpose"] == "trial"], exclusive=True)[0],
+        answers[answers["purpose"] == "hard"],
+    )
+    verdict = weight * hard["score"].fillna(0).to_numpy()
+    return weight, hard.assign(
+        probability=shifted(hard["case"].to_numpy(), hard["probability"].to_numpy(), verdict, True)
     )
 
 

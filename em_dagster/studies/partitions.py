@@ -13,7 +13,7 @@ from em_dagster.config.settings import Settings
 from em_dagster.encoders.checkpoints import Checkpoint
 from em_dagster.studies.catalogue import Dataset
 from em_dagster.studies.profile import Model
-from em_dagster.studies.rankings import Rankings
+from em_dagster.studies.rankings import Rankings, Untrained
 
 
 class Partition:
@@ -177,13 +177,13 @@ class SdeaPartition(Partition):
 
 @dataclass(frozen=True)
 class RankingsPartition(Partition):
-    """A small model's rankings. `model` is a job's settings, or the name of a bi-encoder."""
+    """A small model's rankings. `model` is a job's settings, or an encoder."""
 
     asset, value_type = "rankings", Rankings
     label: str
     dataset: CatalogueSet
     seed: int
-    model: Settings | str
+    model: Settings | Untrained
     checkpoint: SdeaPartition | None = None
 
     @property
@@ -205,7 +205,7 @@ class SegmentsPartition(Partition):
 
 @dataclass(frozen=True)
 class AnswersPartition(Partition):
-    """A judge's answers on at most `cases` cases of each of the `kinds`."""
+    """A judge's answers on at most `cases` cases of each of the `kinds`, and `trials` of those that test it."""
 
     asset = "answers"
     dataset: CatalogueSet
@@ -215,6 +215,7 @@ class AnswersPartition(Partition):
     judge: Judging
     kinds: tuple[str, ...]
     cases: int | None
+    trials: int | None
 
     @property
     def key(self) -> str:
@@ -227,6 +228,18 @@ class AlignmentCell(Partition):
     dataset: CatalogueSet
     rankings: RankingsPartition
     segments: SegmentsPartition
+
+    @property
+    def key(self) -> str:
+        return self.rankings.key
+
+
+@dataclass(frozen=True)
+class StageCell(Partition):
+    asset = "stage_cells"
+    dataset: CatalogueSet
+    rankings: RankingsPartition
+    row: str
 
     @property
     def key(self) -> str:

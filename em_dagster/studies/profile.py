@@ -26,7 +26,8 @@ def _in_catalogue(name: str) -> str:
     return name
 
 
-Sets = tuple[Annotated[str, AfterValidator(_in_catalogue)], ...]
+SetName = Annotated[str, AfterValidator(_in_catalogue)]
+Sets = tuple[SetName, ...]
 
 
 class Sample(Spec):
@@ -59,20 +60,31 @@ class Model(Spec):
         return open_trainable(Embedding(encoder=folder or self.name, llm2vec=recipe, max_tokens=self.max_tokens))
 
 
+class Gain(Spec):
+    """The hard `cases` of each set that a judge answers, after `trials` of the validation split."""
+
+    cases: dict[SetName, Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
+    trials: int = Field(default=60, ge=10)
+    options: int = Field(default=5, ge=2, le=20)
+
+
 class SegAlign(Spec):
     """The models of the Seg-Align studies.
 
-    `judges` are keyed by the paper's model whose figures go beside theirs. Each answers `cases` cases of each kind.
+    `judges` are keyed by the paper's model whose figures go beside theirs. Each answers `cases` cases of each kind,
+    on the `judged_sets` or else on all.
     """
 
     sets: Sets = ()
-    backbone: str = ""
+    backbone: str = "auto"
     sdea: Sdea = Sdea()
-    bi_encoder: str = ""
+    bi_encoder: str = "auto"
     matcher_tuning: FineTuning = FineTuning()
     judges: dict[str, Judging] = Field(default_factory=dict)
     cases: int | None = Field(default=None, ge=1)
     yes_no_cases: int | None = Field(default=None, ge=1)
+    judged_sets: Sets = ()
+    gain: Gain = Gain()
 
 
 class Profile(Spec):

@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 
 from em_dagster.comparing.levels import Comparer
+from em_dagster.config.encoders import Embedding, Walks
 from em_dagster.config.settings import Settings
 from em_dagster.encoders.cache import cached_vectors
 from em_dagster.encoders.checkpoints import Checkpoint
-from em_dagster.encoders.pretrained import BiEncoder
+from em_dagster.encoders.choice import open_encoder
 from em_dagster.fields.values import Table
 from em_dagster.judging.distances import by_embedding
 from em_dagster.scoring.competition import places
 from em_dagster.scoring.scorer import FirstPass
 from em_dagster.scoring.weights import prior_weights
+from em_dagster.serialization.corpus import serialize
 from em_dagster.stages.candidate_index import embed_sides, tune_encoder
 from em_dagster.stages.comparison import Comparison
 from em_dagster.stages.context import Context
@@ -32,6 +34,14 @@ POOL, WHOLE = "test targets", "whole graph"
 
 
 @dataclass(frozen=True)
+class Untrained:
+    """An encoder as it is published. It reads the names alone, or all `values` as SDEA does."""
+
+    name: str
+    values: bool
+
+
+@dataclass(frozen=True)
 class Rankings:
     """The candidates of the validation and test entities, best first: left, right, probability and any distance.
 
@@ -43,12 +53,15 @@ class Rankings:
     other: pd.DataFrame
 
 
-def rank_entities(home: Home, model: Settings | str, data: Dataset, sdea: Checkpoint | None) -> Rankings:
-    """Rank by the bi-encoder of that name, by an SDEA checkpoint, or else by a whole job with these settings."""
-    if isinstance(model, str):
-        a, b = (cached_vectors(BiEncoder(model), list(side.names), home.vectors) for side in (data.left, data.right))
-        return _by_vectors(data, a, b)
-    return _by_sdea(home, model, data, sdea) if sdea else _by_matcher(home, model, data)
+def rank_entities(home: Home, model: Settings | Untrained, data: Dataset, sdea: Checkpoint | None) -> Rankings:
+    """Rank by an untrained encoder, by an SDEA checkpoint, or else by a whole job with these settings."""
+    if isinstance(model, Settings):
+        return _by_sdea(home, model, data, sdea) if sdea else _by_matcher(home, model, data)
+    sides = data.left, data.right
+    corpora = [serialize(side, "values", Walks()) for side in sides]
+    encoder = open_encoder(Embedding(encoder=model.name), *corpora)
+    texts = [corpus["text"] if model.values else side.names for corpus, side in zip(corpora, sides, strict=True)]
+    return _by_vectors(data, *(cached_vectors(encoder, list(own), home.vectors) for own in texts))
 
 
 def _by_matcher(home: Home, job: Settings, data: Dataset) -> Rankings:

@@ -36,6 +36,7 @@ SEG_ALIGN = {
     "sdea": SDEA,
     "judges": {"Llama3-8B": {"local": DECODER}},
     "cases": 2,
+    "gain": {"cases": {"D7": 3}, "trials": 10, "options": 2},
 }
 
 
@@ -165,6 +166,20 @@ def test_seg_aligns_tables_on_sdea(data):
     hits = table("alignment").query("set == 'D7' and metric == 'Hits@1'").set_index("row")["ours"]
     assert 0.7 < hits["whole graph"] <= hits["test targets"] <= hits["test targets, judged"]
     assert hits["test targets, judged"] <= hits["test targets, ceiling with a perfect judge"]
+
+
+def test_sdeas_stages_are_compared_on_the_same_cases(data):
+    assert "both stages less untrained" in run("sdea")
+    hits, gaps = table("sdea").set_index("row"), table("sdea.differences").set_index(["row", "against"])
+    assert (hits["low"] <= hits["ours"]).all() and (hits["ours"] <= hits["high"]).all() and len(gaps) == 6
+    gained = hits["ours"]["both stages"] - hits["ours"]["untrained"]
+    assert gaps["difference"]["both stages", "untrained"] == pytest.approx(gained)
+
+
+def test_a_judge_that_fails_its_trial_gains_nothing(data):
+    run("gain")
+    assert not table("gain").query("metric == 'weight'")["ours"].any()
+    assert not table("gain.differences").query("row != 'judge alone'")["difference"].any()
 
 
 def test_rankings_need_no_sdea_checkpoint_if_no_cell_does(data):

@@ -45,14 +45,14 @@ models:
     sample: {train: 40, valid: 0, test: 250}
     fine_tune: {epochs: 1, batch_size: 8}
 seg_align:
-  sets: [zh_en, ja_en, fr_en, en_de, en_fr]
-  backbone: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+  sets: [zh_en, ja_en, fr_en, en_de, en_fr, moviegraph]
   sdea:
-    text: {epochs: 1, pairs: 800}
-    neighbours: {epochs: 2, batch_size: 64, learning_rate: 0.003, pairs: 3000}
-  bi_encoder: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+    text: {epochs: 2, batch_size: 64, pairs: 3000}
   matcher_tuning: {epochs: 1}
   judges:
-    Llama3-8B: {local: HuggingFaceTB/SmolLM2-135M-Instruct}
+    Llama3-8B: {local: HuggingFaceTB/SmolLM2-1.7B-Instruct}
+  judged_sets: [fr_en]
   cases: 30
   yes_no_cases: 8
+  gain:
+    cases: {D9: 150, fuzzy_joins: 300}

@@ -6,7 +6,7 @@ from em_dagster import InputError, match
 from em_dagster.config.encoders import FineTuning
 from em_dagster.config.matching import Reading
 from em_dagster.encoders.validation import ranks_in_pool
-from em_dagster.graphs.sdea import HIDDEN, with_neighbours
+from em_dagster.graphs.sdea import discriminant, with_neighbours
 from em_dagster.reading.labels import read_labels
 from em_dagster.reading.sources import read_source
 from tests.worlds import SMALL_MODEL, as_labels, code_book, f1, pairs, two_graphs
@@ -20,8 +20,16 @@ def test_neighbours_tell_apart_entities_whose_texts_are_the_same():
     vectors = [texts[[int(key[2:]) % 30 for key in side.ids]] for side in (left, right)]
     matches = read_labels(as_labels(truth), left, right).matches
     a, b = with_neighbours((left, right), vectors, matches, FineTuning(batch_size=32, learning_rate=0.01))
-    assert a.shape == (300, 16 + 2 * HIDDEN)
+    assert a.shape == (300, 2 * 16)
     assert np.mean(ranks_in_pool(matches, a[matches["left"]], b[matches["right"]]) == 1) > 0.6
+
+
+def test_the_projection_shrinks_what_only_marks_a_side():
+    rng = np.random.default_rng(0)
+    things = rng.normal(size=(500, 40))
+    a, b = (np.c_[things + rng.normal(size=things.shape) / 2, np.full(500, language)] for language in (2, -2))
+    matrix, _ = discriminant(a, b, 40)
+    assert np.linalg.norm(matrix[-1]) < np.linalg.norm(matrix[:-1], axis=1).min() / 3
 
 
 @pytest.mark.parametrize("first_token", [False, True])

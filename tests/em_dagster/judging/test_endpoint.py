@@ -2,6 +2,7 @@ import socket
 import threading
 import time
 
+import numpy as np
 import pytest
 
 from em_dagster import InputError
@@ -9,7 +10,7 @@ from em_dagster.config.judges import Judging
 from em_dagster.judging.chat import GIVE_UP, ask_all
 from em_dagster.judging.endpoint import Endpoint
 from em_dagster.judging.prompts import question
-from tests.chat_server import completion, serving
+from tests.chat_server import completion, serving, with_logprobs
 
 KEY = "sk-made-up-0123"
 
@@ -128,6 +129,26 @@ def test_parameters_that_a_server_refuses_are_dropped(ask, server):
     assert [reply.text for reply in ask(3)] == ["A"] * 3
     assert len(server.seen) == 6 and server.seen[0]["max_tokens"] == server.seen[-1]["max_completion_tokens"] == 32
     assert server.seen[0]["response_format"]["json_schema"]["schema"]["properties"]["answer"]["enum"] == ["A", "B"]
+
+
+def test_log_probabilities_are_read_at_the_answer_and_kept(ask, server):
+    server.script = lambda _: with_logprobs({"A": 0.1, "B": 0.3, "The": 0.05})
+    for cached in (False, True):
+        assert (reply := ask()[0]).cached == cached and np.exp(reply.log_probabilities) == pytest.approx([0.25, 0.75])
+
+
+@pytest.mark.parametrize("given", [None, "yes", {"content": None}, {"content": [{"token": "A", "top_logprobs": []}]}])
+def test_log_probabilities_that_are_missing_or_odd_leave_the_first_choice(ask, server, given):
+    status, reply = completion("A")
+    reply["choices"][0]["logprobs"] = given
+    server.script = lambda _: (status, reply)
+    assert [(reply.text, reply.log_probabilities) for reply in ask()] == [("A", [])]
+
+
+def test_a_model_that_forbids_log_probabilities_is_asked_without(ask, server):
+    refusal = 403, {"error": {"message": "You are not allowed to request logprobs from this model"}}
+    server.script = lambda body: refusal if body.keys() & {"logprobs", "top_logprobs"} else completion("A")
+    assert [reply.text for reply in ask(3)] == ["A"] * 3 and len(server.seen) == 4
 
 
 def test_an_interrupted_run_pays_for_nothing_twice(ask, server):

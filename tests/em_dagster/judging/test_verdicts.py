@@ -11,7 +11,7 @@ from em_dagster.cli.running import dry_run, run_job
 from em_dagster.config.job import load_job
 from em_dagster.judging.verdicts import weigh
 from em_dagster.storage.home import Home
-from tests.chat_server import completion, oracle, serving
+from tests.chat_server import completion, letters_of, oracle, serving, with_logprobs
 from tests.worlds import DECODER, as_labels, look_alikes, pairs, two_graphs
 
 LEFT, RIGHT, TRUTH = look_alikes()
@@ -27,8 +27,7 @@ def judged(script, labels=None, **judge):
 
 
 def guesser(body):
-    answers = body["response_format"]["json_schema"]["schema"]["properties"]["answer"]["enum"]
-    return completion(random.Random(str(body)).choice(answers))
+    return completion(random.Random(str(body)).choice(letters_of(body)))
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +66,16 @@ def test_a_judge_that_is_right_on_held_out_hard_cases_is_applied():
     assert judged(oracle, MOSTLY_LABELLED)[0].metrics["judge"]["applied"]
 
 
+def test_log_probabilities_count_though_the_first_choice_is_always_the_same_letter():
+    def fond_of_a(body):
+        known = oracle(body)[1]["choices"][0]["message"]["content"][-1]
+        return with_logprobs({letter: 20 ** (letter == "A") * 9 ** (letter == known) for letter in letters_of(body)})
+
+    result, _ = judged(fond_of_a, MOSTLY_LABELLED)
+    assert result.metrics["judge"]["applied"] and pairs(result.matches) == TRUTH
+    assert not judged(lambda _: completion("A"), MOSTLY_LABELLED, model="other")[0].metrics["judge"]["applied"]
+
+
 def test_verdicts_respect_labels_and_cardinality():
     result, _ = judged(oracle, as_labels([("a1", "b301"), ("a3", "b4")], [("a2", "b2")]).assign(reviewed=1))
     found = pairs(result.matches)
@@ -82,7 +91,7 @@ def test_on_a_graph_verdicts_anchor_one_more_round():
     def knowing(body):
         prompt = body["messages"][-1]["content"]
         name = partner[re.search(r'"(\w+ \w+)"', prompt)[1]]
-        return completion((re.search(rf'(?m)^(\w): .*"{name}"', prompt) or re.search(r"(?m)^(\w): none", prompt))[1])
+        return completion((re.search(rf'(?m)^(\w)\. .*"{name}"', prompt) or re.search(r"(?m)^(\w)\. none", prompt))[1])
 
     left, right = (side[(side["predicate"] == "label") | (side.index % 2 == 0)] for side in (left, right))
     plain = match(left, right, encoder="none")

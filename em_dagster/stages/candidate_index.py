@@ -36,10 +36,11 @@ def tune_encoder(
     """Tune the encoder by `fine_tune` or `sdea`. A reused model brings its own checkpoint."""
     if previous.folder and (tuned := previous.checkpoint()):
         return tuned
-    texts, given = (corpora.left, corpora.right), (records.labels, first.ranked, encoder_of(job, context))
+    left, right, encoder, store = corpora.left, corpora.right, encoder_of(job, context), context.home.checkpoints
     if job.sdea:
-        return tune_text_stage(*texts, *given, job.sdea, context.home.checkpoints)
-    return fine_tune(*texts, features.terms, *given, job.fine_tune or FineTuning(), context.home.checkpoints)
+        return tune_text_stage(left, right, records.labels, first.ranked, encoder, job.sdea, store)
+    spec = job.fine_tune or FineTuning()
+    return fine_tune(left, right, features.terms, records.labels, first.ranked, encoder, spec, store)
 
 
 def embed_sides(

@@ -21,9 +21,9 @@ def interval(cases: np.ndarray) -> tuple[float, float]:
 
 def differences(table: pd.DataFrame) -> pd.DataFrame:
     """Return each row of a study's table less each earlier one that has the same cases, with the interval."""
-    found = [
-        (*keys[:-1], later.row, earlier.row, (gaps := later.cases - earlier.cases).mean(), *interval(gaps), len(gaps))
-        for keys, own in table.dropna(subset="cases").groupby(SAME_CASES, sort=False)
-        for earlier, later in combinations(own.itertuples(), 2)
-    ]
+    found = []
+    for keys, own in table.dropna(subset="cases").groupby(SAME_CASES, sort=False):
+        for earlier, later in combinations(own.itertuples(), 2):
+            gaps = later.cases - earlier.cases
+            found.append((*keys[:-1], later.row, earlier.row, gaps.mean(), *interval(gaps), len(gaps)))
     return pd.DataFrame(found, columns=[*SAME_CASES[:-1], "row", "against", "difference", "low", "high", "n"])

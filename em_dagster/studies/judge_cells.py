@@ -35,7 +35,8 @@ def _hits(ranked: pd.DataFrame, matches: pd.DataFrame) -> np.ndarray:
 def judged_cell(pool: str, segments: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
     """Return Hits@1 with the judge. As in a job, its verdicts are weighted by how far they help on validation."""
     own, hard = segments[segments["split"] == "test"], answers[answers["purpose"] == "hard"]
-    weight, after = _with_verdicts(answers)
+    weight = _weight(answers)
+    after = _with_verdicts(hard, weight * hard["score"])
     gained = _right(after, "probability").sum() - _right(hard, "probability").sum()
     hits = (own["right"].sum() + gained) / len(own)
     return figures(
@@ -47,30 +48,34 @@ def gain_cell(answers: pd.DataFrame) -> pd.DataFrame:
     """Return the figures of the hard cases: by the engine, by the judge, and by both as a job would weigh them.
 
     Accuracy is of the first answer. A case is decided rightly if each of its pairs is on the right side of even odds.
+    Every case has a partner, so mere confidence gains there. The control has that, and knows nothing of the records.
     """
     hard = answers[answers["purpose"] == "hard"]
-    weighed = {
-        "with the judge's first choice": _with_verdicts(answers.assign(score=answers["choice"])),
-        "with its log-probabilities": _with_verdicts(answers),
+    weights = {column: _weight(answers.assign(score=answers[column])) for column in ("choice", "score")}
+    by_rank = hard["score"].groupby(hard.groupby("case").cumcount()).transform("mean")
+    verdicts = {
+        "engine": 0 * by_rank,
+        "control": weights["score"] * by_rank,
+        "with the first choice": weights["choice"] * hard["choice"],
+        "with log-probabilities": weights["score"] * hard["score"],
     }
     found = []
-    for row, (_, own) in ({"engine": (0.0, hard)} | weighed).items():
+    for row, verdict in verdicts.items():
+        own = _with_verdicts(hard, verdict)
         decided = ((own["probability"] > 0.5) == (own["label"] == 1)).groupby(own["case"]).all()
         found += [mean_of(row, "accuracy", _right(own, "probability")), mean_of(row, "decided rightly", decided)]
-    weights = figures([(row, "weight", weight, hard["case"].nunique()) for row, (weight, _) in weighed.items()])
-    return pd.concat([*found, mean_of("judge alone", "accuracy", _right(hard, "score")), weights])
+    tried = answers["case"][answers["purpose"] == "trial"].nunique()
+    rows = [(row, "weight", weight, tried) for row, weight in zip([*verdicts][2:], weights.values(), strict=True)]
+    return pd.concat([*found, mean_of("judge alone", "accuracy", _right(hard, "score")), figures(rows)])
 
 
-def _with_verdicts(answers: pd.DataFrame) -> tuple[float, pd.DataFrame]:
-    """Return the weight that the trial gives a verdict, and the hard cases with the probabilities that follow."""
-    weight, hard = (
-        weigh(answers[answers["purpose"] == "trial"], exclusive=True)[0],
-        answers[answers["purpose"] == "hard"],
-    )
-    verdict = weight * hard["score"].fillna(0).to_numpy()
-    return weight, hard.assign(
-        probability=shifted(hard["case"].to_numpy(), hard["probability"].to_numpy(), verdict, True)
-    )
+def _weight(answers: pd.DataFrame) -> float:
+    return weigh(answers[answers["purpose"] == "trial"], exclusive=True)[0]
+
+
+def _with_verdicts(rows: pd.DataFrame, verdict: pd.Series) -> pd.DataFrame:
+    case, probability = rows["case"].to_numpy(), rows["probability"].to_numpy()
+    return rows.assign(probability=shifted(case, probability, verdict.fillna(0).to_numpy(), exclusive=True))
 
 
 def ablation_cell(segments: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:

@@ -55,4 +55,4 @@ seg_align:
   cases: 30
   yes_no_cases: 8
   gain:
-    cases: {D9: 150, fuzzy_joins: 300}
+    cases: {D9: 400, fuzzy_joins: 300}

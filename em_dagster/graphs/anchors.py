@@ -12,7 +12,7 @@ from em_dagster.core.strings import found_in
 from em_dagster.graphs.conflicts import LinkConflicts
 from em_dagster.graphs.neighbours import Graph, Neighbourhoods, align_relations
 from em_dagster.reading.entities import EntitySet
-from em_dagster.scoring.pairs import confident
+from em_dagster.scoring.pairs import both_ways, confident
 
 ANCHOR = 0.05  # pairs above this are anchors, weighted by their probability: hard anchors lock errors in
 # A conflict counts only if the two share less than about one specific neighbour: in a rich graph, any fact may be off.
@@ -50,8 +50,7 @@ class GraphPair:
     def _selves(self) -> pd.DataFrame:
         """Within one graph, each entity is the same as itself, and so is an IRI that several sources mention."""
         own = pd.DataFrame({"left": range(len(self.left)), "right": range(len(self.left)), "probability": 1.0})
-        turned = self.shared.rename(columns={"left": "right", "right": "left"})
-        return pd.concat([own, self.shared, turned]).drop_duplicates()
+        return pd.concat([own, both_ways(self.shared)]).drop_duplicates()
 
     def structure(self, ranked: pd.DataFrame, graphs: tuple[Graph, Graph] | None = None) -> Structure:
         """Describe both sides, or these `graphs` in their place, by the likely pairs in `ranked`."""

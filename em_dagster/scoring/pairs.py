@@ -36,6 +36,11 @@ class Round:
         return cls(pairs.assign(probability=probability), evidence, model, columns, log_odds)
 
 
+def both_ways(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Return the pairs of one set of records, followed by each with its ends swapped."""
+    return pd.concat([pairs, pairs.rename(columns={"left": "right", "right": "left"})])
+
+
 def labels_of(pairs: pd.DataFrame, labels: pd.DataFrame) -> np.ndarray:
     """Return each pair's label: 1 for a match, 0 for a non-match, NaN if unlabelled."""
     if not len(labels):

@@ -12,7 +12,7 @@ from em_dagster.blocking.dense import DenseNeighbours
 from em_dagster.blocking.search import pair_indices, pair_keys, union
 from em_dagster.core.arrays import positions_in
 from em_dagster.graphs import passes
-from em_dagster.scoring.pairs import NO_PAIRS, of_one_kind, with_pairs
+from em_dagster.scoring.pairs import NO_PAIRS, both_ways, of_one_kind, with_pairs
 from em_dagster.scoring.scorer import Training, train
 from em_dagster.stages.comparison import Comparison
 
@@ -22,11 +22,11 @@ def self_aligned(
 ) -> tuple[Training, np.ndarray]:
     """Return the training on each pair once, and the probabilities that they had among their competitors."""
     graph, labels = comparison.records.left, comparison.records.labels
-    labels = replace(labels, pairs=_both_ways(labels.pairs))
-    pairs = union(pair_indices(_both_ways(of_one_kind(candidates[["left", "right"]], graph, graph))))
+    labels = replace(labels, pairs=_sorted_both_ways(labels.pairs))
+    pairs = union(pair_indices(_sorted_both_ways(of_one_kind(candidates[["left", "right"]], graph, graph))))
     matcher = comparison.graph_matcher()
     first = passes.first_pass(matcher, passes.first_evidence(matcher, pairs), NO_PAIRS, labels, "one-to-one")
-    ranked = with_pairs(first.ranked, _both_ways(joined))
+    ranked = with_pairs(first.ranked, _sorted_both_ways(joined))
     training = train(comparison.graph_matcher(first, dense if len(dense.pairs) else None), first, ranked, labels)
 
     probability = training.scorer.probability(training.pairs, training.evidence, np.full(len(training.pairs), np.nan))
@@ -41,6 +41,5 @@ def self_aligned(
     return replace(training, pairs=once, evidence=evidence), probability[rows]
 
 
-def _both_ways(pairs: pd.DataFrame) -> pd.DataFrame:
-    turned = pairs.rename(columns={"left": "right", "right": "left"})
-    return pd.concat([pairs, turned]).sort_values(["left", "right"], ignore_index=True)
+def _sorted_both_ways(pairs: pd.DataFrame) -> pd.DataFrame:
+    return both_ways(pairs).sort_values(["left", "right"], ignore_index=True)

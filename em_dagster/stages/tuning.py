@@ -17,6 +17,7 @@ from em_dagster.encoders.validation import mean_reciprocal_rank
 from em_dagster.evaluation.protocols import with_hard_negatives
 from em_dagster.graphs.sdea import TextStage, among_nearest
 from em_dagster.reading.labels import VALIDATION_FOLDS, Labels
+from em_dagster.scoring.pairs import both_ways
 from em_dagster.text.terms import Terms
 
 FEWEST = 10  # matches to train on, and again to validate on
@@ -93,8 +94,7 @@ def _ranked_lists(
     trained_on, matches = known_matches(labels, ranked)
     known = pd.concat([matches, ranked[ranked["probability"] > 0.5]])[["left", "right"]].drop_duplicates()
     if terms.within:  # a record is no non-match of itself, nor of one that lists it as a duplicate
-        selves, turned = matches[["left"]].assign(right=matches["left"]), known.set_axis(["right", "left"], axis=1)
-        known = pd.concat([known, selves, turned]).drop_duplicates()
+        known = pd.concat([both_ways(known), matches[["left"]].assign(right=matches["left"])]).drop_duplicates()
     training = with_hard_negatives(terms, matches[~matches["held_out"]].head(most), known)
     return trained_on, training, with_hard_negatives(terms, matches[matches["held_out"]].head(MOST_VALIDATED), known)
 
